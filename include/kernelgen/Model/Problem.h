@@ -1,0 +1,59 @@
+//===- Problem.h - What a bundle computes -----------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_MODEL_PROBLEM_H
+#define KERNELGEN_MODEL_PROBLEM_H
+
+#include "kernelgen/Support/DataType.h"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+namespace kernelgen {
+
+inline constexpr int64_t maxExperts = 4096;
+inline constexpr int64_t maxTopK = 32;
+inline constexpr int64_t maxAlignBlock = 1024;
+/// The most elements in a row that a product sums over.
+inline constexpr int64_t maxRowLength = int64_t{1} << 20;
+/// One expert's matrix stays below this.
+inline constexpr int64_t maxExpertBytes = int64_t{1} << 31;
+
+enum class Activation { Silu, Gelu, GeluTanh };
+enum class Combine { Reduce, Atomic };
+
+/// out[t] = sum over j of weights[t,j] * w2[e] (act(gate[e] x[t]) * up[e] x[t])
+/// with e = ids[t,j]. The run-time size is `tokens`.
+struct MoeProblem {
+  DataType type = DataType::BF16;
+  int64_t hidden = 0;
+  int64_t inter = 0;
+  int64_t experts = 0;
+  int64_t topK = 0;
+  Activation activation = Activation::Silu;
+  Combine combine = Combine::Reduce;
+};
+
+/// Sorts slots by expert. The run-time sizes are `tokens` and `topk`.
+struct AlignProblem {
+  int64_t experts = 0;
+  int64_t block = 0;
+};
+
+/// out = a b^T + bias. The run-time size is `m`.
+struct GemmProblem {
+  DataType type = DataType::BF16;
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+using Problem = std::variant<MoeProblem, AlignProblem, GemmProblem>;
+
+/// Names the first value that is out of range, and what is allowed. It does not
+/// throw, so that op verifiers can call it.
+std::optional<std::string> findFault(const Problem &problem);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_MODEL_PROBLEM_H

@@ -1,0 +1,57 @@
+//===- Device.h - Something that runs kernels -------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_RUNTIME_DEVICE_H
+#define KERNELGEN_RUNTIME_DEVICE_H
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace kernelgen {
+
+using DeviceAddress = uint64_t;
+
+struct LaunchShape {
+  /// Counts workgroups. No extent is zero.
+  std::array<uint32_t, 3> grid{1, 1, 1};
+  std::array<uint32_t, 3> block{1, 1, 1};
+  uint32_t dynamicLdsBytes = 0;
+};
+
+/// A kernel that is ready to run. It must not outlive its device.
+class DeviceKernel {
+public:
+  virtual ~DeviceKernel() = default;
+
+  /// `arguments` is the explicit part of the kernel argument segment.
+  virtual void launch(const LaunchShape &shape,
+                      std::span<const std::byte> arguments) = 0;
+};
+
+/// A GPU or the emulator. Every failure is an Error.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// Allocates zeroed memory, aligned to 256 bytes unless placed. `name` is for
+  /// messages. Only the emulator honours `place`; there, pages that are never
+  /// written cost nothing.
+  virtual DeviceAddress allocate(std::string_view name, uint64_t bytes,
+                                 std::optional<DeviceAddress> place) = 0;
+  virtual void free(DeviceAddress address) = 0;
+
+  virtual void write(DeviceAddress to, std::span<const std::byte> from) = 0;
+  virtual void read(DeviceAddress from, std::span<std::byte> to) = 0;
+  virtual void fill(DeviceAddress to, std::byte value, uint64_t bytes) = 0;
+
+  virtual std::unique_ptr<DeviceKernel>
+  loadKernel(std::span<const std::byte> codeObject, std::string_view name) = 0;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_RUNTIME_DEVICE_H

@@ -1,0 +1,112 @@
+//===- Manifest.h - The contents of manifest.json ---------------*- C++ -*-===//
+//
+// A manifest says everything needed to launch a bundle, so the runtime knows no
+// kernel by name.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_RUNTIME_MANIFEST_H
+#define KERNELGEN_RUNTIME_MANIFEST_H
+
+#include "kernelgen/Support/DataType.h"
+#include "kernelgen/Support/Expr.h"
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kernelgen {
+
+/// A size that is only known at the call, such as `tokens`. It is at least 0.
+struct SizeSpec {
+  std::string name;
+  int64_t max = 0;
+};
+
+enum class TensorRole { Input, Output, InOut };
+
+/// A tensor of the caller's: row-major, contiguous, and aligned to 16 bytes.
+struct TensorSpec {
+  std::string name;
+  TensorRole role = TensorRole::Input;
+  DataType type = DataType::BF16;
+  /// A dimension that is a bare name binds that size.
+  std::vector<Expr> shape;
+  /// An absent tensor is passed as null; the size `has_<name>` is 0 or 1.
+  bool optional = false;
+  /// How the elements are arranged. Version 1 knows only "plain".
+  std::string layout = "plain";
+};
+
+/// A part of the workspace. Its contents before the call do not matter.
+struct WorkspaceRegion {
+  std::string name;
+  Expr bytes;
+};
+
+/// Arguments are packed in order, each at its natural alignment.
+struct Argument {
+  enum class Kind { Tensor, Workspace, I32, I64 };
+  Kind kind = Kind::Tensor;
+  /// The tensor or region, for a pointer.
+  std::string name;
+  /// The value, for a scalar.
+  Expr value;
+};
+
+/// A launch whose grid is empty is skipped.
+struct Launch {
+  std::string kernel;
+  std::array<Expr, 3> grid;
+  std::vector<Argument> arguments;
+};
+
+/// One variant. The first plan whose predicate is non-zero serves a call.
+struct Plan {
+  std::string name;
+  Expr when;
+  /// Why this plan serves those sizes, for `inspect`.
+  std::string reason;
+  /// The rows in a tile, or 0. `verify` routes around this size.
+  int64_t tileRows = 0;
+  std::vector<WorkspaceRegion> workspace;
+  std::vector<Launch> launches;
+};
+
+struct KernelSpec {
+  std::string name;
+  /// Relative to the bundle: ARCH/NAME.hsaco.
+  std::string file;
+  std::string sha256;
+  /// Threads in a workgroup, all along x.
+  uint32_t threads = 0;
+  /// "MxNxK", and the whole schedule as `--schedule` takes it; or empty.
+  std::string tile;
+  std::string schedule;
+};
+
+struct TargetSpec {
+  /// The processor, which also names the folder: "gfx942".
+  std::string arch;
+  /// With any features that were asked for: "gfx942:sramecc+:xnack-".
+  std::string targetId;
+  /// Limits may differ by target.
+  std::vector<SizeSpec> sizes;
+  std::vector<KernelSpec> kernels;
+  std::vector<Plan> plans;
+};
+
+struct Manifest {
+  /// "kernel-gen 0.1.0, LLVM 22.1.8".
+  std::string generator;
+  /// A JSON object that only `verify` and `inspect` interpret; empty for a
+  /// user's own kernels.
+  std::string problem;
+  std::vector<TensorSpec> tensors;
+  std::vector<TargetSpec> targets;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_RUNTIME_MANIFEST_H

@@ -1,0 +1,23 @@
+//===- DataType.h - Element types of tensors --------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_SUPPORT_DATATYPE_H
+#define KERNELGEN_SUPPORT_DATATYPE_H
+
+#include <optional>
+#include <string_view>
+
+namespace kernelgen {
+
+enum class DataType { BF16, F16, F32, I8, U8, I32, I64 };
+
+/// "bf16", "fp16", "f32", "i8", "u8", "i32" or "i64".
+std::string_view nameOf(DataType type);
+
+/// Also takes the other common spellings, such as "f16" and "bfloat16".
+std::optional<DataType> parseDataType(std::string_view name);
+
+unsigned bytesOf(DataType type);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_SUPPORT_DATATYPE_H

@@ -1,0 +1,60 @@
+//===- Expr.h - Integer expressions over run-time sizes ---------*- C++ -*-===//
+//
+// Predicates, grids, shapes and scalar arguments are written in one small
+// language: 64-bit integers, names, parentheses, + - * / %, the comparisons,
+// && and ||, and the functions min, max and ceildiv.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_SUPPORT_EXPR_H
+#define KERNELGEN_SUPPORT_EXPR_H
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace kernelgen {
+
+using Sizes = std::map<std::string, int64_t, std::less<>>;
+
+/// An immutable value that is cheap to copy.
+class Expr {
+public:
+  Expr(int64_t value = 0);
+  static Expr named(std::string name);
+
+  /// Throws on bad syntax.
+  static Expr parse(std::string_view text);
+  /// Text that `parse` reads back, with no needless parentheses.
+  std::string str() const;
+
+  /// Throws on an unknown name, overflow or a division by zero.
+  int64_t evaluate(const Sizes &sizes) const;
+
+  std::optional<int64_t> asConstant() const;
+  std::optional<std::string> asName() const;
+  std::set<std::string> names() const;
+
+  /// These fold constants, and drop a factor of 1 or a term of 0.
+  friend Expr operator+(const Expr &a, const Expr &b);
+  friend Expr operator-(const Expr &a, const Expr &b);
+  friend Expr operator*(const Expr &a, const Expr &b);
+  friend Expr operator/(const Expr &a, const Expr &b);
+  friend Expr operator<=(const Expr &a, const Expr &b);
+  friend Expr min(const Expr &a, const Expr &b);
+  friend Expr max(const Expr &a, const Expr &b);
+  friend Expr ceilDiv(const Expr &a, const Expr &b);
+
+  struct Node;
+
+private:
+  std::shared_ptr<const Node> node;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_SUPPORT_EXPR_H

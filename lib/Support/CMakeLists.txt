@@ -1,0 +1,1 @@
+kg_library(Support SOURCES DataType.cpp)
