@@ -1,0 +1,40 @@
+//===- Emulator.h - Runs AMD code objects on the CPU ------------*- C++ -*-===//
+//
+// docs/emulator.md says what is modelled. A fault in a kernel is an Error of
+// kind CheckFailed; an instruction that is not modelled is BadInput.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_EMULATOR_EMULATOR_H
+#define KERNELGEN_EMULATOR_EMULATOR_H
+
+#include "kernelgen/Runtime/Device.h"
+
+#include <cstdint>
+#include <memory>
+
+namespace kernelgen {
+
+/// Totals over every launch that finished.
+struct EmulatorStatistics {
+  /// Counted once a wave, not once a lane.
+  uint64_t instructions = 0;
+  uint64_t matrixFlops = 0;
+};
+
+struct EmulatorOptions {
+  /// Host threads that run workgroups; 0 means one for each core.
+  unsigned threads = 0;
+  /// Chooses the order in which the waves of a workgroup take their turns.
+  uint64_t seed = 0;
+  /// A wave that executes more instructions is taken to be in an endless loop.
+  uint64_t instructionBudget = 100'000'000;
+  /// If set, each launch adds to it. It must outlive the device.
+  EmulatorStatistics *statistics = nullptr;
+};
+
+std::unique_ptr<Device> createEmulator(const EmulatorOptions &options = {});
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_EMULATOR_EMULATOR_H

@@ -1,0 +1,154 @@
+//===- HotLoop.cpp - Finds the main matrix loop ---------------------------===//
+
+#include "HotLoop.h"
+
+#include "kernelgen/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace kernelgen {
+namespace {
+
+using llvm::StringRef;
+using Kind = unsigned InstructionMix::*;
+
+constexpr size_t none = SIZE_MAX;
+
+bool startsWithAny(StringRef name, std::initializer_list<StringRef> prefixes) {
+  return llvm::any_of(
+      prefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
+}
+
+/// Reads "_MxNxK" and an optional "_Bb" from the name; 0 for other kinds.
+uint64_t matrixFlops(StringRef name) {
+  if (!startsWithAny(name, {"v_mfma", "v_smfmac", "v_wmma", "v_swmmac"}))
+    return 0;
+  uint64_t flops = 0;
+  for (StringRef part : llvm::split(name, '_')) {
+    uint64_t first = 0, n = 0, k = 0;
+    if (part.consumeInteger(10, first))
+      continue;
+    if (part == "b")
+      flops *= first;
+    else if (part.consume_front("x") && !part.consumeInteger(10, n) &&
+             part.consume_front("x") && !part.consumeInteger(10, k))
+      flops = 2 * first * n * k;
+  }
+  return flops;
+}
+
+Kind classify(StringRef name) {
+  if (matrixFlops(name))
+    return &InstructionMix::matrix;
+  if (startsWithAny(name, {"s_nop", "v_nop", "s_delay_alu", "s_setprio"}))
+    return &InstructionMix::nop;
+  if (name.starts_with("s_wait"))
+    return &InstructionMix::wait;
+  if (name.starts_with("s_barrier"))
+    return &InstructionMix::barrier;
+  if (name.starts_with("tensor_"))
+    return &InstructionMix::tdm;
+  if (name.starts_with("ds_"))
+    return &InstructionMix::lds;
+  if (startsWithAny(name,
+                    {"global_", "buffer_", "flat_", "scratch_", "cluster_"}))
+    return &InstructionMix::global;
+  if (name.starts_with("v_"))
+    return &InstructionMix::valu;
+  if (name.starts_with("s_"))
+    return &InstructionMix::salu;
+  return &InstructionMix::undecoded;
+}
+
+struct Node {
+  Kind kind;
+  uint64_t flops;
+  bool fallsThrough;
+  size_t target = none;
+};
+
+std::vector<Node> buildGraph(std::span<const DecodedInstruction> code) {
+  std::vector<Node> nodes;
+  for (const DecodedInstruction &inst : code) {
+    StringRef name = inst.mnemonic();
+    nodes.push_back({classify(name), matrixFlops(name),
+                     !startsWithAny(name, {"s_branch", "s_endpgm", "s_setpc",
+                                           "s_set_pc"})});
+    if (!inst.branchTarget)
+      continue;
+    auto target = std::ranges::lower_bound(code, *inst.branchTarget, {},
+                                           &DecodedInstruction::address);
+    if (target != code.end() && target->address == *inst.branchTarget)
+      nodes.back().target = target - code.begin();
+  }
+  return nodes;
+}
+
+/// The forward path from `first` to `last` with the most matrix work, then the
+/// fewest instructions. It is empty if there is no such path.
+HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
+  struct Path {
+    /// Flops and negated length, so that greater is better.
+    std::pair<int64_t, int64_t> merit{-1, 0};
+    size_t previous = none;
+  };
+  std::vector<Path> best(last - first + 1);
+  best.front().merit = {0, 0};
+  for (size_t at = first; at < last; ++at) {
+    auto [flops, length] = best[at - first].merit;
+    if (flops < 0)
+      continue;
+    Path step{{flops + nodes[at].flops, length - 1}, at};
+    for (size_t to : {nodes[at].fallsThrough ? at + 1 : none, nodes[at].target})
+      if (to > at && to <= last && step.merit > best[to - first].merit)
+        best[to - first] = step;
+  }
+
+  HotLoop trip;
+  if (best.back().merit.first < 0)
+    return trip;
+  for (size_t at = last; at != none; at = best[at - first].previous) {
+    ++(trip.mix.*nodes[at].kind);
+    ++trip.instructions;
+    trip.flops += nodes[at].flops;
+  }
+  return trip;
+}
+
+} // namespace
+
+std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code) {
+  std::vector<Node> nodes = buildGraph(code);
+  std::optional<HotLoop> hottest;
+  // Loops are met in the order of their ends, so one holds another exactly when
+  // it starts no later than the latest start seen so far.
+  std::optional<size_t> latestStart;
+  for (size_t last = 0; last < nodes.size(); ++last) {
+    size_t first = nodes[last].target;
+    if (first >= last || (latestStart && first <= *latestStart))
+      continue;
+    HotLoop loop = cheapestTrip(nodes, first, last);
+    if (!loop.flops)
+      continue;
+    latestStart = first;
+    loop.start = code[first].address;
+    loop.end = code[last].address;
+    const InstructionMix &mix = loop.mix;
+    loop.overhead =
+        1e6 *
+        (loop.instructions - mix.matrix - mix.wait - mix.barrier - mix.nop) /
+        static_cast<double>(loop.flops);
+    if (!hottest || std::pair(loop.flops, hottest->instructions) >
+                        std::pair(hottest->flops, loop.instructions))
+      hottest = loop;
+  }
+  return hottest;
+}
+
+std::string InstructionMix::str() const {
+  return strCat(matrix, '/', valu, '/', salu, '/', lds, '/', global + tdm, '/',
+                wait + barrier + nop);
+}
+
+} // namespace kernelgen
