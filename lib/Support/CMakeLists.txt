@@ -1,1 +1,12 @@
-kg_library(Support SOURCES DataType.cpp)
+kg_library(Support
+  SOURCES
+    DataType.cpp
+    Expr.cpp
+    ExprEvaluation.cpp
+    ExprParser.cpp
+    File.cpp
+    Floats.cpp
+    Hash.cpp
+    Json.cpp
+    Text.cpp
+  LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)

@@ -14,6 +14,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,9 +22,33 @@ namespace kernelgen {
 
 using Sizes = std::map<std::string, int64_t, std::less<>>;
 
+/// Sizes in the caller's storage, for calls that must not allocate.
+struct NamedSize {
+  std::string_view name;
+  int64_t value = 0;
+};
+
+/// The integers from `low` to `high`, both included.
+struct Interval {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+struct NamedInterval {
+  std::string_view name;
+  Interval range;
+};
+
+/// Letters, digits and underscores, not starting with a digit.
+bool isIdentifier(std::string_view text);
+
 /// An immutable value that is cheap to copy.
 class Expr {
 public:
+  /// What `parse` accepts at most: characters, and levels of nesting.
+  static constexpr size_t maxLength = 1024;
+  static constexpr int maxDepth = 64;
+
   Expr(int64_t value = 0);
   static Expr named(std::string name);
 
@@ -34,6 +59,10 @@ public:
 
   /// Throws on an unknown name, overflow or a division by zero.
   int64_t evaluate(const Sizes &sizes) const;
+  int64_t evaluate(std::span<const NamedSize> sizes) const;
+
+  /// Holds every value that `evaluate` can give for sizes within `ranges`.
+  Interval bounds(std::span<const NamedInterval> ranges) const;
 
   std::optional<int64_t> asConstant() const;
   std::optional<std::string> asName() const;
@@ -52,6 +81,8 @@ public:
   struct Node;
 
 private:
+  explicit Expr(std::shared_ptr<const Node> node) : node(std::move(node)) {}
+
   std::shared_ptr<const Node> node;
 };
 

@@ -1,0 +1,119 @@
+//===- File.cpp - Reading and writing whole files -------------------------===//
+
+#include "kernelgen/Support/File.h"
+
+#include "kernelgen/Support/Error.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace fs = std::filesystem;
+
+namespace kernelgen {
+namespace {
+
+using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE *)>;
+
+[[noreturn]] void failWithErrno(std::string_view action, const fs::path &path) {
+  badInput("cannot ", action, " '", path.string(),
+           "': ", std::generic_category().message(errno));
+}
+
+Stream openForReading(const fs::path &path) {
+  Stream stream(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!stream)
+    failWithErrno("read", path);
+  return stream;
+}
+
+/// Leaves the cause of a failure in errno.
+bool writePieces(const fs::path &path,
+                 std::span<const std::span<const std::byte>> pieces) {
+  Stream stream(std::fopen(path.c_str(), "wbe"), std::fclose);
+  if (!stream)
+    return false;
+  for (std::span<const std::byte> piece : pieces)
+    if (!piece.empty() &&
+        std::fwrite(piece.data(), piece.size(), 1, stream.get()) != 1)
+      return false;
+  return std::fclose(stream.release()) == 0;
+}
+
+} // namespace
+
+std::string readFile(const fs::path &path, uint64_t maxBytes) {
+  Stream stream = openForReading(path);
+  std::string contents;
+  std::array<char, 1 << 16> buffer{};
+  while (size_t count =
+             std::fread(buffer.data(), 1, buffer.size(), stream.get())) {
+    if (contents.size() + count > maxBytes)
+      badInput("'", path.string(), "' is too large: at most ", maxBytes,
+               " bytes are allowed");
+    contents.append(buffer.data(), count);
+  }
+  if (std::ferror(stream.get()))
+    failWithErrno("read", path);
+  return contents;
+}
+
+void writeFile(const fs::path &path,
+               std::span<const std::span<const std::byte>> pieces) {
+  // A rename would replace a link or a device, not write through it.
+  std::error_code error;
+  if (fs::is_other(path, error)) {
+    if (!writePieces(path, pieces))
+      failWithErrno("write", path);
+    return;
+  }
+  fs::path target = fs::exists(path, error) ? fs::canonical(path) : path;
+  fs::path partial =
+      target.parent_path() / strCat(".kernel-gen-", gettid(), ".partial");
+  if (writePieces(partial, pieces) &&
+      std::rename(partial.c_str(), target.c_str()) == 0)
+    return;
+  int cause = errno;
+  fs::remove(partial, error);
+  errno = cause;
+  failWithErrno("write", path);
+}
+
+void writeFile(const fs::path &path, std::string_view contents) {
+  writeFile(path, std::array{asBytes(contents)});
+}
+
+MappedFile::MappedFile(const fs::path &path) {
+  std::error_code error;
+  size = fs::file_size(path, error);
+  if (error)
+    badInput("cannot read '", path.string(), "': ",
+             error == std::errc::not_supported ? "it is not a regular file"
+                                               : error.message());
+  Stream stream = openForReading(path);
+  if (size == 0)
+    return;
+  void *start =
+      mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(stream.get()), 0);
+  if (start == MAP_FAILED)
+    failWithErrno("map", path);
+  mapping.reset(static_cast<std::byte *>(start),
+                [length = size](std::byte *bytes) { munmap(bytes, length); });
+}
+
+TemporaryFolder::TemporaryFolder(const fs::path &prefix) {
+  std::string name = prefix.string() + "XXXXXX";
+  if (!mkdtemp(name.data()))
+    failWithErrno("write in", prefix.parent_path());
+  folder = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+}
+
+} // namespace kernelgen
