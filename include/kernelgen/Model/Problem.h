@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 
 namespace kernelgen {
@@ -19,9 +20,20 @@ inline constexpr int64_t maxAlignBlock = 1024;
 inline constexpr int64_t maxRowLength = int64_t{1} << 20;
 /// One expert's matrix stays below this.
 inline constexpr int64_t maxExpertBytes = int64_t{1} << 31;
+inline constexpr int64_t maxGemmColumns = int64_t{1} << 30;
+/// Summed rows are multiples of this many elements, which fill 16 bytes.
+inline constexpr int64_t rowGranule = 8;
 
 enum class Activation { Silu, Gelu, GeluTanh };
 enum class Combine { Reduce, Atomic };
+
+/// "silu", "gelu" (the erf form) or "gelu_tanh".
+std::string_view nameOf(Activation activation);
+std::optional<Activation> parseActivation(std::string_view name);
+
+/// "reduce" or "atomic".
+std::string_view nameOf(Combine combine);
+std::optional<Combine> parseCombine(std::string_view name);
 
 /// out[t] = sum over j of weights[t,j] * w2[e] (act(gate[e] x[t]) * up[e] x[t])
 /// with e = ids[t,j]. The run-time size is `tokens`.
@@ -53,6 +65,11 @@ using Problem = std::variant<MoeProblem, AlignProblem, GemmProblem>;
 /// Names the first value that is out of range, and what is allowed. It does not
 /// throw, so that op verifiers can call it.
 std::optional<std::string> findFault(const Problem &problem);
+
+/// The text of Manifest::problem.
+std::string problemToJson(const Problem &problem);
+/// Throws unless the text describes a problem without faults.
+Problem problemFromJson(std::string_view text);
 
 } // namespace kernelgen
 

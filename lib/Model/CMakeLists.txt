@@ -1,0 +1,1 @@
+kg_library(Model SOURCES Config.cpp Problem.cpp LINKS KGSupport)
