@@ -22,6 +22,14 @@ struct LaunchShape {
   uint32_t dynamicLdsBytes = 0;
 };
 
+/// The defaults are what every supported GPU allows.
+struct DeviceLimits {
+  /// Workgroups along each axis.
+  std::array<int64_t, 3> grid{INT32_MAX, UINT16_MAX, UINT16_MAX};
+  /// A dispatch packet counts the threads along an axis in 32 bits.
+  int64_t threadsAlongAxis = UINT32_MAX;
+};
+
 /// A kernel that is ready to run. It must not outlive its device.
 class DeviceKernel {
 public:
@@ -36,6 +44,8 @@ public:
 class Device {
 public:
   virtual ~Device() = default;
+
+  virtual DeviceLimits limits() const { return {}; }
 
   /// Allocates zeroed memory, aligned to 256 bytes unless placed. `name` is for
   /// messages. Only the emulator honours `place`; there, pages that are never

@@ -13,10 +13,23 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kernelgen {
+
+inline constexpr std::string_view bundleFormat = "kernel-gen-bundle";
+inline constexpr int64_t bundleFormatVersion = 1;
+
+/// These bound what a call keeps on its stack.
+inline constexpr size_t maxTensors = 32;
+inline constexpr size_t maxSizes = 16;
+inline constexpr size_t maxRank = 8;
+inline constexpr size_t maxRegions = 32;
+inline constexpr size_t maxArguments = 64;
+inline constexpr size_t maxLaunches = 16;
 
 /// A size that is only known at the call, such as `tokens`. It is at least 0.
 struct SizeSpec {
@@ -37,6 +50,8 @@ struct TensorSpec {
   bool optional = false;
   /// How the elements are arranged. Version 1 knows only "plain".
   std::string layout = "plain";
+
+  std::string presenceName() const { return "has_" + name; }
 };
 
 /// A part of the workspace. Its contents before the call do not matter.
@@ -105,7 +120,17 @@ struct Manifest {
   std::string problem;
   std::vector<TensorSpec> tensors;
   std::vector<TargetSpec> targets;
+  /// The SHA-256 of each file that is no code object (.mlir, .ll, .s), by path.
+  /// `writeBundle` fills this in.
+  std::map<std::string, std::string> listings;
 };
+
+/// Keys are sorted, so equal manifests give equal bytes.
+std::string manifestToJson(const Manifest &manifest);
+
+/// Checks every field, and every name that a field refers to. `source` names
+/// the text in messages.
+Manifest manifestFromJson(std::string_view text, const std::string &source);
 
 } // namespace kernelgen
 

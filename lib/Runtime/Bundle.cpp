@@ -1,0 +1,71 @@
+//===- Bundle.cpp - Reading a bundle --------------------------------------===//
+
+#include "kernelgen/Runtime/Bundle.h"
+
+#include "ManifestNames.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/File.h"
+#include "kernelgen/Support/Hash.h"
+#include "kernelgen/Support/Text.h"
+
+namespace fs = std::filesystem;
+
+namespace kernelgen {
+namespace {
+
+constexpr uint64_t maxManifestBytes = 16 << 20;
+constexpr uint64_t maxCodeObjectBytes = 64 << 20;
+
+} // namespace
+
+Manifest readManifest(const fs::path &folder) {
+  fs::path file = folder / manifestFileName;
+  std::error_code error;
+  if (!fs::is_directory(folder, error))
+    badInput("'", folder.string(), "' is not a bundle: ",
+             error ? error.message() : "it is not a folder");
+  if (!fs::is_regular_file(file, error))
+    badInput("'", folder.string(), "' is not a bundle: it has no ",
+             manifestFileName);
+  return manifestFromJson(readFile(file, maxManifestBytes), file.string());
+}
+
+Bundle Bundle::open(const fs::path &folder) {
+  Bundle bundle;
+  bundle.contents = readManifest(folder);
+  for (const TargetSpec &target : bundle.contents.targets) {
+    for (const KernelSpec &kernel : target.kernels) {
+      fs::path file = folder / kernel.file;
+      std::string bytes = readFile(file, maxCodeObjectBytes);
+      if (std::string hash = sha256(bytes); hash != kernel.sha256)
+        badInput("'", file.string(),
+                 "' has changed since it was built: its SHA-256 is ", hash,
+                 " and the manifest says ", kernel.sha256);
+      bundle.codeObjects[kernel.file] = std::move(bytes);
+    }
+  }
+  return bundle;
+}
+
+const TargetSpec &Bundle::target(std::string_view name) const {
+  const std::vector<TargetSpec> &targets = contents.targets;
+  if (name.empty() && targets.size() == 1)
+    return targets.front();
+  for (const TargetSpec &target : targets) {
+    // Code built without naming features runs with any of them.
+    bool anyFeatures =
+        target.targetId == target.arch && name.starts_with(target.arch + ':');
+    if (name == target.arch || name == target.targetId || anyFeatures)
+      return target;
+  }
+  std::string held = commaList(targets, &TargetSpec::targetId);
+  if (name.empty())
+    badInput("the bundle has several targets; choose one with --arch: ", held);
+  badInput("the bundle has no code for ", quote(name), "; it has ", held);
+}
+
+std::span<const std::byte> Bundle::codeObject(const KernelSpec &kernel) const {
+  return asBytes(codeObjects.at(kernel.file));
+}
+
+} // namespace kernelgen

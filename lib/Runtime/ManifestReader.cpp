@@ -1,0 +1,238 @@
+//===- ManifestReader.cpp - A manifest from JSON --------------------------===//
+//
+// The runtime trusts a manifest that has come through here: names resolve,
+// counts are within their limits, and paths stay inside the bundle.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ManifestNames.h"
+
+#include "kernelgen/Support/Json.h"
+
+#include <regex>
+
+namespace kernelgen {
+namespace {
+
+constexpr size_t maxTargets = 64;
+constexpr size_t maxKernels = 4096;
+constexpr size_t maxPlans = 1024;
+constexpr int64_t maxThreads = 1024;
+constexpr int64_t maxTileRows = 4096;
+
+using NameSet = std::set<std::string>;
+
+bool isFileName(const std::string &text) {
+  static const std::regex pattern("[A-Za-z0-9_][A-Za-z0-9_.$+-]*");
+  return text.size() <= 255 && std::regex_match(text, pattern);
+}
+
+void checkPath(const std::string &path, const JsonField &field) {
+  size_t slash = path.find('/');
+  if (slash == std::string::npos || !isFileName(path.substr(0, slash)) ||
+      !isFileName(path.substr(slash + 1)))
+    field.reject("names the file ", quote(path),
+                 "; it must be FOLDER/FILE inside the bundle, in letters, "
+                 "digits and _.$+-");
+}
+
+std::string readHash(const JsonField &field) {
+  const std::string &hash = field.asString();
+  if (hash.size() != 64 ||
+      hash.find_first_not_of("0123456789abcdef") != std::string::npos)
+    field.mustBe("64 lower-case hexadecimal digits");
+  return hash;
+}
+
+/// Reads a name that is not yet in `names`, and adds it.
+std::string declare(const JsonField &field, NameSet &names) {
+  const std::string &name = field.asString();
+  if (name.empty() || printable(name, 255) != name)
+    field.mustBe("a name of 1 to 255 printable characters");
+  if (!names.insert(name).second)
+    field.reject("repeats the name ", quote(name));
+  return name;
+}
+
+std::string refer(const JsonField &field, const NameSet &names) {
+  if (!names.contains(field.asString()))
+    field.mustBe("a declared name: ", commaList(names));
+  return field.asString();
+}
+
+Expr readExpr(const JsonField &field) {
+  const std::string &text = field.asString();
+  try {
+    return Expr::parse(text);
+  } catch (const Error &error) {
+    field.reject("is wrong ", error.what());
+  }
+}
+
+/// Reads an array that may be empty only if `leastCount` is 0.
+template <typename Read>
+auto readAll(const JsonField &field, size_t leastCount, size_t maxCount,
+             Read read) {
+  std::vector<decltype(read(field))> items;
+  for (const JsonField &element : field.elements(maxCount))
+    items.push_back(read(element));
+  if (items.size() < leastCount)
+    field.reject("has ", items.size(), " elements; it needs ", leastCount);
+  return items;
+}
+
+TensorSpec readTensor(const JsonField &field, NameSet &names) {
+  TensorSpec tensor{declare(field["name"], names),
+                    field["role"].asEnum(roleNames),
+                    field["dtype"].asDataType(),
+                    readAll(field["shape"], 0, maxRank, readExpr),
+                    field["optional"].asBool(),
+                    field["layout"].asString()};
+  if (tensor.layout != "plain")
+    field["layout"].mustBe("plain");
+  return tensor;
+}
+
+/// Reads one target, and keeps the names that its fields may refer to.
+class TargetReader {
+public:
+  explicit TargetReader(const std::vector<TensorSpec> &tensors)
+      : tensors(tensors) {
+    for (const TensorSpec &tensor : tensors) {
+      tensorNames.insert(tensor.name);
+      if (tensor.optional)
+        sizeNames.insert(tensor.presenceName());
+    }
+  }
+
+  TargetSpec read(const JsonField &field, NameSet &archNames) {
+    TargetSpec target{declare(field["arch"], archNames),
+                      field["target_id"].asString()};
+    if (target.targetId.substr(0, target.targetId.find(':')) != target.arch)
+      field["target_id"].mustBe(target.arch, ", with or without features");
+    target.sizes = readAll(field["sizes"], 0, maxSizes,
+                           std::bind_front(&TargetReader::readSize, this));
+    for (const TensorSpec &tensor : tensors)
+      for (const Expr &extent : tensor.shape)
+        for (const std::string &name : extent.names())
+          if (!sizeNames.contains(name))
+            field["sizes"].reject("lacks ", quote(name),
+                                  ", which the shape of ", tensor.name,
+                                  " uses");
+    target.kernels = readAll(field["kernels"], 1, maxKernels,
+                             std::bind_front(&TargetReader::readKernel, this));
+    target.plans = readAll(field["plans"], 1, maxPlans,
+                           std::bind_front(&TargetReader::readPlan, this));
+    return target;
+  }
+
+private:
+  SizeSpec readSize(const JsonField &field) {
+    SizeSpec size{declare(field["name"], sizeNames), field["max"].asInteger(0)};
+    auto binds = [&](const TensorSpec &tensor) {
+      return std::ranges::count(tensor.shape, std::optional(size.name),
+                                &Expr::asName) > 0;
+    };
+    if (std::ranges::none_of(tensors, binds))
+      field["name"].mustBe("a whole dimension of some tensor");
+    return size;
+  }
+
+  KernelSpec readKernel(const JsonField &field) {
+    KernelSpec kernel{
+        declare(field["name"], kernelNames),
+        field["file"].asString(),
+        readHash(field["sha256"]),
+        static_cast<uint32_t>(field["threads"].asInteger(1, maxThreads)),
+        field["tile"].asString(),
+        field["schedule"].asString()};
+    checkPath(kernel.file, field["file"]);
+    return kernel;
+  }
+
+  Plan readPlan(const JsonField &field) {
+    regionNames.clear();
+    return {declare(field["name"], planNames),
+            readSizeExpr(field["when"]),
+            field["reason"].asString(),
+            field["tile_rows"].asInteger(0, maxTileRows),
+            readAll(field["workspace"], 0, maxRegions,
+                    std::bind_front(&TargetReader::readRegion, this)),
+            readAll(field["launches"], 1, maxLaunches,
+                    std::bind_front(&TargetReader::readLaunch, this))};
+  }
+
+  WorkspaceRegion readRegion(const JsonField &field) {
+    return {declare(field["name"], regionNames), readSizeExpr(field["bytes"])};
+  }
+
+  Launch readLaunch(const JsonField &field) const {
+    std::vector<Expr> grid =
+        readAll(field["grid"], 3, 3,
+                std::bind_front(&TargetReader::readSizeExpr, this));
+    return {refer(field["kernel"], kernelNames),
+            {grid[0], grid[1], grid[2]},
+            readAll(field["arguments"], 0, maxArguments,
+                    std::bind_front(&TargetReader::readArgument, this))};
+  }
+
+  Argument readArgument(const JsonField &field) const {
+    auto members = field.members();
+    std::optional<Argument::Kind> kind;
+    if (members.size() == 1)
+      kind = argumentKindNames.parse(members.front().first);
+    if (!kind)
+      field.mustBe("an object with one key out of ",
+                   commaList(argumentKindNames.names));
+    const JsonField &value = members.front().second;
+    if (kind == Argument::Kind::Tensor)
+      return {*kind, refer(value, tensorNames)};
+    if (kind == Argument::Kind::Workspace)
+      return {*kind, refer(value, regionNames)};
+    return {*kind, "", readSizeExpr(value)};
+  }
+
+  Expr readSizeExpr(const JsonField &field) const {
+    Expr expr = readExpr(field);
+    for (const std::string &name : expr.names())
+      if (!sizeNames.contains(name))
+        field.reject("uses ", quote(name),
+                     "; the sizes are: ", commaList(sizeNames));
+    return expr;
+  }
+
+  const std::vector<TensorSpec> &tensors;
+  NameSet tensorNames, sizeNames, kernelNames, planNames, regionNames;
+};
+
+} // namespace
+
+Manifest manifestFromJson(std::string_view text, const std::string &source) {
+  JsonField root = JsonField::parse(text, source);
+  if (root["format"].asString() != bundleFormat)
+    root["format"].mustBe(bundleFormat);
+  if (root["version"].asInteger() != bundleFormatVersion)
+    root["version"].mustBe(bundleFormatVersion,
+                           " for this release of kernel-gen");
+
+  Manifest manifest{root["generator"].asString()};
+  if (std::optional<JsonField> problem = root.find("problem"))
+    manifest.problem = problem->str();
+  NameSet tensorNames;
+  manifest.tensors =
+      readAll(root["tensors"], 0, maxTensors, [&](const JsonField &field) {
+        return readTensor(field, tensorNames);
+      });
+  NameSet archNames;
+  manifest.targets =
+      readAll(root["targets"], 1, maxTargets, [&](const JsonField &field) {
+        return TargetReader(manifest.tensors).read(field, archNames);
+      });
+  for (const auto &[path, hash] : root["listings"].members()) {
+    checkPath(path, root["listings"]);
+    manifest.listings[path] = readHash(hash);
+  }
+  return manifest;
+}
+
+} // namespace kernelgen

@@ -1,0 +1,92 @@
+//===- ManifestWriter.cpp - A manifest as JSON ----------------------------===//
+
+#include "ManifestNames.h"
+
+#include <nlohmann/json.hpp>
+
+using nlohmann::json;
+
+namespace kernelgen {
+namespace {
+
+template <typename Range>
+json describeAll(const Range &items);
+
+json describe(const Expr &expr) { return expr.str(); }
+
+json describe(const SizeSpec &size) {
+  return {{"name", size.name}, {"max", size.max}};
+}
+
+json describe(const TensorSpec &tensor) {
+  return {
+      {"name", tensor.name},          {"role", roleNames.nameOf(tensor.role)},
+      {"dtype", nameOf(tensor.type)}, {"shape", describeAll(tensor.shape)},
+      {"optional", tensor.optional},  {"layout", tensor.layout}};
+}
+
+json describe(const WorkspaceRegion &region) {
+  return {{"name", region.name}, {"bytes", describe(region.bytes)}};
+}
+
+json describe(const Argument &argument) {
+  bool isPointer = argument.kind == Argument::Kind::Tensor ||
+                   argument.kind == Argument::Kind::Workspace;
+  json object;
+  object[argumentKindNames.nameOf(argument.kind)] =
+      isPointer ? argument.name : argument.value.str();
+  return object;
+}
+
+json describe(const Launch &launch) {
+  return {{"kernel", launch.kernel},
+          {"grid", describeAll(launch.grid)},
+          {"arguments", describeAll(launch.arguments)}};
+}
+
+json describe(const Plan &plan) {
+  return {{"name", plan.name},
+          {"when", describe(plan.when)},
+          {"reason", plan.reason},
+          {"tile_rows", plan.tileRows},
+          {"workspace", describeAll(plan.workspace)},
+          {"launches", describeAll(plan.launches)}};
+}
+
+json describe(const KernelSpec &kernel) {
+  return {{"name", kernel.name},     {"file", kernel.file},
+          {"sha256", kernel.sha256}, {"threads", kernel.threads},
+          {"tile", kernel.tile},     {"schedule", kernel.schedule}};
+}
+
+json describe(const TargetSpec &target) {
+  return {{"arch", target.arch},
+          {"target_id", target.targetId},
+          {"sizes", describeAll(target.sizes)},
+          {"kernels", describeAll(target.kernels)},
+          {"plans", describeAll(target.plans)}};
+}
+
+template <typename Range>
+json describeAll(const Range &items) {
+  json array = json::array();
+  for (const auto &item : items)
+    array.push_back(describe(item));
+  return array;
+}
+
+} // namespace
+
+std::string manifestToJson(const Manifest &manifest) {
+  json root{{"format", bundleFormat},
+            {"version", bundleFormatVersion},
+            {"generator", manifest.generator},
+            {"tensors", describeAll(manifest.tensors)},
+            {"targets", describeAll(manifest.targets)},
+            {"listings", manifest.listings}};
+  if (!manifest.problem.empty())
+    root["problem"] = json::parse(manifest.problem);
+  return root.dump(2) + '\n';
+}
+
+} // namespace kernelgen
