@@ -1,0 +1,17 @@
+add_executable(kernel-gen
+  Main.cpp
+  Options.cpp
+  Verify.cpp
+)
+target_link_libraries(kernel-gen PRIVATE
+  CLI11::CLI11
+  KGModel
+  KGRuntime
+)
+set_source_files_properties(Main.cpp PROPERTIES
+  COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")
+
+# CLI11 is slow to parse, and slower to optimise for no gain.
+target_precompile_headers(kernel-gen PRIVATE <CLI/CLI.hpp>)
+target_compile_options(kernel-gen PRIVATE -O0
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")

@@ -1,0 +1,22 @@
+//===- Commands.h - The subcommands of kernel-gen ---------------*- C++ -*-===//
+//
+// Each function adds one subcommand, whose callback does the work. A callback
+// fails by throwing Error, whose kind is the exit status.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_TOOLS_COMMANDS_H
+#define KERNELGEN_TOOLS_COMMANDS_H
+
+namespace CLI {
+class App;
+} // namespace CLI
+
+namespace kernelgen {
+
+#define COMMAND(Name) void add##Name##Command(CLI::App &app);
+#include "Commands.def"
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_TOOLS_COMMANDS_H
