@@ -86,6 +86,16 @@ void writeFile(const fs::path &path, std::string_view contents) {
   writeFile(path, std::array{asBytes(contents)});
 }
 
+void checkFileDestination(const fs::path &path) {
+  std::error_code error;
+  if (path.empty() || fs::is_directory(path, error))
+    badInput("cannot write '", path.string(), "': it must name a file");
+  fs::path written =
+      fs::is_other(path, error) ? path : path.parent_path() / ".";
+  if (access(written.c_str(), W_OK) != 0)
+    failWithErrno("write", path);
+}
+
 MappedFile::MappedFile(const fs::path &path) {
   std::error_code error;
   size = fs::file_size(path, error);

@@ -33,6 +33,9 @@ void writeFile(const std::filesystem::path &path,
                std::span<const std::span<const std::byte>> pieces);
 void writeFile(const std::filesystem::path &path, std::string_view contents);
 
+/// Refuses early, before long work, a path that `writeFile` could not write.
+void checkFileDestination(const std::filesystem::path &path);
+
 /// A regular file mapped for reading. Copies share the mapping.
 class MappedFile {
 public:

@@ -1,0 +1,41 @@
+//===- Program.h - One target of a bundle, on a device ----------*- C++ -*-===//
+
+#ifndef KERNELGEN_RUNTIME_PROGRAM_H
+#define KERNELGEN_RUNTIME_PROGRAM_H
+
+#include "kernelgen/Runtime/Bundle.h"
+#include "kernelgen/Runtime/Dispatch.h"
+
+namespace kernelgen {
+
+struct Workspace {
+  DeviceAddress address = 0;
+  int64_t bytes = 0;
+};
+
+/// It must not outlive the bundle or the device.
+class Program {
+public:
+  /// Loads every kernel, so that no call has to.
+  Program(const Bundle &bundle, const TargetSpec &target, Device &device);
+
+  const Dispatcher &dispatcher() const { return dispatch; }
+  Device &device() const { return owner; }
+
+  /// Checks the whole call, and only then launches its plan. It changes no
+  /// state here, and allocates only to fail. A `forced` plan of this target
+  /// runs whatever its predicate says, and needs only its own workspace.
+  void launch(CallTensors tensors, Workspace workspace,
+              const Plan *forced = nullptr) const;
+
+private:
+  Dispatcher dispatch;
+  Device &owner;
+  DeviceLimits limits;
+  /// In the order of the target's kernels.
+  std::vector<std::unique_ptr<DeviceKernel>> kernels;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_RUNTIME_PROGRAM_H

@@ -1,0 +1,186 @@
+//===- Program.cpp - Checking and launching a call ------------------------===//
+
+#include "kernelgen/Runtime/Program.h"
+
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Math.h"
+#include "kernelgen/Support/Text.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace kernelgen {
+namespace {
+
+template <typename Named>
+size_t indexOf(std::span<const Named> items, const std::string &name) {
+  return std::ranges::find(items, name, &Named::name) - items.begin();
+}
+
+/// A tensor or the workspace.
+struct Buffer {
+  std::string_view name;
+  DeviceAddress address = 0;
+  uint64_t bytes = 0;
+  uint64_t alignment = 1;
+  bool written = false;
+};
+
+Buffer bufferOf(const TensorSpec &spec,
+                const std::optional<TensorRef> &tensor) {
+  if (!tensor) {
+    if (!spec.optional)
+      badInput("tensor '", spec.name, "' is missing");
+    return {};
+  }
+  std::optional<int64_t> bytes = arrayBytes(tensor->shape, bytesOf(spec.type));
+  if (!bytes || *bytes < 0)
+    badInput("tensor '", spec.name, "' cannot have the shape ",
+             formatShape(tensor->shape));
+  return {spec.name, tensor->address, static_cast<uint64_t>(*bytes),
+          tensorAlignment, spec.role != TensorRole::Input};
+}
+
+void checkBuffers(std::span<const TensorSpec> specs, CallTensors tensors,
+                  Workspace workspace) {
+  std::array<Buffer, maxTensors + 1> buffers;
+  size_t count = 0;
+  auto add = [&](const Buffer &buffer) {
+    if (buffer.bytes == 0)
+      return;
+    if (buffer.address == 0 || buffer.address % buffer.alignment != 0)
+      badInput("'", buffer.name, "' is at 0x", std::hex, buffer.address,
+               std::dec, "; it must be aligned to ", buffer.alignment,
+               " bytes, and not null");
+    for (const Buffer &other : std::span(buffers).first(count))
+      if ((buffer.written || other.written) &&
+          (buffer.address - other.address < other.bytes ||
+           other.address - buffer.address < buffer.bytes))
+        badInput("'", buffer.name, "' overlaps '", other.name,
+                 "'; only inputs may share memory");
+    buffers.at(count++) = buffer;
+  };
+  for (size_t index = 0; index < specs.size(); ++index)
+    add(bufferOf(specs[index], tensors[index]));
+  add({"workspace", workspace.address, static_cast<uint64_t>(workspace.bytes),
+       workspaceAlignment, true});
+}
+
+/// A launch with every expression evaluated. It is skipped if `empty`.
+struct ReadyLaunch {
+  size_t kernel = 0;
+  bool empty = false;
+  LaunchShape shape;
+  size_t argumentBytes = 0;
+  std::array<std::byte, maxArguments * sizeof(uint64_t)> arguments{};
+
+  template <typename Scalar>
+  void push(Scalar value) {
+    size_t offset = roundUp(argumentBytes, sizeof value);
+    std::memcpy(&arguments.at(offset), &value, sizeof value);
+    argumentBytes = offset + sizeof value;
+  }
+};
+
+/// Everything that the launches of one call share.
+struct Call {
+  const Dispatcher &dispatcher;
+  const DeviceLimits &limits;
+  const Plan &plan;
+  const CallSizes &sizes;
+  CallTensors tensors;
+  DeviceAddress workspace;
+  WorkspaceLayout layout;
+
+  ReadyLaunch prepare(const Launch &launch) const {
+    ReadyLaunch ready;
+    ready.kernel =
+        indexOf<KernelSpec>(dispatcher.target().kernels, launch.kernel);
+    ready.shape.block[0] = dispatcher.target().kernels[ready.kernel].threads;
+    std::array<int64_t, 3> grid{};
+    for (size_t axis = 0; axis < grid.size(); ++axis)
+      grid[axis] = launch.grid[axis].evaluate(sizes.list());
+    ready.empty = std::ranges::min(grid) == 0;
+    if (ready.empty)
+      return ready;
+
+    for (size_t axis = 0; axis < grid.size(); ++axis) {
+      int64_t most = std::min(limits.grid[axis], limits.threadsAlongAxis /
+                                                     ready.shape.block[axis]);
+      if (grid[axis] < 0 || grid[axis] > most)
+        badInput("with ", sizes.str(), ", the grid of ", launch.kernel, " is ",
+                 formatShape(grid), "; the device allows up to ", most,
+                 " workgroups along ", "xyz"[axis]);
+      ready.shape.grid[axis] = grid[axis];
+    }
+    for (const Argument &argument : launch.arguments)
+      pack(argument, launch, ready);
+    return ready;
+  }
+
+  void pack(const Argument &argument, const Launch &launch,
+            ReadyLaunch &ready) const {
+    switch (argument.kind) {
+    case Argument::Kind::Tensor: {
+      const auto &tensor =
+          tensors[indexOf(dispatcher.tensors(), argument.name)];
+      return ready.push<DeviceAddress>(tensor ? tensor->address : 0);
+    }
+    case Argument::Kind::Workspace:
+      return ready.push<DeviceAddress>(
+          workspace + layout.offsets[indexOf<WorkspaceRegion>(plan.workspace,
+                                                              argument.name)]);
+    case Argument::Kind::I64:
+      return ready.push(argument.value.evaluate(sizes.list()));
+    case Argument::Kind::I32: {
+      int64_t value = argument.value.evaluate(sizes.list());
+      if (!std::in_range<int32_t>(value))
+        badInput("with ", sizes.str(), ", the argument '", argument.value.str(),
+                 "' of ", launch.kernel, " is ", value,
+                 "; it must fit in 32 bits");
+      return ready.push(static_cast<int32_t>(value));
+    }
+    }
+  }
+};
+
+} // namespace
+
+Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
+    : dispatch(bundle.manifest(), target), owner(device),
+      limits(device.limits()) {
+  for (const KernelSpec &kernel : target.kernels)
+    kernels.push_back(
+        device.loadKernel(bundle.codeObject(kernel), kernel.name));
+}
+
+void Program::launch(CallTensors tensors, Workspace workspace,
+                     const Plan *forced) const {
+  CallSizes sizes = dispatch.bindSizes(tensors);
+  const Plan &plan = forced ? *forced : dispatch.choosePlan(sizes);
+  Call call{dispatch,
+            limits,
+            plan,
+            sizes,
+            tensors,
+            workspace.address,
+            layOutWorkspace(plan, sizes)};
+  if (!forced)
+    dispatch.checkWorkspace(sizes, workspace.bytes);
+  else if (workspace.bytes < call.layout.bytes)
+    badInput("the workspace has ", workspace.bytes, " bytes; plan '", plan.name,
+             "' needs ", call.layout.bytes);
+  checkBuffers(dispatch.tensors(), tensors, workspace);
+
+  std::array<ReadyLaunch, maxLaunches> launches;
+  for (size_t index = 0; index < plan.launches.size(); ++index)
+    launches.at(index) = call.prepare(plan.launches[index]);
+  for (const ReadyLaunch &ready :
+       std::span(launches).first(plan.launches.size()))
+    if (!ready.empty)
+      kernels[ready.kernel]->launch(
+          ready.shape, std::span(ready.arguments).first(ready.argumentBytes));
+}
+
+} // namespace kernelgen
