@@ -1,4 +1,5 @@
 add_subdirectory(Support)
 add_subdirectory(Model)
 add_subdirectory(Runtime)
+add_subdirectory(Reference)
 add_subdirectory(CodeObject)

@@ -1,0 +1,58 @@
+//===- Compare.h - Judging an output ----------------------------*- C++ -*-===//
+//
+// docs/verify.md gives the rules and the reasons for them.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_REFERENCE_COMPARE_H
+#define KERNELGEN_REFERENCE_COMPARE_H
+
+#include "kernelgen/Reference/PlainKernels.h"
+
+#include <string>
+
+namespace kernelgen {
+
+/// The most relative error that a row may have. It is 0 for integers.
+double toleranceOf(DataType type);
+/// Atomic adds round once for each slot, so a large top-k is allowed more.
+double toleranceOf(const MoeProblem &problem);
+
+/// The judgement on the rows of a run, gathered one row at a time.
+class Verdict {
+public:
+  /// `actual` holds elements of the floating-point `type`. Errors are relative
+  /// to the root mean square of `expected`, or to `leastScale` if that is more.
+  void judgeRow(std::string_view tensor, int64_t row, DataType type,
+                std::span<const std::byte> actual, Row expected,
+                double tolerance, double leastScale = 0);
+
+  /// Judges a tensor of integers as one row, which must be exact.
+  void judgeIntegers(std::string_view tensor, DataType type,
+                     std::span<const std::byte> actual,
+                     std::span<const std::byte> expected);
+
+  /// Keeps the first reason.
+  void fail(const std::string &reason);
+
+  bool passed() const { return firstFailure.empty(); }
+  const std::string &failure() const { return firstFailure; }
+  int64_t rows() const { return rowsJudged; }
+  int64_t wrongRows() const { return rowsWrong; }
+  /// The greatest relative error of a row; infinite if one had no such measure.
+  double error() const { return worstError; }
+  double tolerance() const { return widestTolerance; }
+
+private:
+  void count(double error, const std::string &fault);
+
+  std::string firstFailure;
+  int64_t rowsJudged = 0;
+  int64_t rowsWrong = 0;
+  double worstError = 0;
+  double widestTolerance = 0;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_REFERENCE_COMPARE_H

@@ -1,0 +1,160 @@
+//===- Verify.cpp - Choosing the runs that check a plan -------------------===//
+
+#include "kernelgen/Reference/Verify.h"
+
+#include "kernelgen/Reference/Routing.h"
+#include "kernelgen/Reference/Trials.h"
+#include "kernelgen/Support/Error.h"
+
+#include <algorithm>
+
+namespace kernelgen {
+namespace {
+
+/// Beyond the least that covers a tile, one run may cost this much.
+constexpr int64_t flopBudget = 10'000'000'000;
+constexpr int64_t byteBudget = int64_t{1} << 30;
+constexpr int64_t maxCheapRows = 8192;
+/// A GEMM whose smallest useful run holds more is refused.
+constexpr int64_t maxGemmBytes = int64_t{8} << 30;
+/// Stands in for the tile of a plan that has none.
+constexpr int64_t defaultTileRows = 16;
+
+Coverage coverageOf(const ExpertLoads &loads, int64_t experts,
+                    int64_t tileRows) {
+  Coverage coverage{.emptyExperts = experts - std::ssize(loads)};
+  for (const auto &[expert, load] : loads) {
+    coverage.fullTiles += load / tileRows;
+    coverage.partialTiles += load % tileRows != 0;
+  }
+  return coverage;
+}
+
+/// Makes and runs the trials of one plan.
+class PlanVerifier {
+public:
+  PlanVerifier(const Program &program, const Plan &plan, uint64_t seed,
+               std::vector<Trial> &trials)
+      : program(program), dispatcher(program.dispatcher()), plan(plan),
+        tileRows(plan.tileRows > 0 ? plan.tileRows : defaultTileRows),
+        random(seed), trials(trials) {}
+
+  void operator()(const MoeProblem &moe) {
+    runMoe(moe, std::max<int64_t>(moe.experts - 1, 1));
+    // Two experts cannot both be in use while one is empty.
+    if (moe.experts == 2)
+      runMoe(moe, 2);
+  }
+
+  void operator()(const AlignProblem &align) {
+    auto run = [&](int64_t topK, int64_t wantedTokens, auto makeIds) {
+      Trial &trial =
+          addTrial({{"topk", topK}}, "tokens", wantedTokens, maxCheapRows);
+      std::vector<int32_t> ids = makeIds(trial.sizes["tokens"]);
+      trial.coverage = coverageOf(countLoads(ids, align.experts), align.experts,
+                                  align.block);
+      trial.verdict = checkAlign(program, align, ids, topK, optionsFor(trial));
+    };
+    // One run reaches every expert; the other, each edge of a block.
+    int64_t wide = std::min<int64_t>(8, limitOf("topk"));
+    run(wide, align.experts + 333, [&](int64_t tokens) {
+      return randomIds(align.experts, tokens * wide, random);
+    });
+    int64_t odd = std::min<int64_t>(3, wide);
+    ExpertLoads loads =
+        loadsAroundTile(align.experts, std::max<int64_t>(align.experts - 1, 1),
+                        align.block, INT64_MAX, random);
+    run(odd, tokensFor(loads, odd), [&](int64_t tokens) {
+      return scatterLoads(loads, align.experts, tokens, odd, random);
+    });
+  }
+
+  void operator()(const GemmProblem &gemm) {
+    int64_t wanted = tileRows + tileRows / 2 + 1;
+    int64_t bytes = gemm.n * (gemm.k + wanted) * bytesOf(gemm.type);
+    if (bytes > maxGemmBytes)
+      badInput("verifying n ", gemm.n, " and k ", gemm.k, " takes ",
+               bytes >> 30, " GiB; at most ", maxGemmBytes >> 30,
+               " GiB are allowed");
+    int64_t cheapRows =
+        std::min({flopBudget / (2 * gemm.n * gemm.k),
+                  byteBudget / (gemm.n * bytesOf(gemm.type)), maxCheapRows});
+    auto run = [&](int64_t wantedRows, bool withBias) {
+      Trial &trial = addTrial({{"has_bias", withBias}}, "m", wantedRows,
+                              std::max(cheapRows, wanted));
+      int64_t m = trial.sizes["m"];
+      trial.coverage = Coverage{m / tileRows, m % tileRows != 0};
+      trial.verdict =
+          checkGemm(program, gemm, m, withBias, random, optionsFor(trial));
+    };
+    run(wanted, std::ranges::count(dispatcher.tensors(), "bias",
+                                   &TensorSpec::name) > 0);
+    run(1, false);
+  }
+
+private:
+  void runMoe(const MoeProblem &moe, int64_t maxInUse) {
+    int64_t maxTiles = flopBudget / (6 * moe.hidden * moe.inter * tileRows);
+    ExpertLoads loads =
+        loadsAroundTile(moe.experts, maxInUse, tileRows, maxTiles, random);
+    // Slots that no expert takes still have their place in the workspace.
+    int64_t tokenBytes =
+        (moe.topK * (moe.hidden + moe.inter) + 2 * moe.hidden) *
+        bytesOf(moe.type);
+    Trial &trial = addTrial({}, "tokens", tokensFor(loads, moe.topK),
+                            std::min(byteBudget / tokenBytes, maxCheapRows));
+    std::vector<int32_t> ids = scatterLoads(
+        loads, moe.experts, trial.sizes["tokens"], moe.topK, random);
+    trial.coverage =
+        coverageOf(countLoads(ids, moe.experts), moe.experts, tileRows);
+    trial.verdict = checkMoe(program, moe, ids, random, optionsFor(trial));
+  }
+
+  /// Adds a trial whose size `name` is the first from `wanted` up that the plan
+  /// serves, else the last below it. A plan that serves none up to `cheap` is
+  /// forced; that is safe, as it is only ever forced below what it serves.
+  Trial &addTrial(Sizes sizes, const std::string &name, int64_t wanted,
+                  int64_t cheap) {
+    wanted = std::min(wanted, limitOf(name));
+    int64_t most = std::min(std::max(cheap, wanted), limitOf(name));
+    std::optional<int64_t> served;
+    for (int64_t value = 1; value <= most && served < wanted; ++value) {
+      sizes[name] = value;
+      if (dispatcher.findPlan(dispatcher.bindSizes(sizes)) == &plan)
+        served = value;
+    }
+    sizes[name] = served.value_or(wanted);
+    return trials.emplace_back(Trial{&plan, std::move(sizes), !served});
+  }
+
+  int64_t limitOf(const std::string &name) const {
+    for (const SizeSpec &size : dispatcher.target().sizes)
+      if (size.name == name && size.max > 0)
+        return size.max;
+    badInput("the manifest lacks the size '", name,
+             "', which its problem needs");
+  }
+
+  InvocationOptions optionsFor(const Trial &trial) const {
+    return {.forcedPlan = trial.forced ? &plan : nullptr};
+  }
+
+  const Program &program;
+  const Dispatcher &dispatcher;
+  const Plan &plan;
+  int64_t tileRows;
+  Random random;
+  std::vector<Trial> &trials;
+};
+
+} // namespace
+
+std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,
+                               uint64_t seed) {
+  std::vector<Trial> trials;
+  for (const Plan &plan : program.dispatcher().target().plans)
+    std::visit(PlanVerifier(program, plan, seed, trials), problem);
+  return trials;
+}
+
+} // namespace kernelgen
