@@ -73,7 +73,9 @@ std::vector<std::byte> loadSegments(const ElfFile &elf) {
 
 void readNotes(const ElfFile &elf, const ElfFile::Elf_Shdr &section,
                MetadataBySymbol &metadata) {
-  unwrap(elf.getSectionContents(section));
+  // LLVM's walk over notes does not guard its own sum against overflow.
+  if (!fits(section.sh_offset, section.sh_size, elf.getBufSize()))
+    broken("a note runs past the end of the file");
   std::vector<llvm::StringRef> notes;
   llvm::Error error = llvm::Error::success();
   for (const auto &note : elf.notes(section, error))
@@ -160,7 +162,7 @@ CodeObject CodeObject::read(std::span<const std::byte> file) {
   }
   if (object.kernels.empty())
     badInput("the code object holds no kernel: no symbol ends in .kd");
-  std::ranges::stable_sort(object.kernels, {}, &KernelCode::entry);
+  std::ranges::sort(object.kernels, {}, &KernelCode::entry);
   return object;
 }
 

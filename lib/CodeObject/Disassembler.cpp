@@ -16,6 +16,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/TargetParser.h"
 
 #include <array>
 #include <cstring>
@@ -50,14 +51,21 @@ const llvm::Target &amdgpuTarget(const llvm::Triple &triple) {
   return *target;
 }
 
+/// Without real-true16, 16-bit operands in the high half of a VGPR do not
+/// decode.
+std::string featuresOf(const std::string &arch, unsigned waveSize) {
+  bool hasTrue16 = llvm::AMDGPU::getIsaVersion(arch).Major >= 11;
+  return strCat("+wavefrontsize", waveSize, hasTrue16 ? ",+real-true16" : "");
+}
+
 class Decoder {
 public:
   Decoder(const std::string &arch, unsigned waveSize)
       : target(amdgpuTarget(triple)), registers(target.createMCRegInfo(triple)),
         syntax(target.createMCAsmInfo(*registers, triple, options)),
         opcodes(target.createMCInstrInfo()),
-        subtarget(target.createMCSubtargetInfo(
-            triple, arch, strCat("+wavefrontsize", waveSize))),
+        subtarget(target.createMCSubtargetInfo(triple, arch,
+                                               featuresOf(arch, waveSize))),
         context(triple, syntax.get(), registers.get(), subtarget.get()),
         disassembler(target.createMCDisassembler(*subtarget, context)),
         printer(target.createMCInstPrinter(triple, 0, *syntax, *opcodes,

@@ -1,12 +1,17 @@
 add_executable(kernel-gen
+  Emulate.cpp
+  Inspect.cpp
   Main.cpp
   Options.cpp
   Verify.cpp
 )
 target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
+  KGCodeObject
+  KGEmulator
   KGModel
   KGRuntime
+  nlohmann_json::nlohmann_json
 )
 set_source_files_properties(Main.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")

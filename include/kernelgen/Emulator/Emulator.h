@@ -20,6 +20,11 @@ struct EmulatorStatistics {
   /// Counted once a wave, not once a lane.
   uint64_t instructions = 0;
   uint64_t matrixFlops = 0;
+
+  void operator+=(const EmulatorStatistics &other) {
+    instructions += other.instructions;
+    matrixFlops += other.matrixFlops;
+  }
 };
 
 struct EmulatorOptions {

@@ -1,0 +1,51 @@
+//===- Barrier.cpp - The barrier of a workgroup ---------------------------===//
+
+#include "Barrier.h"
+
+#include "kernelgen/Support/Error.h"
+
+#include <utility>
+
+namespace kernelgen::emu {
+
+static u64 bitOf(const Wave &wave) { return u64{1} << wave.id; }
+
+void Barrier::reset(unsigned waves) {
+  live = lowBits(waves);
+  arrived = released = 0;
+  arriving.assign(waves, {});
+}
+
+bool Barrier::signal(const Wave &wave) {
+  if ((arrived | released) & bitOf(wave))
+    failCheck("barrier mismatch: the wave signals twice with no wait between");
+  bool isFirst = !arrived;
+  arrived |= bitOf(wave);
+  arriving[wave.id] = wave.scoreboard.retired();
+  releaseIfComplete();
+  return isFirst;
+}
+
+bool Barrier::tryPass(Wave &wave) {
+  if (!(released & bitOf(wave)))
+    return false;
+  released &= ~bitOf(wave);
+  wave.synchronised = published;
+  return true;
+}
+
+void Barrier::leave(const Wave &wave) {
+  live &= ~bitOf(wave);
+  if (!(arrived & bitOf(wave)))
+    arriving[wave.id] = wave.scoreboard.retired();
+  releaseIfComplete();
+}
+
+void Barrier::releaseIfComplete() {
+  if (live & ~arrived)
+    return;
+  released = std::exchange(arrived, 0);
+  published = arriving;
+}
+
+} // namespace kernelgen::emu

@@ -1,0 +1,255 @@
+//===- CrossLane.cpp - Instructions that move data between lanes ----------===//
+
+#include "Decoders.h"
+#include "VectorAlu.h"
+
+namespace kernelgen::emu {
+namespace {
+
+/// A DPP control, and the lane that `lane` reads under it.
+struct DppPattern {
+  std::string_view name;
+  int (*sourceOf)(int lane, int amount);
+};
+
+/// Lane `position` of the row of 16 that holds `lane`, if there is one.
+int inRow(int lane, int position) {
+  return position >= 0 && position < 16 ? (lane & ~15) + position : -1;
+}
+
+constexpr DppPattern dppPatterns[] = {
+    {"row_shl", [](int l, int n) { return inRow(l, l % 16 + n); }},
+    {"row_shr", [](int l, int n) { return inRow(l, l % 16 - n); }},
+    {"row_ror", [](int l, int n) { return inRow(l, (l - n) & 15); }},
+    {"row_share", inRow},
+    {"row_newbcast", inRow},
+    {"row_xmask", [](int l, int n) { return l ^ n; }},
+    {"row_mirror", [](int l, int) { return l ^ 15; }},
+    {"row_half_mirror", [](int l, int) { return l ^ 7; }},
+    {"row_bcast", [](int l, int n) { return (l & ~n) - 1; }},
+    {"wave_shl", [](int l, int) { return l < 63 ? l + 1 : -1; }},
+    {"wave_shr", [](int l, int) { return l - 1; }},
+    {"wave_rol", [](int l, int) { return (l + 1) & 63; }},
+    {"wave_ror", [](int l, int) { return (l - 1) & 63; }},
+};
+
+std::optional<Dpp> takeDppPattern(Statement &statement) {
+  Dpp dpp;
+  for (std::string_view name : {"quad_perm", "dpp8"}) {
+    std::vector<unsigned> choices = statement.list(name);
+    if (choices.empty())
+      continue;
+    for (unsigned lane = 0; lane < maxLanes; ++lane) {
+      unsigned position = lane % choices.size();
+      dpp.sourceLane[lane] =
+          static_cast<int8_t>(lane - position + choices[position]);
+    }
+    dpp.readsZero = name == "dpp8";
+    return dpp;
+  }
+  for (auto [name, sourceOf] : dppPatterns) {
+    std::optional<std::string_view> text = statement.value(name);
+    if (!text)
+      continue;
+    int amount = text->empty() ? 0 : static_cast<int>(parseInteger(*text));
+    for (int lane = 0; lane < int{maxLanes}; ++lane)
+      dpp.sourceLane[lane] = static_cast<int8_t>(sourceOf(lane, amount));
+    return dpp;
+  }
+  return std::nullopt;
+}
+
+/// Each active lane takes `from` of the lane that `sourceOf` names. It takes
+/// zero if that lane is not among `readable`, or with `keepOld`, nothing.
+template <typename SourceOf>
+void gather(Wave &wave, const Operand &to, const Operand &from, u64 readable,
+            bool keepOld, SourceOf sourceOf) {
+  const u32 *values = wave.vgpr(from);
+  u32 *destination = wave.vgpr(to);
+  PerLane<u32> results;
+  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+    unsigned source = sourceOf(lane) & (wave.lanes - 1);
+    u32 otherwise = keepOld ? destination[lane] : 0;
+    results[lane] = bitField(readable, source, 1) ? values[source] : otherwise;
+  }
+  wave.writeLanes(destination, results.data(), wave.exec());
+}
+
+Action decodeLaneAccess(Statement &statement) {
+  std::string_view name = statement.name();
+  if (name == "v_writelane_b32") {
+    Operand to = statement.vector(Slot::Dst), value = statement.scalar();
+    return [=, lane = statement.scalar()](Wave &wave) {
+      wave.vgpr(to)[wave.read(lane) % wave.lanes] = wave.read(value);
+    };
+  }
+  if (!isOneOf(name, "v_readlane_b32 v_readfirstlane_b32"))
+    return {};
+  Operand to = statement.scalarDestination();
+  Operand from = statement.vector(Slot::Src0);
+  if (name == "v_readlane_b32")
+    return [=, lane = statement.scalar()](Wave &wave) {
+      wave.write(to, wave.vgpr(from)[wave.read(lane) % wave.lanes]);
+    };
+  return [=](Wave &wave) {
+    wave.write(to, wave.vgpr(from)[std::max(trailingZeros(wave.exec()), 0)]);
+  };
+}
+
+Action decodeRowPermute(Statement &statement) {
+  std::string_view name = statement.name();
+  unsigned otherRow = consumePrefix(name, "v_permlanex16") ? 16 : 0;
+  if (!otherRow && !consumePrefix(name, "v_permlane16"))
+    return {};
+  if (!isOneOf(name, "_b32 _var_b32"))
+    return {};
+  Operand to = statement.vector(Slot::Dst), from = statement.vector(Slot::Src0);
+  bool perLane = name == "_var_b32";
+  Operand low = perLane ? statement.vector(Slot::Src1) : statement.scalar();
+  Operand high = perLane ? Operand() : statement.scalar();
+  std::vector<unsigned> controls = statement.list("op_sel");
+  controls.resize(2);
+  return [=, readsInactive = controls[0], readsZero = controls[1]](Wave &wave) {
+    u64 choices = wave.read(high) << 32 | static_cast<u32>(wave.read(low));
+    gather(wave, to, from, readsInactive ? wave.allLanes() : wave.exec(),
+           !readsZero, [&](unsigned lane) {
+             unsigned position = perLane ? wave.vgpr(low)[lane] % 16
+                                         : bitField(choices, lane % 16 * 4, 4);
+             return ((lane & ~15U) ^ otherRow) + position;
+           });
+  };
+}
+
+/// Exchanges data between two registers: all of it, or the first one's odd rows
+/// with the second one's even rows.
+Action decodeSwap(Statement &statement) {
+  bool byRows = statement.name() == "v_permlane16_swap_b32";
+  if (!byRows && !isOneOf(statement.name(), "v_swap_b32 v_swap_b16"))
+    return {};
+  Operand first = statement.vector(Slot::Dst);
+  Operand second = statement.vector(Slot::Src0);
+  return [=](Wave &wave) {
+    u32 *a = wave.vgpr(first), *b = wave.vgpr(second);
+    unsigned shiftA = first.half == Half::High ? 16 : 0;
+    unsigned shiftB = second.half == Half::High ? 16 : 0;
+    u32 field = lowBits(first.half == Half::Both ? 32 : 16);
+    u64 exec = wave.exec();
+    forEachLane(wave.allLanes(), [&](unsigned lane) {
+      if (byRows && !(lane & 16))
+        return;
+      unsigned partner = byRows ? lane - 16 : lane;
+      u32 difference = (a[lane] >> shiftA ^ b[partner] >> shiftB) & field;
+      if (bitField(exec, lane, 1))
+        a[lane] ^= difference << shiftA;
+      if (bitField(exec, partner, 1))
+        b[partner] ^= difference << shiftB;
+    });
+  };
+}
+
+/// Reads what follows `offset:` in a ds_swizzle_b32.
+PerLane<uint8_t> parseSwizzle(std::string_view text) {
+  // With no offset, the three masks of the bit mode are zero.
+  unsigned keep = 0, set = 0, flip = 0;
+  std::vector<std::string_view> parts;
+  if (consumePrefix(text, "swizzle(") && consumeSuffix(text, ")"))
+    parts = splitWords(text);
+  else if (!text.empty())
+    unsupported("this swizzle");
+  std::string_view mode = parts.empty() ? "" : parts[0];
+  auto argument = [&](size_t i) -> unsigned {
+    return parseInteger(parts.at(i + 1));
+  };
+
+  if (mode == "SWAP" || mode == "REVERSE") {
+    keep = 31;
+    flip = argument(0) - (mode == "REVERSE");
+  } else if (mode == "BROADCAST") {
+    keep = 32 - argument(0);
+    set = argument(1);
+  } else if (mode == "BITMASK_PERM") {
+    // One letter a bit, in quotes: 0, 1, preserve or invert.
+    for (char letter : parts.at(1).substr(1, 5)) {
+      keep = keep << 1 | (letter == 'p' || letter == 'i');
+      set = set << 1 | (letter == '1');
+      flip = flip << 1 | (letter == 'i');
+    }
+  } else if (!mode.empty() && mode != "QUAD_PERM") {
+    unsupported("the swizzle ", mode);
+  }
+
+  PerLane<uint8_t> sources;
+  for (unsigned lane = 0; lane < maxLanes; ++lane)
+    sources[lane] = mode == "QUAD_PERM"
+                        ? (lane & ~3U) + argument(lane % 4)
+                        : (lane & 32) + (((lane & keep) | set) ^ flip);
+  return sources;
+}
+
+/// These use the LDS crossbar and its counter, but no LDS memory.
+Action decodeCrossbar(Statement &statement) {
+  std::string_view name = statement.name();
+  if (!isOneOf(name, "ds_swizzle_b32 ds_permute_b32 ds_bpermute_b32 "
+                     "ds_bpermute_fi_b32"))
+    return {};
+  Operand to = statement.loadDestination(Counter::Ds);
+  Operand first = statement.vector(Slot::Src0);
+  Action move;
+  if (name == "ds_swizzle_b32") {
+    move = [=, sources = parseSwizzle(statement.value("offset").value_or(""))](
+               Wave &wave) {
+      gather(wave, to, first, wave.exec(), false,
+             [&](unsigned lane) { return sources[lane]; });
+    };
+  } else {
+    Operand data = statement.vector(Slot::Src1);
+    auto partner = [first, offset = static_cast<u32>(statement.number(
+                               "offset"))](Wave &wave, unsigned lane) {
+      return (wave.vgpr(first)[lane] + offset) / 4 % wave.lanes;
+    };
+    if (name == "ds_permute_b32")
+      move = [=](Wave &wave) {
+        PerLane<u32> results{};
+        forEachLane(wave.exec(), [&](unsigned lane) {
+          results[partner(wave, lane)] = wave.vgpr(data)[lane];
+        });
+        wave.writeLanes(wave.vgpr(to), results.data(), wave.exec());
+      };
+    else
+      move = [=, readsInactive = name == "ds_bpermute_fi_b32"](Wave &wave) {
+        gather(wave, to, data, readsInactive ? wave.allLanes() : wave.exec(),
+               false, [&](unsigned lane) { return partner(wave, lane); });
+      };
+  }
+  return [to, move](Wave &wave) {
+    move(wave);
+    wave.scoreboard.issue(Counter::Ds);
+    wave.expect(Counter::Ds, to);
+  };
+}
+
+} // namespace
+
+std::optional<Dpp> decodeDpp(Statement &statement) {
+  std::optional<Dpp> dpp = takeDppPattern(statement);
+  if (!dpp)
+    return dpp;
+  dpp->readsZero |= statement.flag("bound_ctrl");
+  dpp->readsInactiveLanes = statement.number("fi");
+  u64 rows = statement.number("row_mask", 15);
+  u64 banks = statement.number("bank_mask", 15);
+  for (unsigned lane = 0; lane < maxLanes; ++lane)
+    if (!bitField(rows, lane / 16, 1) || !bitField(banks, lane / 4 % 4, 1))
+      dpp->writableLanes &= ~(u64{1} << lane);
+  return dpp;
+}
+
+Action decodeCrossLane(Statement &statement) {
+  for (auto *decoder :
+       {decodeLaneAccess, decodeRowPermute, decodeSwap, decodeCrossbar})
+    if (Action action = decoder(statement))
+      return action;
+  return {};
+}
+
+} // namespace kernelgen::emu

@@ -1,0 +1,84 @@
+//===- Instruction.h - An instruction, ready to execute ---------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_EMULATOR_INSTRUCTION_H
+#define KERNELGEN_LIB_EMULATOR_INSTRUCTION_H
+
+#include "Bits.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kernelgen::emu {
+
+struct Wave;
+
+/// Scalar registers, numbered as gfx12 encodes them.
+namespace sgpr {
+constexpr u16 vcc = 106, ttmp0 = 108, m0 = 125, exec = 126, count = 128;
+} // namespace sgpr
+
+/// The counters of memory operations in flight. gfx9's lgkmcnt is Ds and Scalar
+/// together.
+enum class Counter : uint8_t { Load, Store, Ds, Scalar, Async, Tensor };
+constexpr unsigned counterCount = 6;
+
+/// The field of s_set_vgpr_msb that extends a VGPR's number.
+enum class Slot : uint8_t { Src0, Src1, Src2, Dst, None };
+
+enum class Half : uint8_t { Low = 1, High = 2, Both = 3 };
+
+struct Operand {
+  /// None is `null` or `off`: it reads as zero, and ignores writes.
+  enum class Kind : uint8_t { None, Constant, Sgpr, Vgpr };
+
+  Kind kind = Kind::None;
+  Slot slot = Slot::None;
+  Half half = Half::Both;
+  bool negate = false;
+  bool absolute = false;
+  bool signExtend = false;
+  /// AGPRs are numbered after the VGPRs.
+  u16 index = 0;
+  u16 dwords = 0;
+  u64 constant = 0;
+
+  bool isNone() const { return kind == Kind::None; }
+  bool isVgpr() const { return kind == Kind::Vgpr; }
+  bool isSgpr() const { return kind == Kind::Sgpr; }
+
+  static Operand scalar(u16 index, u16 dwords) {
+    return {.kind = Kind::Sgpr, .index = index, .dwords = dwords};
+  }
+  static Operand immediate(u64 value) {
+    return {.kind = Kind::Constant, .constant = value};
+  }
+};
+
+/// Registers that must not be waiting for a load when an instruction issues.
+struct RegisterUse {
+  Operand operand;
+  /// Set on the destination of a load, which may follow another load to the
+  /// same place if the two return in order.
+  std::optional<Counter> loadedBy;
+};
+
+using Action = std::function<void(Wave &)>;
+
+struct Instruction {
+  Action action;
+  std::vector<RegisterUse> uses;
+  u64 address = 0;
+  std::string text;
+
+  friend std::ostream &operator<<(std::ostream &stream,
+                                  const Instruction &instruction) {
+    return stream << '`' << instruction.text << "` at "
+                  << Hex{instruction.address};
+  }
+};
+
+} // namespace kernelgen::emu
+
+#endif // KERNELGEN_LIB_EMULATOR_INSTRUCTION_H

@@ -1,0 +1,78 @@
+//===- Scoreboard.cpp - A wave's memory operations in flight --------------===//
+
+#include "Scoreboard.h"
+
+#include "kernelgen/Support/Error.h"
+
+#include <algorithm>
+
+namespace kernelgen::emu {
+namespace {
+
+/// A vector counter has six bits, and hardware stalls rather than overflow it.
+constexpr u64 maxInFlight = 63;
+
+std::string registerName(unsigned index) {
+  return index < sgpr::count ? strCat('s', index)
+                             : strCat('v', index - sgpr::count);
+}
+
+} // namespace
+
+void Scoreboard::reset(unsigned allocatedVgprs) {
+  issuedCounts = retiredCounts = {};
+  for (auto &queue : loads)
+    queue.clear();
+  vgprs = allocatedVgprs;
+  auto *unallocated = std::fill_n(busy.begin(), sgpr::count + vgprs, 0);
+  std::fill(unallocated, busy.end(), 1);
+}
+
+void Scoreboard::expect(Counter counter, Registers registers,
+                        const Instruction &load) {
+  loads[unsigned(counter)].push_back(
+      {issuedCounts[unsigned(counter)], registers, &load});
+  for (unsigned i = 0; i < registers.count; ++i)
+    ++busy[registers.first + i];
+  wait(counter, maxInFlight);
+}
+
+void Scoreboard::wait(Counter counter, u64 left) {
+  // Scalar loads return in any order, so only zero proves that one is done.
+  if (counter == Counter::Scalar && left)
+    return;
+  u64 issued = issuedCounts[unsigned(counter)];
+  u64 &retired = retiredCounts[unsigned(counter)];
+  retired = std::max(retired, issued - std::min(issued, left));
+  auto &queue = loads[unsigned(counter)];
+  for (; !queue.empty() && queue.front().sequence <= retired; queue.pop_front())
+    for (unsigned i = 0; i < queue.front().registers.count; ++i)
+      --busy[queue.front().registers.first + i];
+}
+
+void Scoreboard::waitForAll() {
+  for (unsigned counter = 0; counter < counterCount; ++counter)
+    wait(Counter(counter), 0);
+}
+
+void Scoreboard::diagnose(Registers used,
+                          std::optional<Counter> loadedBy) const {
+  unsigned end = used.first + used.count;
+  if (end > sgpr::count + vgprs)
+    failCheck("it uses ", registerName(end - 1), ", but the kernel allocates ",
+              vgprs, " vector registers");
+  for (unsigned index = 0; index < counterCount; ++index) {
+    auto counter = Counter(index);
+    if (loadedBy == counter && counter != Counter::Scalar)
+      continue;
+    for (const auto &[sequence, loaded, instruction] : loads[index]) {
+      unsigned first = std::max(used.first, loaded.first);
+      if (first < std::min(end, loaded.first + loaded.count) &&
+          unsigned(used.half) & unsigned(loaded.half))
+        failCheck("missing wait: it uses ", registerName(first),
+                  ", but no wait has covered the load ", *instruction);
+    }
+  }
+}
+
+} // namespace kernelgen::emu

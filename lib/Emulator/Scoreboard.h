@@ -1,0 +1,70 @@
+//===- Scoreboard.h - A wave's memory operations in flight ------*- C++ -*-===//
+//
+// Data moves at once, but the scoreboard treats an operation as unfinished
+// until a wait covers it. That is the latest that hardware may finish it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_LIB_EMULATOR_SCOREBOARD_H
+#define KERNELGEN_LIB_EMULATOR_SCOREBOARD_H
+
+#include "Instruction.h"
+
+#include <deque>
+
+namespace kernelgen::emu {
+
+/// For each counter, a number of operations.
+using Progress = std::array<u64, counterCount>;
+
+class Scoreboard {
+public:
+  /// SGPRs and VGPRs share one numbering here, SGPRs first.
+  struct Registers {
+    unsigned first = 0;
+    unsigned count = 0;
+    Half half = Half::Both;
+  };
+
+  void reset(unsigned allocatedVgprs);
+
+  /// Returns the operation's place in its counter, counting from 1.
+  u64 issue(Counter counter) { return ++issuedCounts[unsigned(counter)]; }
+  /// The latest operation on `counter`, which is `load`, fills `registers`.
+  void expect(Counter counter, Registers registers, const Instruction &load);
+  /// Retires all but the newest `left` operations.
+  void wait(Counter counter, u64 left);
+  void waitForAll();
+
+  const Progress &retired() const { return retiredCounts; }
+
+  /// Faults if a register is being loaded, or is not allocated.
+  void check(Registers registers, std::optional<Counter> loadedBy) const {
+    unsigned any = 0;
+    for (unsigned i = 0; i < registers.count; ++i)
+      any |= busy[registers.first + i];
+    if (any)
+      diagnose(registers, loadedBy);
+  }
+
+private:
+  struct Load {
+    u64 sequence;
+    Registers registers;
+    const Instruction *instruction;
+  };
+
+  void diagnose(Registers registers, std::optional<Counter> loadedBy) const;
+
+  Progress issuedCounts{};
+  Progress retiredCounts{};
+  std::array<std::deque<Load>, counterCount> loads;
+  unsigned vgprs = 0;
+  /// Loads in flight to each register. One that is not allocated is always
+  /// busy. The margin is for a tuple that starts at the last VGPR.
+  std::array<u32, sgpr::count + 1024 + 32> busy{};
+};
+
+} // namespace kernelgen::emu
+
+#endif // KERNELGEN_LIB_EMULATOR_SCOREBOARD_H

@@ -1,0 +1,250 @@
+//===- VectorAlu.cpp - Executes vector ALU instructions -------------------===//
+
+#include "VectorAlu.h"
+
+#include <numeric>
+
+namespace kernelgen::emu {
+namespace {
+
+struct Scratch {
+  alignas(32) PerLane<u32> low;
+  alignas(32) PerLane<u32> high;
+};
+
+constexpr PerLane<u32> laneNumbers = [] {
+  PerLane<u32> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}();
+
+/// Each lane's bit in its half of a mask.
+constexpr std::array<u32, 32> laneBits = [] {
+  std::array<u32, 32> bits{};
+  for (unsigned lane = 0; lane < 32; ++lane)
+    bits[lane] = 1U << lane;
+  return bits;
+}();
+
+/// Works in blocks of 32 lanes, which the host compiler unrolls in full.
+template <typename Function>
+void generate(PerLane<u32> &to, unsigned lanes, Function valueOfLane) {
+  for (unsigned block = 0; block < lanes; block += 32)
+#pragma clang loop vectorize(assume_safety)
+    for (unsigned lane = 0; lane < 32; ++lane)
+      to[block + lane] = valueOfLane(block + lane);
+}
+
+/// Applies `function` to each lane of `values`, and points that at the result.
+template <typename Function>
+void transform(const u32 *&values, PerLane<u32> &to, unsigned lanes,
+               Function function) {
+  generate(to, lanes,
+           [&, from = values](size_t lane) { return function(from[lane]); });
+  values = to.data();
+}
+
+const u32 *broadcast(u32 value, PerLane<u32> &to, unsigned lanes) {
+  generate(to, lanes, [value](unsigned) { return value; });
+  return to.data();
+}
+
+const u32 *unpackMask(u64 mask, PerLane<u32> &to, unsigned lanes) {
+  for (unsigned block = 0; block < lanes; block += 32)
+    for (unsigned lane = 0; lane < 32; ++lane)
+      to[block + lane] = static_cast<u32>(mask >> block) & laneBits[lane];
+  return to.data();
+}
+
+u64 packMask(const PerLane<u32> &flags, unsigned lanes) {
+  u64 mask = 0;
+  for (unsigned block = 0; block < lanes; block += 32) {
+    u32 half = 0;
+    for (unsigned lane = 0; lane < 32; ++lane)
+      half |= flags[block + lane] & laneBits[lane];
+    mask |= u64{half} << block;
+  }
+  return mask;
+}
+
+/// Selects the field, applies the sign modifiers, and widens to 32 bits.
+void applyModifiers(const Wave &wave, const VectorSource &source,
+                    SourceLanes &values, Scratch &scratch) {
+  auto apply = [&](auto function) {
+    transform(values.low, scratch.low, wave.lanes, function);
+  };
+  const Operand &operand = source.operand;
+  if (source.field.count < 32) {
+    unsigned down = 32 - source.field.count, up = down - source.field.first;
+    if (operand.signExtend)
+      apply([=](u32 x) { return static_cast<i32>(x << up) >> down; });
+    else
+      apply([=](u32 x) { return x << up >> down; });
+  }
+  if (operand.negate || operand.absolute) {
+    u32 sign = is16Bit(source.type) ? 0x8000 : 0x80000000;
+    auto setSign = [keep = operand.absolute ? ~sign : ~0U,
+                    flip = operand.negate ? sign : 0](u32 x) {
+      return (x & keep) ^ flip;
+    };
+    if (is64Bit(source.type))
+      transform(values.high, scratch.high, wave.lanes, setSign);
+    else
+      apply(setSign);
+  }
+  switch (source.type) {
+  case Type::U16:
+  case Type::F16Bits:
+    return apply([](u32 x) { return x & 0xFFFF; });
+  case Type::I16:
+    return apply([](u32 x) { return static_cast<i32>(x << 16) >> 16; });
+  case Type::F16:
+    return apply([](u32 x) { return std::bit_cast<u32>(widenF16(x)); });
+  case Type::BF16:
+    return apply([](u32 x) { return x << 16; });
+  case Type::F32:
+    if (wave.flushesF32Inputs())
+      apply([](u32 x) { return flushSubnormal(x); });
+    return;
+  default:
+    return;
+  }
+}
+
+SourceLanes fetch(Wave &wave, const VectorSource &source, Scratch &scratch) {
+  const Operand &operand = source.operand;
+  SourceLanes values;
+  if (operand.isVgpr()) {
+    values.low = wave.vgpr(operand);
+    values.high = values.low + wave.lanes;
+  } else if (source.isLaneNumber) {
+    return {laneNumbers.data()};
+  } else if (source.type == Type::Mask) {
+    return {unpackMask(wave.read(operand), scratch.low, wave.lanes)};
+  } else {
+    u64 value = wave.read(operand);
+    values.low = broadcast(value, scratch.low, wave.lanes);
+    if (is64Bit(source.type))
+      values.high = broadcast(value >> 32, scratch.high, wave.lanes);
+  }
+  applyModifiers(wave, source, values, scratch);
+  return values;
+}
+
+/// Returns the lanes that may be written.
+u64 shuffle(const Wave &wave, const Dpp &dpp, bool wide, SourceLanes &values,
+            Scratch &scratch) {
+  u64 readable = dpp.readsInactiveLanes ? wave.allLanes() : wave.exec();
+  u64 writable = dpp.writableLanes;
+  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+    int from = dpp.sourceLane[lane];
+    bool valid = from >= 0 && bitField(readable, from, 1);
+    scratch.low[lane] = valid ? values.low[from] : 0;
+    scratch.high[lane] = valid && wide ? values.high[from] : 0;
+    if (!valid && !dpp.readsZero)
+      writable &= ~(u64{1} << lane);
+  }
+  values = {scratch.low.data(), scratch.high.data()};
+  return writable;
+}
+
+/// Returns the lanes to write.
+u64 compute(Wave &wave, const VectorStep &step, Results &results) {
+  std::array<Scratch, maxSources + 1> scratch;
+  Sources values;
+  for (unsigned i = 0; const VectorSource &source : step.sources) {
+    values[i] = fetch(wave, source, scratch[i]);
+    ++i;
+  }
+  u64 active = wave.exec();
+  if (step.dpp)
+    active &= shuffle(wave, *step.dpp, is64Bit(step.sources[0].type), values[0],
+                      scratch.back());
+  step.loop(values, results, wave.lanes);
+  return active;
+}
+
+/// Applies the output modifiers, and narrows to the destination's type.
+void finishResults(const Wave &wave, const VectorDestination &destination,
+                   PerLane<u32> &results) {
+  auto apply = [&, values = static_cast<const u32 *>(results.data())](
+                   auto function) mutable {
+    transform(values, results, wave.lanes, function);
+  };
+  if (destination.scale != 1)
+    apply([scale = destination.scale](u32 x) {
+      return canonicalBits(
+          asFloat(flushSubnormal(canonicalBits(asFloat(x) * scale))) + 0.0F);
+    });
+  if (destination.clamp)
+    apply([](u32 x) {
+      return asFloat(x) > 0 ? canonicalBits(std::min(asFloat(x), 1.0F)) : 0;
+    });
+  if (destination.type == Type::F16)
+    apply([](u32 x) { return narrowToF16(asFloat(x)); });
+  else if (destination.type == Type::BF16)
+    apply([](u32 x) { return narrowToBf16(asFloat(x)); });
+  else if (destination.type == Type::F32 && wave.flushesF32Results())
+    apply([](u32 x) { return flushSubnormal(x); });
+  else if (is16Bit(destination.type))
+    apply([](u32 x) { return x & 0xFFFF; });
+}
+
+void writeVgprs(Wave &wave, const VectorDestination &destination,
+                Results &results, u64 active) {
+  u32 *to = wave.vgpr(destination.operand);
+  if (auto [first, count] = destination.field; count < 32) {
+    using Rest = VectorDestination::Rest;
+    u32 field = lowBits(count) << first;
+    u32 kept = destination.rest == Rest::Kept ? ~field : 0;
+    u32 written = destination.rest == Rest::SignExtended ? ~0U : field;
+    unsigned up = 32 - count;
+    generate(results.low, wave.lanes, [&, first = first](size_t lane) {
+      u32 extended = static_cast<i32>(results.low[lane] << up) >> up;
+      return (extended << first & written) | (to[lane] & kept);
+    });
+  }
+  wave.writeLanes(to, results.low.data(), active);
+  if (is64Bit(destination.type))
+    wave.writeLanes(to + wave.lanes, results.high.data(), active);
+}
+
+void commit(Wave &wave, const VectorStep &step, Results &results, u64 active) {
+  const VectorDestination &destination = step.destination;
+  if (!destination.operand.isNone()) {
+    finishResults(wave, destination, results.low);
+    if (destination.operand.isVgpr())
+      writeVgprs(wave, destination, results, active);
+    else
+      wave.write(destination.operand, results.low[0]);
+  }
+  if (step.setsScc)
+    wave.scc = results.flags[0];
+  if (step.mask.isNone() && !step.setsExec)
+    return;
+  u64 flags = packMask(results.flags, wave.lanes) & active;
+  wave.write(step.mask, flags);
+  if (step.setsExec)
+    wave.write(wave.maskOperand(sgpr::exec), flags);
+}
+
+} // namespace
+
+Action executeStep(VectorStep step) {
+  return [step = std::move(step)](Wave &wave) {
+    Results results;
+    commit(wave, step, results, compute(wave, step, results));
+  };
+}
+
+Action executeSteps(VectorStep first, VectorStep second) {
+  return [first = std::move(first), second = std::move(second)](Wave &wave) {
+    Results firstResults, secondResults;
+    u64 firstActive = compute(wave, first, firstResults);
+    u64 secondActive = compute(wave, second, secondResults);
+    commit(wave, first, firstResults, firstActive);
+    commit(wave, second, secondResults, secondActive);
+  };
+}
+
+} // namespace kernelgen::emu

@@ -1,0 +1,101 @@
+//===- Wave.h - The state of one wave ---------------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_EMULATOR_WAVE_H
+#define KERNELGEN_LIB_EMULATOR_WAVE_H
+
+#include "Scoreboard.h"
+
+#include <algorithm>
+
+namespace kernelgen::emu {
+
+class AddressSpace;
+class Barrier;
+class Lds;
+
+struct Wave {
+  enum class State : uint8_t { Running, Sleeping, AtBarrier, Ended };
+
+  /// Position in the workgroup.
+  unsigned id = 0;
+  unsigned lanes = 0;
+  State state = State::Running;
+  const Instruction *current = nullptr;
+  const Instruction *next = nullptr;
+  u64 instructions = 0;
+  u64 matrixFlops = 0;
+
+  std::array<u32, sgpr::count> sgprs{};
+  bool scc = false;
+  /// One register after another, each `lanes` long.
+  std::vector<u32> vgprs;
+  /// What s_set_vgpr_msb adds to a VGPR's number, by Slot.
+  std::array<u16, 5> vgprBase{};
+  /// The MODE register, less its copy of `vgprBase`.
+  u32 mode = 0;
+
+  Scoreboard scoreboard;
+  /// For each wave, the operations that a barrier has shown to be finished.
+  std::vector<Progress> synchronised;
+
+  AddressSpace *memory = nullptr;
+  Lds *lds = nullptr;
+  Barrier *barrier = nullptr;
+
+  bool flushesF32Inputs() const { return !(mode & 0x10); }
+  bool flushesF32Results() const { return !(mode & 0x20); }
+
+  u64 allLanes() const { return lowBits(lanes); }
+  u64 maskAt(u16 index) const { return read(maskOperand(index)); }
+  u64 exec() const { return maskAt(sgpr::exec); }
+  Operand maskOperand(u16 index) const {
+    return Operand::scalar(index, lanes / 32);
+  }
+
+  /// Reads a scalar operand of at most two dwords.
+  u64 read(const Operand &from) const {
+    if (!from.isSgpr())
+      return from.constant;
+    u64 high = from.dwords > 1 ? sgprs[from.index + 1] : 0;
+    return high << 32 | sgprs[from.index];
+  }
+
+  void write(const Operand &to, u64 value) {
+    if (to.isNone())
+      return;
+    sgprs[to.index] = value;
+    if (to.dwords > 1)
+      sgprs[to.index + 1] = value >> 32;
+  }
+
+  unsigned vgprNumber(const Operand &operand) const {
+    return operand.index + vgprBase[unsigned(operand.slot)];
+  }
+
+  /// The lanes of one dword of a vector operand.
+  u32 *vgpr(const Operand &operand, unsigned dword = 0) {
+    return &vgprs[size_t{vgprNumber(operand) + dword} * lanes];
+  }
+
+  void writeLanes(u32 *to, const u32 *from, u64 mask) const {
+    if (mask == allLanes())
+      std::copy_n(from, lanes, to);
+    else
+      forEachLane(mask, [&](unsigned lane) { to[lane] = from[lane]; });
+  }
+
+  Scoreboard::Registers registersOf(const Operand &operand) const {
+    return {operand.isVgpr() ? sgpr::count + vgprNumber(operand)
+                             : operand.index,
+            operand.dwords, operand.half};
+  }
+
+  /// Records that the current instruction, just issued, fills `destination`.
+  void expect(Counter counter, const Operand &destination) {
+    scoreboard.expect(counter, registersOf(destination), *current);
+  }
+};
+
+} // namespace kernelgen::emu
+
+#endif // KERNELGEN_LIB_EMULATOR_WAVE_H

@@ -1,0 +1,172 @@
+//===- Workgroup.cpp - Runs the waves of a workgroup ----------------------===//
+
+#include "Workgroup.h"
+
+#include "Decoders.h"
+
+#include <random>
+
+namespace kernelgen::emu {
+
+Workgroup::Workgroup(const Dispatch &dispatch)
+    : dispatch(dispatch), arch(dispatch.program.arch),
+      descriptor(dispatch.program.kernel.descriptor),
+      threads(dispatch.shape.block[0] * dispatch.shape.block[1] *
+              dispatch.shape.block[2]),
+      memory(dispatch.regions),
+      waves((threads + arch.waveSize - 1) / arch.waveSize) {
+  for (unsigned id = 0; id < waves.size(); ++id) {
+    Wave &wave = waves[id];
+    wave.id = id;
+    wave.lanes = arch.waveSize;
+    wave.memory = &memory;
+    wave.lds = &lds;
+    wave.barrier = &barrier;
+  }
+}
+
+/// Returns the number of the first SGPR after them.
+unsigned Workgroup::loadUserSgprs(Wave &wave) {
+  // In the order of the descriptor's property bits. What has no value here
+  // (scratch, the queue) stays poison.
+  struct Field {
+    u16 dwords;
+    std::optional<u64> value;
+  };
+  constexpr Field fields[] = {
+      {4}, {2, packetAddress}, {2}, {2, argumentAddress}, {2, 0}, {2}, {1}};
+  unsigned next = 0;
+  for (unsigned bit = 0; const auto &[dwords, value] : fields) {
+    if (!bitField(descriptor.properties, bit++, 1))
+      continue;
+    if (value)
+      wave.write(Operand::scalar(next, dwords), *value);
+    next += dwords;
+  }
+
+  unsigned count = bitField(descriptor.rsrc2, 1, arch.userSgprCountBits);
+  u64 preloaded = bitField(descriptor.preload, 0, 7);
+  u64 offset = bitField(descriptor.preload, 7, 9);
+  if (next + preloaded > count)
+    badInput("the descriptor of kernel ", dispatch.program.kernel.name,
+             " fills ", next + preloaded, " user SGPRs, but declares ", count);
+  if (preloaded)
+    std::memcpy(&wave.sgprs[next],
+                memory.forReading(argumentAddress + 4 * offset, 4 * preloaded),
+                4 * preloaded);
+  return count;
+}
+
+void Workgroup::loadIds(Wave &wave, unsigned firstFreeSgpr) const {
+  auto wantsId = [&](unsigned axis) {
+    return bitField(descriptor.rsrc2, 7 + axis, 1);
+  };
+  if (arch.hasIdsInTtmps) {
+    bool hasYZ = wantsId(1) || wantsId(2);
+    wave.sgprs[sgpr::ttmp0 + 9] = position[0];
+    wave.sgprs[sgpr::ttmp0 + 8] = u32{hasYZ} << 30 | wave.id << 25;
+    if (hasYZ)
+      wave.sgprs[sgpr::ttmp0 + 7] =
+          position[1] | (wantsId(2) ? position[2] << 16 : 0);
+  } else {
+    for (unsigned axis = 0; axis < 3; ++axis)
+      if (wantsId(axis))
+        wave.sgprs[firstFreeSgpr++] = position[axis];
+  }
+
+  auto [width, height, depth] = dispatch.shape.block;
+  unsigned first = wave.id * wave.lanes;
+  unsigned active = std::min(wave.lanes, threads - first);
+  u32 wantedAxes = lowBits(10 * (bitField(descriptor.rsrc2, 11, 2) + 1));
+  for (unsigned lane = 0; lane < active; ++lane) {
+    unsigned row = (first + lane) / width;
+    wave.vgprs[lane] =
+        ((first + lane) % width | row % height << 10 | row / height << 20) &
+        wantedAxes;
+  }
+  wave.write(Operand::scalar(sgpr::exec, 2), lowBits(active));
+}
+
+void Workgroup::start(Wave &wave) {
+  unsigned vgprs = (bitField(descriptor.rsrc1, 0, 6) + 1) * arch.vgprGranule;
+  wave.state = Wave::State::Running;
+  wave.next = dispatch.program.entry();
+  wave.instructions = wave.matrixFlops = 0;
+  wave.sgprs.fill(poison);
+  wave.scc = false;
+  wave.vgprs.assign(size_t{vgprs} * wave.lanes, poison);
+  wave.vgprBase = {};
+  setMode(wave, bitField(descriptor.rsrc1, 12, 8));
+  wave.scoreboard.reset(vgprs);
+  wave.synchronised.assign(waves.size(), {});
+  loadIds(wave, loadUserSgprs(wave));
+}
+
+void Workgroup::execute(Wave &wave) const {
+  u64 budget = dispatch.options.instructionBudget;
+  while (wave.state == Wave::State::Running) {
+    const Instruction &instruction = *(wave.current = wave.next++);
+    if (++wave.instructions > budget)
+      failCheck("endless loop: the wave has used up its budget of ", budget,
+                " instructions");
+    for (const RegisterUse &use : instruction.uses)
+      wave.scoreboard.check(wave.registersOf(use.operand), use.loadedBy);
+    instruction.action(wave);
+  }
+}
+
+bool Workgroup::takeTurn(Wave &wave) {
+  if (wave.state == Wave::State::Ended ||
+      (wave.state == Wave::State::AtBarrier && !barrier.tryPass(wave)))
+    return false;
+  wave.state = Wave::State::Running;
+  try {
+    execute(wave);
+  } catch (const Error &error) {
+    throw Error(error.kind(), strCat(describe(wave), ": ", error.what()));
+  }
+  return true;
+}
+
+std::string Workgroup::describe(const Wave &wave) const {
+  return strCat("kernel ", dispatch.program.kernel.name, " on ", arch.name,
+                ", workgroup (", position[0], ", ", position[1], ", ",
+                position[2], "), wave ", wave.id, ", ", *wave.current);
+}
+
+void Workgroup::run(u64 index) {
+  u64 rest = index;
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    position[axis] = rest % dispatch.shape.grid[axis];
+    rest /= dispatch.shape.grid[axis];
+  }
+  lds.reset(descriptor.ldsBytes + dispatch.shape.dynamicLdsBytes);
+  barrier.reset(waves.size());
+  std::vector<Wave *> order;
+  for (Wave &wave : waves) {
+    start(wave);
+    order.push_back(&wave);
+  }
+
+  // Each wave runs until it blocks, which keeps the waves as far apart as the
+  // barriers allow.
+  std::minstd_rand random((dispatch.options.seed * 0x9E3779B1 + index + 1) *
+                              0x9E3779B97F4A7C15 >>
+                          33);
+  for (bool anyRan = true; anyRan;) {
+    anyRan = false;
+    std::ranges::shuffle(order, random);
+    for (Wave *wave : order)
+      anyRan |= takeTurn(*wave);
+  }
+
+  for (const Wave &wave : waves) {
+    if (wave.state != Wave::State::Ended)
+      failCheck(describe(wave), ": deadlock: it waits at a barrier that some "
+                                "wave will never signal");
+    totals.instructions += wave.instructions;
+    totals.matrixFlops += wave.matrixFlops;
+  }
+}
+
+} // namespace kernelgen::emu

@@ -1,0 +1,216 @@
+//===- Emulate.cpp - kernel-gen emulate -----------------------------------===//
+
+#include "Options.h"
+#include "kernelgen/CodeObject/CodeObject.h"
+#include "kernelgen/Emulator/Emulator.h"
+#include "kernelgen/Runtime/TensorFile.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
+
+#include <CLI/CLI.hpp>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <iostream>
+
+namespace kernelgen {
+namespace {
+
+using Addresses = std::map<std::string, DeviceAddress>;
+
+struct EmulateOptions {
+  std::string file, kernel, grid, block, inputs, outputs;
+  std::vector<std::string> arguments;
+  Addresses places;
+  int64_t ldsBytes = 0;
+  int64_t seed = 0;
+  int64_t budget = static_cast<int64_t>(EmulatorOptions().instructionBudget);
+  bool json = false;
+};
+
+int64_t checkRange(std::string_view what, int64_t value, int64_t least,
+                   int64_t most) {
+  if (value < least || value > most)
+    badInput(what, " is ", value, "; it must be from ", least, " to ", most);
+  return value;
+}
+
+std::array<uint32_t, 3> parseExtents(const std::string &option,
+                                     std::string_view text) {
+  std::array<uint32_t, 3> extents{1, 1, 1};
+  std::string what = "an extent of " + option;
+  std::string_view rest = text;
+  for (uint32_t &extent : extents) {
+    size_t comma = rest.find(',');
+    extent = checkRange(what, parseInteger(what, rest.substr(0, comma)), 1,
+                        UINT32_MAX);
+    if (comma == std::string_view::npos)
+      return extents;
+    rest.remove_prefix(comma + 1);
+  }
+  badInput(option, " is ", quote(text), "; it must be X, X,Y or X,Y,Z");
+}
+
+float parseFloat(std::string_view what, std::string_view text) {
+  float value = 0;
+  auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end())
+    badInput(what, " is ", quote(text), "; it must be a number that f32 holds");
+  return value;
+}
+
+struct ArgumentValue {
+  uint64_t bits;
+  uint32_t bytes;
+};
+
+ArgumentValue parseArgument(std::string_view text, const TensorFile &inputs,
+                            const Addresses &addresses) {
+  std::string_view kind = text.substr(0, 4), value = text.substr(kind.size());
+  std::string what = strCat("the value of --arg ", printable(text, 60));
+  if (text == "ptr:null")
+    return {0, 8};
+  if (kind == "ptr:") {
+    inputs.at(value);
+    return {addresses.at(std::string(value)), 8};
+  }
+  if (kind == "i64:")
+    return {static_cast<uint64_t>(parseInteger(what, value)), 8};
+  if (kind == "i32:")
+    return {static_cast<uint32_t>(checkRange(what, parseInteger(what, value),
+                                             INT32_MIN, UINT32_MAX)),
+            4};
+  if (kind == "f32:")
+    return {std::bit_cast<uint32_t>(parseFloat(what, value)), 4};
+  badInput("--arg is ", quote(text),
+           "; it must be ptr:TENSOR, ptr:null, i32:N, i64:N or f32:X");
+}
+
+/// Each value goes at its natural alignment. Several may fill one argument of
+/// the kernel, as a struct's fields do, but none may straddle two.
+std::vector<std::byte> packArguments(const KernelCode &kernel,
+                                     std::span<const ArgumentValue> values) {
+  std::vector<KernelArgument> declared = kernel.metadata.arguments;
+  std::erase_if(declared, std::mem_fn(&KernelArgument::isHidden));
+  std::vector<std::byte> packed;
+  bool fits = true;
+  for (auto [bits, bytes] : values) {
+    size_t at = (packed.size() + bytes - 1) / bytes * bytes;
+    packed.resize(at + bytes);
+    std::memcpy(&packed[at], &bits, bytes);
+    fits &= std::ranges::any_of(declared, [&](const KernelArgument &argument) {
+      return argument.size > 8
+                 ? argument.offset <= at && at < argument.offset + argument.size
+                 : argument.offset == at && argument.size <= bytes &&
+                       (argument.size == 8) == (bytes == 8);
+    });
+  }
+  if (declared.empty() ||
+      (fits && packed.size() >= declared.back().offset + declared.back().size))
+    return packed;
+  badInput("the ", values.size(), " values of --arg do not match kernel ",
+           kernel.name, ", which takes ", declared.size(), ": ",
+           commaList(declared, [](const KernelArgument &argument) {
+             return argument.kind == "global_buffer"
+                        ? "ptr"
+                        : strCat(argument.size, " bytes");
+           }));
+}
+
+Addresses upload(Device &device, const TensorFile &inputs,
+                 const Addresses &places) {
+  Addresses addresses;
+  // Placed tensors go first, so that the others keep out of their way.
+  for (const auto &[name, place] : places)
+    addresses[name] = device.allocate(name, inputs.at(name).data.size(), place);
+  for (const auto &[name, tensor] : inputs.tensors()) {
+    if (!addresses.contains(name))
+      addresses[name] = device.allocate(name, tensor.data.size(), std::nullopt);
+    device.write(addresses[name], tensor.data);
+  }
+  return addresses;
+}
+
+void download(Device &device, StoredTensors tensors, const Addresses &addresses,
+              const std::string &path) {
+  std::vector<std::vector<std::byte>> contents;
+  for (auto &[name, tensor] : tensors) {
+    device.read(addresses.at(name), contents.emplace_back(tensor.data.size()));
+    device.free(addresses.at(name));
+    tensor.data = contents.back();
+  }
+  writeTensorFile(path, tensors);
+}
+
+void emulate(const EmulateOptions &options) {
+  LaunchShape shape{parseExtents("--grid", options.grid),
+                    parseExtents("--block", options.block)};
+  shape.dynamicLdsBytes = checkRange("--lds", options.ldsBytes, 0, INT32_MAX);
+  EmulatorStatistics statistics;
+  std::unique_ptr<Device> device =
+      createEmulator({.seed = static_cast<uint64_t>(options.seed),
+                      .instructionBudget = static_cast<uint64_t>(
+                          checkRange("--budget", options.budget, 1, INT64_MAX)),
+                      .statistics = &statistics});
+
+  MappedFile file(options.file);
+  CodeObject object = CodeObject::read(file.bytes());
+  std::unique_ptr<DeviceKernel> kernel =
+      device->loadKernel(file.bytes(), options.kernel);
+  TensorFile inputs(options.inputs);
+  checkFileDestination(options.outputs);
+
+  Addresses addresses = upload(*device, inputs, options.places);
+  std::vector<ArgumentValue> values;
+  values.reserve(options.arguments.size());
+  for (const std::string &text : options.arguments)
+    values.push_back(parseArgument(text, inputs, addresses));
+  kernel->launch(shape, packArguments(object.kernel(options.kernel), values));
+  download(*device, inputs.tensors(), addresses, options.outputs);
+
+  if (options.json)
+    std::cout << R"({"instructions": )" << statistics.instructions
+              << R"(, "matrix_flops": )" << statistics.matrixFlops << "}\n";
+  else
+    std::cerr << "Emulated " << statistics.instructions
+              << " wave instructions on " << object.arch
+              << ", with no fault.\n";
+}
+
+} // namespace
+
+void addEmulateCommand(CLI::App &app) {
+  auto options = std::make_shared<EmulateOptions>();
+  CLI::App &command = *app.add_subcommand(
+      "emulate", "Run a kernel of any AMD code object on the CPU");
+  auto require = [&](const char *name, std::string &value, const char *type,
+                     const char *help) {
+    command.add_option(name, value, help)->type_name(type)->required();
+  };
+  require("file", options->file, "FILE", "The code object");
+  require("--kernel", options->kernel, "NAME", "The kernel's symbol");
+  require("--grid", options->grid, "X[,Y,Z]", "Workgroups in the grid");
+  require("--block", options->block, "X[,Y,Z]", "Threads in a workgroup");
+  addIntegerOption(command, "--lds", options->ldsBytes,
+                   "Bytes of dynamic LDS (default 0)");
+  command
+      .add_option("--arg", options->arguments,
+                  "The next argument: ptr:TENSOR, ptr:null, i32:N, i64:N or "
+                  "f32:X. Triton's kernels end with two ptr:null")
+      ->type_name("A")
+      ->allow_extra_args(false);
+  require("--inputs", options->inputs, "FILE",
+          "The tensors, as safetensors, outputs included");
+  require("--outputs", options->outputs, "FILE",
+          "Where to write every tensor afterwards");
+  addPlaceOption(command, options->places);
+  addIntegerOption(command, "--seed", options->seed,
+                   "Chooses the order in which waves run (default 0)");
+  addIntegerOption(command, "--budget", options->budget,
+                   strCat("Instructions that one wave may execute (default ",
+                          options->budget, ")"));
+  command.add_flag("--json", options->json, "Print the counts as JSON");
+  command.callback([options] { emulate(*options); });
+}
+
+} // namespace kernelgen

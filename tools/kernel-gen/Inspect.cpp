@@ -1,0 +1,220 @@
+//===- Inspect.cpp - kernel-gen inspect -----------------------------------===//
+
+#include "Inspect.h"
+
+#include "Commands.h"
+#include "kernelgen/CodeObject/Summary.h"
+#include "kernelgen/Runtime/Bundle.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/File.h"
+#include "kernelgen/Support/Text.h"
+
+#include <CLI/CLI.hpp>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+namespace kernelgen {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Cells = std::vector<std::string>;
+
+constexpr size_t maxNameLength = 200;
+
+constexpr std::string_view legend =
+    "Occupancy is waves a SIMD. Hot loop is matrix/VALU/SALU/LDS/memory/other "
+    "instructions\nin one trip. Overhead is its VALU, SALU, LDS and memory "
+    "instructions per MFLOP.\nAll are static counts, not speeds.\n";
+
+Table kernelTable(Cells headings) {
+  headings.insert(headings.end(),
+                  {"VGPRs", "SGPRs", "spills", "scratch", "LDS", "threads",
+                   "occupancy", "instructions", "hot loop", "overhead"});
+  return Table(std::move(headings));
+}
+
+void addKernelRow(Table &table, Cells cells, const KernelSummary &kernel) {
+  for (unsigned count :
+       {kernel.vgprs, kernel.sgprs, kernel.vgprSpills + kernel.sgprSpills,
+        kernel.scratchBytes, kernel.ldsBytes, kernel.threads, kernel.occupancy,
+        kernel.instructions})
+    cells.push_back(std::to_string(count));
+  const std::optional<HotLoop> &loop = kernel.hotLoop;
+  cells.push_back(loop ? loop->mix.str() : "-");
+  cells.push_back(
+      loop ? strCat(std::fixed, std::setprecision(1), loop->overhead) : "-");
+  table.addRow(std::move(cells));
+}
+
+Json toJson(const HotLoop &loop) {
+  const InstructionMix &mix = loop.mix;
+  return {{"start", loop.start},
+          {"end", loop.end},
+          {"instructions", loop.instructions},
+          {"matrix", mix.matrix},
+          {"valu", mix.valu},
+          {"salu", mix.salu},
+          {"lds", mix.lds},
+          {"global", mix.global},
+          {"tdm", mix.tdm},
+          {"wait", mix.wait},
+          {"barrier", mix.barrier},
+          {"nop", mix.nop},
+          {"undecoded", mix.undecoded},
+          {"flops", loop.flops},
+          {"overhead_per_mflop", std::round(loop.overhead * 10) / 10}};
+}
+
+Json toJson(const KernelSummary &kernel) {
+  return {{"name", kernel.name},
+          {"arch", kernel.arch},
+          {"vgprs", kernel.vgprs},
+          {"agprs", kernel.agprs},
+          {"sgprs", kernel.sgprs},
+          {"vgpr_spills", kernel.vgprSpills},
+          {"sgpr_spills", kernel.sgprSpills},
+          {"scratch_bytes", kernel.scratchBytes},
+          {"lds_bytes", kernel.ldsBytes},
+          {"wave_size", kernel.waveSize},
+          {"threads", kernel.threads},
+          {"occupancy", kernel.occupancy},
+          {"instructions", kernel.instructions},
+          {"hot_loop", kernel.hotLoop ? toJson(*kernel.hotLoop) : Json()}};
+}
+
+void print(const Json &json) {
+  // A symbol in someone's binary need not be UTF-8.
+  std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+struct BundledKernel {
+  const KernelSpec *spec;
+  KernelSummary summary;
+};
+using KernelsByName = std::map<std::string, BundledKernel>;
+
+KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
+  KernelsByName kernels;
+  for (const KernelSpec &spec : target.kernels) {
+    std::vector<KernelSummary> found = summarize(bundle.codeObject(spec));
+    auto summary = std::ranges::find(found, spec.name, &KernelSummary::name);
+    if (summary == found.end())
+      badInput(quote(spec.file), " has no kernel ", quote(spec.name),
+               ", which the manifest says it has");
+    kernels.emplace(spec.name, BundledKernel{&spec, *summary});
+  }
+  return kernels;
+}
+
+std::string sizesServed(const Plan &plan, const TargetSpec &target) {
+  if (!plan.when.asConstant())
+    return plan.when.str();
+  if (plan.when.asConstant() == 0)
+    return "no size";
+  return &plan == &target.plans.front() ? "every size" : "all other sizes";
+}
+
+void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
+  Table plans({"plan", "serves", "why"});
+  Table launches = kernelTable({"plan", "kernel", "tile"});
+  for (const Plan &plan : target.plans) {
+    std::string name = printable(plan.name, maxNameLength);
+    plans.addRow({name, sizesServed(plan, target),
+                  printable(plan.reason, maxNameLength)});
+    for (const Launch &launch : plan.launches) {
+      const auto &[spec, summary] = kernels.at(launch.kernel);
+      addKernelRow(
+          launches,
+          {name, printable(spec->name, maxNameLength),
+           spec->tile.empty() ? "-" : printable(spec->tile, maxNameLength)},
+          summary);
+    }
+  }
+  std::cout << printable(target.targetId, maxNameLength) << '\n'
+            << plans << '\n'
+            << launches << '\n';
+}
+
+Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
+  Json result = {{"arch", target.arch},
+                 {"target_id", target.targetId},
+                 {"plans", Json::array()},
+                 {"kernels", Json::array()}};
+  for (const Plan &plan : target.plans) {
+    Json names = Json::array();
+    for (const Launch &launch : plan.launches)
+      names.push_back(launch.kernel);
+    result["plans"].push_back({{"name", plan.name},
+                               {"when", plan.when.str()},
+                               {"reason", plan.reason},
+                               {"kernels", names}});
+  }
+  for (const KernelSpec &spec : target.kernels) {
+    Json kernel = toJson(kernels.at(spec.name).summary);
+    kernel["file"] = spec.file;
+    kernel["tile"] = spec.tile;
+    kernel["schedule"] = spec.schedule;
+    result["kernels"].push_back(kernel);
+  }
+  return result;
+}
+
+void inspectCodeObject(const std::filesystem::path &path, bool json) {
+  std::vector<KernelSummary> kernels = summarize(MappedFile(path).bytes());
+  if (json) {
+    Json list = Json::array();
+    for (const KernelSummary &kernel : kernels)
+      list.push_back(toJson(kernel));
+    return print({{"kernels", list}});
+  }
+  Table table = kernelTable({"kernel", "target"});
+  for (const KernelSummary &kernel : kernels)
+    addKernelRow(table, {printable(kernel.name, maxNameLength), kernel.arch},
+                 kernel);
+  std::cout << table << '\n'
+            << legend
+            << "LDS and occupancy leave out LDS that a launch adds.\n";
+}
+
+} // namespace
+
+void inspectBundle(const std::filesystem::path &folder, bool json) {
+  Bundle bundle = Bundle::open(folder);
+  const std::vector<TargetSpec> &targets = bundle.manifest().targets;
+  // Everything is read first, so that a broken file leaves no half report.
+  std::vector<KernelsByName> kernels;
+  kernels.reserve(targets.size());
+  for (const TargetSpec &target : targets)
+    kernels.push_back(summarizeTarget(bundle, target));
+
+  if (json) {
+    Json list = Json::array();
+    for (size_t i = 0; i < targets.size(); ++i)
+      list.push_back(toJson(targets[i], kernels[i]));
+    return print(
+        {{"generator", bundle.manifest().generator}, {"targets", list}});
+  }
+  for (size_t i = 0; i < targets.size(); ++i)
+    printTarget(targets[i], kernels[i]);
+  std::cout << legend;
+}
+
+void addInspectCommand(CLI::App &app) {
+  auto path = std::make_shared<std::string>();
+  CLI::App &command = *app.add_subcommand(
+      "inspect", "Show registers, spills, LDS, occupancy and the hot loop");
+  command.add_option("path", *path, "A bundle, or any AMD code object")
+      ->type_name("DIR|FILE")
+      ->required();
+  CLI::Option *json = command.add_flag("--json")->description("Print JSON");
+  command.callback([path, json] {
+    std::error_code unreadable;
+    if (std::filesystem::is_directory(*path, unreadable))
+      inspectBundle(*path, json->as<bool>());
+    else
+      inspectCodeObject(*path, json->as<bool>());
+  });
+}
+
+} // namespace kernelgen
