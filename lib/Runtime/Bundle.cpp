@@ -16,6 +16,17 @@ namespace {
 constexpr uint64_t maxManifestBytes = 16 << 20;
 constexpr uint64_t maxCodeObjectBytes = 64 << 20;
 
+/// Code runs where its features are set alike; one that it omits may be either.
+bool runsOn(const TargetSpec &target, std::string_view targetId) {
+  std::string offered = strCat(targetId, ':');
+  std::istringstream features(target.targetId.substr(target.arch.size()));
+  for (std::string feature; std::getline(features, feature, ':');)
+    if (!feature.empty() &&
+        offered.find(':' + feature + ':') == std::string::npos)
+      return false;
+  return offered.starts_with(target.arch + ':');
+}
+
 } // namespace
 
 Manifest readManifest(const fs::path &folder) {
@@ -51,13 +62,9 @@ const TargetSpec &Bundle::target(std::string_view name) const {
   const std::vector<TargetSpec> &targets = contents.targets;
   if (name.empty() && targets.size() == 1)
     return targets.front();
-  for (const TargetSpec &target : targets) {
-    // Code built without naming features runs with any of them.
-    bool anyFeatures =
-        target.targetId == target.arch && name.starts_with(target.arch + ':');
-    if (name == target.arch || name == target.targetId || anyFeatures)
+  for (const TargetSpec &target : targets)
+    if (name == target.arch || runsOn(target, name))
       return target;
-  }
   std::string held = commaList(targets, &TargetSpec::targetId);
   if (name.empty())
     badInput("the bundle has several targets; choose one with --arch: ", held);

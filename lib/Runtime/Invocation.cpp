@@ -88,9 +88,9 @@ void DeviceBuffer::poison() {
 
 Invocation::Invocation(const Program &program, const CallSizes &sizes,
                        const InvocationOptions &options)
-    : program(program), callSizes(sizes), forcedPlan(options.forcedPlan),
-      chosenPlan(forcedPlan ? *forcedPlan
-                            : program.dispatcher().choosePlan(sizes)) {
+    : program(program), callSizes(sizes), options(options),
+      chosenPlan(options.forcedPlan ? *options.forcedPlan
+                                    : program.dispatcher().choosePlan(sizes)) {
   const Dispatcher &dispatcher = program.dispatcher();
   for (const auto &[name, address] : options.places)
     if (name != workspaceName &&
@@ -113,8 +113,9 @@ Invocation::Invocation(const Program &program, const CallSizes &sizes,
                             tensorBytes(tensor, sizes), placeOf(tensor.name));
     if (options.places.contains(workspaceName) == placed)
       workspace.emplace(program.device(), workspaceName,
-                        forcedPlan ? layOutWorkspace(*forcedPlan, sizes).bytes
-                                   : dispatcher.workspaceBytes(sizes),
+                        options.forcedPlan
+                            ? layOutWorkspace(chosenPlan, sizes).bytes
+                            : dispatcher.workspaceBytes(sizes),
                         placeOf(workspaceName));
   }
 }
@@ -156,9 +157,10 @@ void Invocation::run() {
     tensors[index] =
         TensorRef{spec.type, shapes[index], buffer(spec.name).address()};
   }
-  workspace->poison();
+  if (options.poisonWorkspace)
+    workspace->poison();
   program.launch(tensors, {workspace->address(), workspace->bytes()},
-                 forcedPlan);
+                 options.forcedPlan);
 }
 
 } // namespace kernelgen

@@ -18,6 +18,8 @@ using Placements = std::map<std::string, DeviceAddress>;
 struct InvocationOptions {
   const Plan *forcedPlan = nullptr;
   Placements places;
+  /// Without poison, the emulator pays only for the pages that a call uses.
+  bool poisonWorkspace = true;
 };
 
 /// Device memory that is freed when this goes. Empty memory is null.
@@ -74,7 +76,7 @@ public:
 private:
   const Program &program;
   CallSizes callSizes;
-  const Plan *forcedPlan;
+  InvocationOptions options;
   const Plan &chosenPlan;
   std::map<std::string, DeviceBuffer, std::less<>> buffers;
   std::optional<DeviceBuffer> workspace;
