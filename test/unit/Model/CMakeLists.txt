@@ -1,0 +1,1 @@
+kg_test(Model SOURCES ConfigTest.cpp ProblemTest.cpp LINKS KGModel KGTestHelpers)

@@ -1,0 +1,3 @@
+kg_test(Reference
+  SOURCES CompareTest.cpp PlainKernelsTest.cpp VerifyTest.cpp
+  LINKS KGReference KGTestHelpers)

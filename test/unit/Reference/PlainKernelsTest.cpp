@@ -1,0 +1,47 @@
+//===- PlainKernelsTest.cpp - The reference, by hand ----------------------===//
+
+#include "kernelgen/Reference/PlainKernels.h"
+
+#include <gmock/gmock.h>
+
+using namespace kernelgen;
+using testing::ElementsAre;
+
+namespace {
+
+RowSource rowsOf(std::vector<std::vector<float>> rows) {
+  return
+      [rows = std::move(rows)](int64_t index) { return Row(rows.at(index)); };
+}
+
+TEST(PlainKernels, Activations) {
+  EXPECT_NEAR(activate(Activation::Silu, 1), 0.7310586, 1e-6);
+  EXPECT_NEAR(activate(Activation::Gelu, 1), 0.8413447, 1e-6);
+  EXPECT_NEAR(activate(Activation::GeluTanh, 1), 0.8411920, 1e-6);
+  EXPECT_EQ(activate(Activation::Silu, -1000), 0);
+}
+
+TEST(PlainKernels, MoeRoundsAfterEachStageAndSkipsInvalidIds) {
+  // Silu leaves a gate of 32 as it is. bf16 rounds 32 * 257 to 32 * 256 in
+  // stage 1, and 8192 * 257 / 256 to 8192 in stage 2.
+  std::vector<int64_t> rowOfToken{0, 0};
+  std::vector<int32_t> ids{1, 0, 2, -1};
+  std::vector<float> weights{1, 0.5, 1, 1};
+  PlainMoe moe({.hidden = 2, .inter = 1, .experts = 2, .topK = 2},
+               {rowsOf({{1, 2}}), rowsOf({{32, 0}, {0, 1}, {0, 16}, {255, 1}}),
+                rowsOf({{1}, {-1}, {3}, {257.0 / 256}}), rowOfToken, ids,
+                weights});
+  EXPECT_THAT(moe.row(0), ElementsAre(3 * 8192 + 32, 8192 - 32));
+  EXPECT_THAT(moe.row(1), ElementsAre(0, 0));
+}
+
+TEST(PlainKernels, AlignPadsEachExpertAndSkipsInvalidIds) {
+  AlignedSlots aligned = plainAlign({4, 4}, std::array{0, -1, 2, 0, 99, 2});
+  std::vector<int32_t> sorted{0, 3, 6, 6, 2, 5, 6, 6};
+  sorted.resize(6 + 5 * 3, 6);
+  EXPECT_EQ(aligned.sortedIds, sorted);
+  EXPECT_THAT(aligned.expertIds, ElementsAre(0, 2, -1, -1, -1, -1));
+  EXPECT_EQ(aligned.paddedTotal, 8);
+}
+
+} // namespace

@@ -1,0 +1,13 @@
+kg_test(Runtime
+  SOURCES
+    BundleTest.cpp
+    DispatchTest.cpp
+    ManifestTest.cpp
+    SampleManifest.cpp
+    TensorFileTest.cpp
+  LINKS KGTestHelpers)
+
+# It replaces operator new, so it is a program of its own.
+kg_test(Allocation
+  SOURCES AllocationTest.cpp SampleManifest.cpp
+  LINKS KGTestHelpers)
