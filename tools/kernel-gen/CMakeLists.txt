@@ -1,15 +1,19 @@
 add_executable(kernel-gen
+  Devices.cpp
   Emulate.cpp
   Inspect.cpp
   Main.cpp
   Options.cpp
+  Run.cpp
   Verify.cpp
+  VerifyReport.cpp
 )
 target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
   KGCodeObject
   KGEmulator
   KGModel
+  KGReference
   KGRuntime
   nlohmann_json::nlohmann_json
 )

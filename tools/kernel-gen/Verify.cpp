@@ -2,25 +2,119 @@
 
 #include "Verify.h"
 
-#include "Commands.h"
-#include "kernelgen/Runtime/Bundle.h"
+#include "Devices.h"
+#include "Options.h"
+#include "VerifyReport.h"
+#include "kernelgen/Reference/Trials.h"
 #include "kernelgen/Support/Error.h"
 
 #include <CLI/CLI.hpp>
+#include <iostream>
 
 namespace kernelgen {
+namespace {
+
+struct VerifyOptions {
+  std::string folder;
+  bool json = false;
+  std::string device = "emu";
+  int64_t seed = 0;
+  std::optional<std::string> inputs, expected;
+  std::vector<std::string> archs;
+};
+
+std::vector<const TargetSpec *>
+selectTargets(const Bundle &bundle, const std::vector<std::string> &names) {
+  std::vector<const TargetSpec *> targets;
+  for (const std::string &name : names)
+    targets.push_back(&bundle.target(name));
+  if (names.empty())
+    for (const TargetSpec &target : bundle.manifest().targets)
+      targets.push_back(&target);
+  return targets;
+}
+
+Trial verifyFiles(const Program &program, const TensorFile &inputs,
+                  const TensorFile &expected,
+                  const std::optional<Problem> &problem) {
+  Invocation call(program, inputs);
+  Trial trial{.plan = &call.plan(),
+              .verdict = checkExpected(call, expected, problem)};
+  for (const NamedSize &size : call.sizes().list())
+    trial.sizes.emplace(size.name, size.value);
+  return trial;
+}
+
+void verify(const VerifyOptions &options) {
+  if (options.seed < 0)
+    badInput("--seed is ", options.seed, "; it must be at least 0");
+  std::unique_ptr<Device> device = openDevice(options.device, options.seed);
+  Bundle bundle = Bundle::open(options.folder);
+  std::optional<Problem> problem;
+  if (!bundle.manifest().problem.empty())
+    problem = problemFromJson(bundle.manifest().problem);
+
+  VerifyReport report{options.device};
+  std::optional<TensorFile> inputs, expected;
+  if (options.inputs && options.expected) {
+    inputs = openInputs(*options.inputs, bundle.manifest());
+    expected.emplace(*options.expected);
+  } else if (problem) {
+    report.seed = options.seed;
+  } else {
+    badInput("'", options.folder,
+             "' holds kernels of your own, for which there is no "
+             "reference; run verify with --inputs and --expected");
+  }
+
+  for (const TargetSpec *target : selectTargets(bundle, options.archs)) {
+    Program program(bundle, *target, *device);
+    report.targets.push_back(
+        {target->targetId,
+         inputs ? std::vector{verifyFiles(program, *inputs, *expected, problem)}
+                : verifyPlans(program, *problem, options.seed)});
+  }
+
+  if (options.json)
+    report.printJson(std::cout);
+  else
+    report.printTable(std::cout);
+  std::string failures;
+  for (const std::string &line : report.failures())
+    failures += "\n  " + line;
+  if (!failures.empty())
+    failCheck("verification failed:", failures);
+}
+
+} // namespace
 
 void verifyBundle(const std::filesystem::path &folder, bool json) {
-  Bundle::open(folder);
-  internalError("the bundle is intact, but this build has no device to run it");
+  verify({folder.string(), json});
 }
 
 void addVerifyCommand(CLI::App &app) {
-  auto folder = std::make_shared<std::string>();
-  CLI::App *command =
-      app.add_subcommand("verify", "Check a bundle against the reference");
-  command->add_option("bundle", *folder, "The bundle's folder")->required();
-  command->callback([folder] { verifyBundle(*folder); });
+  auto options = std::make_shared<VerifyOptions>();
+  CLI::App &command = *app.add_subcommand(
+      "verify", "Check every plan of a bundle against the reference");
+  command.add_option("bundle", options->folder, "The bundle's folder")
+      ->type_name("DIR")
+      ->required();
+  command
+      .add_option("--arch", options->archs, "Only these targets (default: all)")
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  addDeviceOption(command, options->device);
+  addIntegerOption(command, "--seed", options->seed,
+                   "Seeds the data and the order of waves (default: 0)");
+  CLI::Option *inputs = command.add_option(
+      "--inputs", options->inputs, "Run on these tensors, not random ones");
+  CLI::Option *expected = command.add_option(
+      "--expected", options->expected, "The outputs that --inputs must give");
+  inputs->type_name("FILE")->needs(expected);
+  expected->type_name("FILE")->needs(inputs);
+  command.add_flag("--json", options->json, "Print the report as JSON");
+  command.callback([options] { verify(*options); });
 }
 
 } // namespace kernelgen

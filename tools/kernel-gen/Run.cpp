@@ -1,0 +1,69 @@
+//===- Run.cpp - kernel-gen run -------------------------------------------===//
+
+#include "Devices.h"
+#include "Options.h"
+#include "kernelgen/Runtime/Invocation.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+namespace kernelgen {
+namespace {
+
+struct RunOptions {
+  std::string folder, inputs, outputs, arch, device;
+  Placements places;
+};
+
+void run(const RunOptions &options) {
+  std::unique_ptr<Device> device = openDevice(options.device, 0);
+  Bundle bundle = Bundle::open(options.folder);
+  const TargetSpec &target = bundle.target(options.arch);
+  TensorFile inputs = openInputs(options.inputs, bundle.manifest());
+  checkFileDestination(options.outputs);
+
+  Program program(bundle, target, *device);
+  Invocation call(program, inputs, {.places = options.places});
+  call.run();
+
+  std::vector<std::vector<std::byte>> contents;
+  StoredTensors outputs;
+  for (const TensorSpec *tensor : call.outputs()) {
+    contents.push_back(call.buffer(tensor->name).readAll<std::byte>());
+    outputs[tensor->name] = {storedName(tensor->type),
+                             shapeOf(*tensor, call.sizes()), contents.back()};
+  }
+  writeTensorFile(options.outputs, outputs);
+  std::cerr << "Ran plan " << call.plan().name << " for " << target.arch
+            << " with " << call.sizes().str() << ".\n";
+}
+
+} // namespace
+
+void addRunCommand(CLI::App &app) {
+  auto options = std::make_shared<RunOptions>();
+  CLI::App &command =
+      *app.add_subcommand("run", "Run a bundle on a safetensors file");
+  command.add_option("bundle", options->folder, "The bundle's folder")
+      ->type_name("DIR")
+      ->required();
+  command
+      .add_option("--inputs", options->inputs,
+                  "The input tensors; their shapes choose the plan")
+      ->type_name("FILE")
+      ->required();
+  command
+      .add_option("--outputs", options->outputs,
+                  "Where to write the output tensors")
+      ->type_name("FILE")
+      ->required();
+  command
+      .add_option("--arch", options->arch,
+                  "The target, where the bundle has several")
+      ->type_name("NAME");
+  addDeviceOption(command, options->device);
+  addPlaceOption(command, options->places);
+  command.callback([options] { run(*options); });
+}
+
+} // namespace kernelgen

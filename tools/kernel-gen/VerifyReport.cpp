@@ -1,0 +1,107 @@
+//===- VerifyReport.cpp - What verify prints ------------------------------===//
+
+#include "VerifyReport.h"
+
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
+
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+using nlohmann::json;
+
+namespace kernelgen {
+namespace {
+
+std::string formatSizes(const Sizes &sizes) {
+  return commaList(sizes, [](const auto &size) {
+    return strCat(size.first, '=', size.second);
+  });
+}
+
+std::string formatError(double error) {
+  if (std::isinf(error))
+    return "-";
+  return error == 0 ? "0"
+                    : strCat(std::scientific, std::setprecision(1), error);
+}
+
+std::vector<std::string> cellsOf(const std::string &target,
+                                 const Trial &trial) {
+  auto covered = [&](int64_t Coverage::*count) {
+    return trial.coverage ? std::to_string(*trial.coverage.*count) : "-";
+  };
+  const Verdict &verdict = trial.verdict;
+  return {target,
+          trial.plan->name,
+          formatSizes(trial.sizes) + (trial.forced ? " (forced)" : ""),
+          covered(&Coverage::fullTiles),
+          covered(&Coverage::partialTiles),
+          covered(&Coverage::emptyExperts),
+          verdict.rows() > 0 ? formatError(verdict.error()) : "-",
+          verdict.rows() > 0 ? formatError(verdict.tolerance()) : "-",
+          verdict.passed() ? "ok" : "FAILED"};
+}
+
+json describe(const std::string &target, const Trial &trial) {
+  const Verdict &verdict = trial.verdict;
+  json run{{"target", target},          {"plan", trial.plan->name},
+           {"sizes", trial.sizes},      {"forced", trial.forced},
+           {"rows", verdict.rows()},    {"wrong_rows", verdict.wrongRows()},
+           {"error", verdict.error()},  {"tolerance", verdict.tolerance()},
+           {"passed", verdict.passed()}};
+  if (trial.coverage)
+    run.update({{"full_tiles", trial.coverage->fullTiles},
+                {"partial_tiles", trial.coverage->partialTiles},
+                {"empty_experts", trial.coverage->emptyExperts}});
+  if (!verdict.passed())
+    run["failure"] = verdict.failure();
+  return run;
+}
+
+} // namespace
+
+std::vector<std::string> VerifyReport::failures() const {
+  std::vector<std::string> lines;
+  for (const auto &[target, trials] : targets)
+    for (const Trial &trial : trials)
+      if (!trial.verdict.passed())
+        lines.push_back(strCat(target, ", plan ", trial.plan->name, ": ",
+                               trial.verdict.failure()));
+  return lines;
+}
+
+void VerifyReport::printTable(std::ostream &stream) const {
+  Table table({"target", "plan", "sizes", "full tiles", "partial",
+               "empty experts", "error", "allowed", "result"});
+  bool anyForced = false;
+  for (const auto &[target, trials] : targets) {
+    for (const Trial &trial : trials) {
+      table.addRow(cellsOf(target, trial));
+      anyForced |= trial.forced;
+    }
+  }
+  stream << "Ran on device " << device << ", against "
+         << (seed ? strCat("the reference with seed ", *seed)
+                  : "the expected tensors")
+         << ". The error is the worst row's, relative.\n"
+         << table;
+  if (anyForced)
+    stream
+        << "A forced plan serves only larger sizes, and ran at a small one.\n";
+}
+
+void VerifyReport::printJson(std::ostream &stream) const {
+  json root{{"version", 1},
+            {"device", device},
+            {"passed", failures().empty()},
+            {"runs", json::array()}};
+  if (seed)
+    root["seed"] = *seed;
+  for (const auto &[target, trials] : targets)
+    for (const Trial &trial : trials)
+      root["runs"].push_back(describe(target, trial));
+  stream << root.dump(2) << '\n';
+}
+
+} // namespace kernelgen
