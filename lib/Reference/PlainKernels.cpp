@@ -54,8 +54,8 @@ float activate(Activation activation, float gate) {
          (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
 }
 
-PlainMoe::PlainMoe(const MoeProblem &problem, MoeInputs given)
-    : problem(problem), inputs(std::move(given)), results(problem.experts) {
+PlainMoe::PlainMoe(const MoeProblem &problem, const MoeInputs &inputs)
+    : problem(problem), inputs(inputs), results(problem.experts) {
   for (size_t slot = 0; slot < inputs.ids.size(); ++slot)
     if (int32_t id = inputs.ids[slot]; id >= 0 && id < problem.experts)
       results[id].try_emplace(inputs.rowOfToken[slot / problem.topK]);

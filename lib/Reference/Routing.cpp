@@ -67,8 +67,8 @@ std::vector<int32_t> scatterLoads(const ExpertLoads &loads, int64_t experts,
 
   // The last expert goes first, so that its full tile is the last to be cut.
   std::vector<int32_t> owners;
-  for (auto load = loads.rbegin(); load != loads.rend(); ++load)
-    owners.insert(owners.end(), load->second, load->first);
+  for (const auto &[expert, load] : loads)
+    owners.insert(owners.begin(), load, expert);
   owners.resize(std::min(owners.size(), slots.size()));
   random.shuffle(std::span(owners));
 

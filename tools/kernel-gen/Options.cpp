@@ -14,9 +14,9 @@ namespace {
 template <typename Integer>
 std::optional<Integer> parseWhole(std::string_view text, int base) {
   Integer value = 0;
-  const char *end = text.data() + text.size();
-  auto [stop, error] = std::from_chars(text.data(), end, value, base);
-  if (error != std::errc() || stop != end)
+  auto [stop, error] =
+      std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc() || stop != text.data() + text.size())
     return std::nullopt;
   return value;
 }

@@ -42,7 +42,7 @@ struct MoeInputs {
 /// What the inputs' spans point at must outlive it.
 class PlainMoe {
 public:
-  PlainMoe(const MoeProblem &problem, MoeInputs inputs);
+  PlainMoe(const MoeProblem &problem, const MoeInputs &inputs);
 
   /// The sum in f32, before its last rounding.
   std::vector<float> row(int64_t token) const;

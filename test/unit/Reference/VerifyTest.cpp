@@ -159,7 +159,7 @@ protected:
   std::vector<Trial> verify(const MoeProblem &moe, Defect defect,
                             uint64_t seed = 0) {
     fake.emplace(moeManifest(moe));
-    fake->device.onLaunch = [&](auto, auto,
+    fake->device.onLaunch = [&](auto &, auto &,
                                 std::span<const std::byte> arguments) {
       DefectiveMoe(moe, defect, arguments).run();
     };
@@ -221,7 +221,7 @@ TEST_F(VerifyMoe, SampledRowsStillFindDefects) {
   FakeProgram large(manifest);
   for (Defect defect :
        {Defect::None, Defect::DropsKTileInStage1, Defect::LosesLastRowOfTile}) {
-    large.device.onLaunch = [&](auto, auto,
+    large.device.onLaunch = [&](auto &, auto &,
                                 std::span<const std::byte> arguments) {
       DefectiveMoe(moe, defect, arguments).run();
     };
