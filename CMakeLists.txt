@@ -19,6 +19,7 @@ find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 
 include(cmake/KernelGen.cmake)
+include(cmake/MLIR.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)

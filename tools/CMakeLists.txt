@@ -1,1 +1,2 @@
 add_subdirectory(kernel-gen)
+add_subdirectory(kernel-opt)

@@ -1,8 +1,13 @@
 add_executable(kernel-gen
+  Align.cpp
+  Build.cpp
+  Compile.cpp
   Devices.cpp
   Emulate.cpp
+  Gemm.cpp
   Inspect.cpp
   Main.cpp
+  Moe.cpp
   Options.cpp
   Run.cpp
   Verify.cpp
@@ -11,6 +16,7 @@ add_executable(kernel-gen
 target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
   KGCodeObject
+  KGDriver
   KGEmulator
   KGModel
   KGReference

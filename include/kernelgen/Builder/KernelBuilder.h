@@ -1,0 +1,80 @@
+//===- KernelBuilder.h - What kernels are written in ------------*- C++ -*-===//
+
+#ifndef KERNELGEN_BUILDER_KERNELBUILDER_H
+#define KERNELGEN_BUILDER_KERNELBUILDER_H
+
+#include "kernelgen/Builder/Memory.h"
+#include "kernelgen/Support/Expr.h"
+
+namespace kernelgen {
+
+using Vals = llvm::SmallVector<Val, 4>;
+using Memories = llvm::SmallVector<Memory, 4>;
+
+/// Appends one kg.kernel to a module that names its target.
+class KernelBuilder {
+public:
+  KernelBuilder(mlir::ModuleOp module, llvm::StringRef name, unsigned waves);
+  KernelBuilder(const KernelBuilder &) = delete;
+  KernelBuilder &operator=(const KernelBuilder &) = delete;
+
+  kg::KernelOp op() const { return kernel; }
+  const Target &target() const { return gpu; }
+  unsigned waves() const { return waveCount; }
+  int64_t threads() const { return waveCount * gpu.arch().waveSize; }
+
+  void setGrid(llvm::ArrayRef<Expr> grid);
+
+  /// These each add an argument.
+  Tensor tensor(llvm::StringRef name, DataType type,
+                llvm::ArrayRef<Expr> shape);
+  /// Null if the caller leaves it out, which `has_<name>` tells.
+  Tensor optionalTensor(llvm::StringRef name, DataType type,
+                        llvm::ArrayRef<Expr> shape);
+  Val size(const Expr &value, std::optional<int64_t> max = std::nullopt);
+
+  Val blockId(unsigned dimension);
+  Val constant(DataType type, Val literal);
+  /// Each element's row or column, as a column or a row of that layout.
+  Val indices(const Layout &layout, Axis axis);
+  Memory shared(Point shape, DataType type);
+  void barrier();
+
+  /// A layout in which lanes take `vector` neighbours at a time.
+  Layout coalesced(Point shape, int64_t vector) const;
+  /// Loads `count` row numbers from an array, in the layout in which a fetch of
+  /// `cols` elements from each of those rows needs them.
+  Val loadRowsToFetch(Memory array, Val first, int64_t count, int64_t cols,
+                      DataType type);
+
+  /// accumulator + a * b^T, for tiles in registers or in shared memory.
+  Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead);
+
+  void when(Val condition, llvm::function_ref<void()> body);
+  void loop(Val begin, Val end, Val step, llvm::function_ref<void(Val)> body);
+  Vals loop(Val begin, Val end, Val step, const Vals &inits,
+            llvm::function_ref<Vals(Val, const Vals &)> body);
+
+  /// See kg.stream.
+  Vals
+  stream(Val steps, unsigned slots, bool ragged, const Vals &inits,
+         llvm::function_ref<Memories(Val)> fetch,
+         llvm::function_ref<Vals(Val, const Memories &, const Vals &)> compute);
+
+private:
+  mlir::Value addArgument(mlir::Type type,
+                          llvm::ArrayRef<mlir::NamedAttribute> attributes);
+  mlir::ArrayAttr toAttribute(llvm::ArrayRef<Expr> expressions);
+  mlir::Value toIndex(Val val) { return val.as(builder, builder.getI32Type()); }
+  kg::SharedType sharedType(Point shape, DataType type);
+  Vals wrap(mlir::ValueRange values);
+
+  Target gpu;
+  unsigned waveCount;
+  mlir::ImplicitLocOpBuilder builder;
+  kg::KernelOp kernel;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_BUILDER_KERNELBUILDER_H

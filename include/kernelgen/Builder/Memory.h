@@ -1,0 +1,66 @@
+//===- Memory.h - Tensors, views and shared tiles ---------------*- C++ -*-===//
+
+#ifndef KERNELGEN_BUILDER_MEMORY_H
+#define KERNELGEN_BUILDER_MEMORY_H
+
+#include "kernelgen/Builder/Val.h"
+
+namespace kernelgen {
+
+/// What a kernel knows about an access; see kg.load.
+struct Hints {
+  bool rowsInside = false;
+  bool colsInside = false;
+  bool nontemporal = false;
+};
+
+inline constexpr Hints inside{.rowsInside = true, .colsInside = true};
+
+/// A view of global memory, or a shared tile. A coordinate is an origin, or a
+/// tile of indices. Out of bounds, loads give zero and stores are dropped.
+class Memory {
+public:
+  Memory(mlir::ImplicitLocOpBuilder &builder, mlir::Value value)
+      : builder(&builder), ir(value) {}
+
+  mlir::Value value() const { return ir; }
+
+  Val load(const Layout &layout, Val row, Val col, Hints hints = {}) const;
+  Val loadNumber(Val row, Val col, Hints hints = {}) const;
+  void store(Val tile, Val row, Val col, Hints hints = {}) const;
+  void addAtomically(Val tile, Val row, Val col, Hints hints = {}) const;
+
+  /// These treat one row as an array, and index it by a tile.
+  Val gather(Val indices, int64_t row = 0) const;
+  void scatter(Val values, Val indices, int64_t row = 0) const;
+
+  /// Within a stream's fetch: a tile of that shape, in shared memory.
+  Memory fetch(Point shape, Val row, Val col, Hints hints = {}) const;
+
+private:
+  template <typename Op, typename First>
+  Op access(First first, Val row, Val col, Hints hints) const;
+  Val rowFor(Val indices, int64_t row) const;
+
+  mlir::ImplicitLocOpBuilder *builder;
+  mlir::Value ir;
+};
+
+/// A pointer argument.
+class Tensor {
+public:
+  Tensor(mlir::ImplicitLocOpBuilder &builder, mlir::Value pointer)
+      : builder(&builder), pointer(pointer) {}
+
+  Memory view(Val offset, Val rows, Val cols, Val stride) const;
+  Memory matrix(Val rows, Val cols) const { return view(0, rows, cols, cols); }
+  Memory array(Val length) const { return view(0, 1, length, 0); }
+
+private:
+  mlir::ImplicitLocOpBuilder *builder;
+  mlir::Value pointer;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_BUILDER_MEMORY_H

@@ -1,0 +1,42 @@
+//===- Facts.h - What follows from how a value is made ----------*- C++ -*-===//
+
+#ifndef KERNELGEN_DIALECT_FACTS_H
+#define KERNELGEN_DIALECT_FACTS_H
+
+#include "kernelgen/Dialect/Dialect.h"
+
+namespace kernelgen::kg {
+
+/// The greatest power of two, up to 2^30, that surely divides an integer.
+int64_t knownMultiple(mlir::Value value);
+
+/// A bound on an integer that is not negative.
+std::optional<int64_t> knownMax(mlir::Value value);
+
+/// The most columns, up to 16 bytes, that can be accessed as one aligned vector
+/// that lies wholly inside or wholly outside the bounds.
+int64_t alignedWidth(const Place &place);
+
+/// An access that stays within this many bytes needs only 32-bit offsets.
+inline constexpr int64_t maxOffsetBytes = (int64_t{1} << 31) - 1;
+
+/// Which threads copy which part of a fetched tile.
+Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile);
+
+/// Limits of the tensor data mover: the bytes in a row that it can pad, the
+/// padding, and the rows in one gather.
+inline constexpr int64_t minTransferRow = 16, maxTransferRow = 1024;
+inline constexpr int64_t maxTransferPad = 512;
+inline constexpr int64_t maxGatherRows = 16;
+inline constexpr int64_t maxShortIndex = 65535;
+
+/// Whether 16 bits can index the view's rows and the one after them. Only then
+/// do `maxGatherRows` indices fit a descriptor; otherwise half as many do.
+bool hasShortIndices(mlir::Value view);
+
+/// The bytes of shared memory that a reduction or scan needs to cross waves.
+int64_t scratchBytes(mlir::Type source, Axis axis);
+
+} // namespace kernelgen::kg
+
+#endif // KERNELGEN_DIALECT_FACTS_H

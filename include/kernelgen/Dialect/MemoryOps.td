@@ -1,0 +1,246 @@
+//===- MemoryOps.td - Tile ops that reach memory -----------*- tablegen -*-===//
+
+#ifndef KERNELGEN_DIALECT_MEMORYOPS_TD
+#define KERNELGEN_DIALECT_MEMORYOPS_TD
+
+include "kernelgen/Dialect/Base.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def KG_ViewOp : KG_Op<"view", [Pure, TypesMatchWith<"has the pointer's element",
+    "base", "result",
+    "ViewType::get($_ctxt, ::llvm::cast<PointerType>($_self).getElementType())">]> {
+  let summary = "A matrix inside a tensor";
+  let description = [{
+    Element `(r, c)` is `base[offset + r * stride + c]`, for `r < rows` and
+    `c < cols`. Views are used where they are made: none may pass through a
+    loop's or a branch's results.
+
+    ```mlir
+    %v = kg.view %x[%offset] extents [%rows, %cols] stride %stride
+        : !kg.ptr<bf16>
+    ```
+  }];
+  let arguments = (ins KG_PointerType:$base, I64:$offset, I32:$rows, I32:$cols,
+                       I64:$stride);
+  let results = (outs KG_ViewType:$result);
+  let assemblyFormat = [{
+    $base `[` $offset `]` `extents` `[` $rows `,` $cols `]` `stride` $stride
+    attr-dict `:` qualified(type($base))
+  }];
+  let hasVerifier = 0;
+  let extraClassDeclaration = [{
+    ::mlir::Value getExtent(Axis axis) {
+      return axis == Row ? getRows() : getCols();
+    }
+  }];
+}
+
+class KG_AccessOp<string mnemonic, list<Trait> traits = []>
+    : KG_Op<mnemonic, traits> {
+  dag placeArgs = (ins KG_Coordinate:$row, KG_Coordinate:$col,
+                       UnitAttr:$rows_inside, UnitAttr:$cols_inside,
+                       UnitAttr:$nontemporal);
+  string placeFormat = [{
+    $memory `[` $row `,` $col `]` attr-dict `:`
+    qualified(type($memory)) `[` type($row) `,` type($col) `]`
+  }];
+  let extraClassDeclaration = [{
+    Place getPlace() {
+      return {getMemory(), {getRow(), getCol()},
+              {getRowsInside(), getColsInside()}, getNontemporal()};
+    }
+  }];
+}
+
+def KG_LoadOp : KG_AccessOp<"load"> {
+  let summary = "Reads a tile, or one number";
+  let description = [{
+    Each coordinate is either a number, the origin of consecutive rows or
+    columns, or a tile of `i32` that gives them outright and broadcasts to the
+    result. Elements outside the memory's bounds read as zero. `rows_inside` and
+    `cols_inside` promise that there are none, and `nontemporal` that the data
+    will not be read again.
+
+    ```mlir
+    // 64 gathered rows, from column %k on.
+    %t = kg.load %v[%ids, %k] : !kg.view<bf16>[tensor<64x1xi32, #rows>, i32]
+        -> tensor<64x32xbf16, #tile>
+    ```
+  }];
+  let arguments = !con((ins Arg<KG_Memory, "", [MemRead]>:$memory), placeArgs);
+  let results = (outs KG_TileOrNumber:$result);
+  let assemblyFormat = placeFormat # "`->` type($result)";
+}
+
+class KG_WriteOp<string mnemonic, list<MemoryEffect> effects>
+    : KG_AccessOp<mnemonic> {
+  let arguments = !con((ins KG_Tile:$value, Arg<KG_Memory, "", effects>:$memory),
+                       placeArgs);
+  let assemblyFormat = "$value `to`" # placeFormat # "`from` type($value)";
+}
+
+def KG_StoreOp : KG_WriteOp<"store", [MemWrite]> {
+  let summary = "Writes a tile";
+  let description = [{
+    Coordinates are as for `kg.load`. Elements outside the bounds are dropped,
+    so an index of -1 masks its element.
+
+    ```mlir
+    kg.store %t to %v[%r, %c] : !kg.view<f32>[i32, i32]
+        from tensor<4x256xf32, #tile>
+    ```
+  }];
+}
+
+def KG_AtomicOp : KG_WriteOp<"atomic", [MemRead, MemWrite]> {
+  let summary = "Adds a tile to memory, atomically by element";
+  let description = [{
+    Like `kg.store`, but adds. It takes `i32` and `f32`; in global memory also
+    aligned pairs of `bf16` or `f16`.
+
+    ```mlir
+    kg.atomic %ones to %counts[%c0, %ids]
+        : !kg.shared<1x128xi32>[i32, tensor<1x512xi32, #tile>]
+        from tensor<1x512xi32, #tile>
+    ```
+  }];
+}
+
+def KG_AllocOp : KG_Op<"alloc"> {
+  let summary = "Reserves shared memory";
+  let description = [{
+    The contents are undefined. `kg-allocate-shared` sets `offset`, and for a
+    ring `stride`, the bytes from one slot to the next.
+
+    ```mlir
+    %s = kg.alloc : !kg.shared<64x64xbf16>
+    ```
+  }];
+  let arguments = (ins OptionalAttr<I64Attr>:$offset,
+                       OptionalAttr<I64Attr>:$stride);
+  let results = (outs Res<KG_SharedType, "", [MemAlloc]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type), [{
+    build($_builder, $_state, type, ::mlir::IntegerAttr(), ::mlir::IntegerAttr());
+  }]>];
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let hasVerifier = 0;
+}
+
+def KG_SliceOp : KG_Op<"slice", [Pure]> {
+  let summary = "One slot of a ring";
+  let description = [{
+    ```mlir
+    %slot = kg.slice %ring[%i] : !kg.shared<2x64x64xbf16>
+        -> !kg.shared<64x64xbf16>
+    ```
+  }];
+  let arguments = (ins KG_SharedType:$ring, I32:$slot);
+  let results = (outs KG_SharedType:$result);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` attr-dict `:` qualified(type($ring)) `->`
+    qualified(type($result))
+  }];
+}
+
+def KG_BarrierOp : KG_Op<"barrier"> {
+  let summary = "Waits for the whole workgroup";
+  let description = [{
+    What any wave did to shared memory before it, every wave sees after it. It
+    does not order global memory.
+
+    ```mlir
+    kg.barrier
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
+}
+
+def KG_PhaseOp : KG_Op<"phase"> {
+  let summary = "A line that the instruction scheduler may not cross";
+  let description = [{
+    If shared loads or stores and then products that do not need them come right
+    before it, the accesses are spread among the products.
+
+    ```mlir
+    kg.phase
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
+}
+
+def KG_StreamOp : KG_Op<"stream", [AllTypesMatch<["inits", "results"]>]> {
+  let summary = "A loop whose operands are fetched ahead of their use";
+  let description = [{
+    For each step from 0 up to `steps`, the `fetch` region says which tiles the
+    step needs, and the `compute` region gets them in shared memory, after the
+    step's number and before the carried values. Fetches run ahead, into a ring
+    of `slots` tiles; `kg-pipeline-streams` adds the waits and barriers.
+
+    With `ragged`, the first step is exempt from its fetches' `rows_inside` and
+    `cols_inside`. A loop that starts at its partial tile thus checks bounds
+    only once.
+
+    ```mlir
+    %sum = kg.stream %steps slots 2 carrying(%zero : !acc) fetch {
+    ^bb0(%step: i32):
+      %k = arith.muli %step, %c64 : i32
+      %a = kg.fetch %va[%m, %k] : !kg.view<bf16>[i32, i32] -> !tile
+      %b = kg.fetch %vb[%n, %k] : !kg.view<bf16>[i32, i32] -> !tile
+      kg.yield %a, %b : !tile, !tile
+    } compute {
+    ^bb0(%step: i32, %a: !tile, %b: !tile, %acc: !acc):
+      %next = kg.mma %a, %b, %acc : !tile, !tile, !acc
+      kg.yield %next : !acc
+    } -> !acc
+    ```
+  }];
+  let arguments = (ins I32:$steps, Variadic<KG_TileOrNumber>:$inits,
+                       ConfinedAttr<I32Attr, [IntMinValue<1>,
+                                              IntMaxValue<8>]>:$slots,
+                       UnitAttr:$ragged);
+  let results = (outs Variadic<KG_TileOrNumber>:$results);
+  let regions = (region SizedRegion<1>:$fetch, SizedRegion<1>:$compute);
+  let assemblyFormat = [{
+    $steps `slots` $slots (`ragged` $ragged^)?
+    (`carrying` `(` $inits^ `:` type($inits) `)`)?
+    `fetch` $fetch `compute` $compute attr-dict (`->` type($results)^)?
+  }];
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
+}
+
+def KG_FetchOp : KG_AccessOp<"fetch", [HasParent<"StreamOp">]> {
+  let summary = "Names a tile that a stream brings to shared memory";
+  let description = [{
+    Coordinates are as for `kg.load`, but none is negative and only rows may be
+    indexed. Indices that lie outside the view must come last, and the others
+    ascend; the rows that they name are undefined.
+
+    ```mlir
+    %a = kg.fetch %x[%tokens, %k] {cols_inside}
+        : !kg.view<bf16>[tensor<64x1xi32, #rows>, i32] -> !kg.shared<64x64xbf16>
+    ```
+  }];
+  let arguments = !con((ins Arg<KG_ViewType, "", [MemRead]>:$memory), placeArgs);
+  let results = (outs KG_SharedType:$result);
+  let assemblyFormat = placeFormat # "`->` qualified(type($result))";
+}
+
+def KG_YieldOp : KG_Op<"yield", [Pure, Terminator, ReturnLike,
+                                 HasParent<"StreamOp">]> {
+  let summary = "Ends a region of a stream";
+  let description = [{
+    ```mlir
+    kg.yield %next : tensor<64x64xf32, #acc>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 0;
+}
+
+#endif // KERNELGEN_DIALECT_MEMORYOPS_TD

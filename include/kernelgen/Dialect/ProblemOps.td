@@ -1,0 +1,71 @@
+//===- ProblemOps.td - What to compute ---------------------*- tablegen -*-===//
+
+#ifndef KERNELGEN_DIALECT_PROBLEMOPS_TD
+#define KERNELGEN_DIALECT_PROBLEMOPS_TD
+
+include "kernelgen/Dialect/Base.td"
+
+def KG_ProblemOpInterface : OpInterface<"ProblemOp"> {
+  let cppNamespace = KG_Dialect.cppNamespace;
+  let description = "An op that `kg-expand` turns into kernels and plans.";
+  let methods = [
+    InterfaceMethod<"The op's attributes as a record.", "::kernelgen::Problem",
+                    "getProblem">
+  ];
+}
+
+class KG_ProblemOp<string mnemonic>
+    : KG_Op<mnemonic, [HasParent<"::mlir::ModuleOp">,
+                       DeclareOpInterfaceMethods<KG_ProblemOpInterface>]> {
+  let assemblyFormat = "attr-dict";
+}
+
+def KG_GemmOp : KG_ProblemOp<"gemm"> {
+  let summary = "A dense matrix product";
+  let description = [{
+    `out[m,n] = a[m,k] * b[n,k]^T + bias[n]`, where the bias is optional and `m`
+    is known only at the call. The attribute `m` builds just the variant for
+    that many rows; `schedule` builds just that schedule.
+
+    ```mlir
+    kg.gemm {type = bf16, n = 4096, k = 4096}
+    ```
+  }];
+  let arguments = (ins TypeAttr:$type, I64Attr:$n, I64Attr:$k,
+                       OptionalAttr<I64Attr>:$m,
+                       OptionalAttr<StrAttr>:$schedule);
+}
+
+def KG_MoeOp : KG_ProblemOp<"moe"> {
+  let summary = "The experts of a mixture-of-experts layer";
+  let description = [{
+    Sorts the routed slots by expert, applies each expert's gated MLP, and sums
+    each token's slots with its routing weights. `activation` is `"silu"`,
+    `"gelu"` or `"gelu_tanh"`; `combine` is `"reduce"` or `"atomic"`. `schedule`
+    builds just that schedule, for both stages.
+
+    ```mlir
+    kg.moe {type = bf16, hidden = 2048, inter = 768, experts = 128, top_k = 8}
+    ```
+  }];
+  let arguments = (ins TypeAttr:$type, I64Attr:$hidden, I64Attr:$inter,
+                       I64Attr:$experts, I64Attr:$top_k,
+                       DefaultValuedStrAttr<StrAttr, "silu">:$activation,
+                       DefaultValuedStrAttr<StrAttr, "reduce">:$combine,
+                       OptionalAttr<StrAttr>:$schedule);
+}
+
+def KG_MoeAlignOp : KG_ProblemOp<"moe_align"> {
+  let summary = "Sorts routed slots by expert";
+  let description = [{
+    The first step of `kg.moe` on its own. Each expert's slots ascend, and are
+    padded to a multiple of `block`.
+
+    ```mlir
+    kg.moe_align {experts = 128, block = 64}
+    ```
+  }];
+  let arguments = (ins I64Attr:$experts, I64Attr:$block);
+}
+
+#endif // KERNELGEN_DIALECT_PROBLEMOPS_TD

@@ -1,0 +1,143 @@
+//===- TileOps.td - Tile ops on registers ------------------*- tablegen -*-===//
+
+#ifndef KERNELGEN_DIALECT_TILEOPS_TD
+#define KERNELGEN_DIALECT_TILEOPS_TD
+
+include "kernelgen/Dialect/Base.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def KG_AxisAttr : ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<1>]>;
+
+class KG_UnaryTileOp<string mnemonic> : KG_Op<mnemonic, [Pure]> {
+  let arguments = (ins KG_Tile:$source);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
+def KG_IotaOp : KG_Op<"iota", [Pure]> {
+  let summary = "Each element's row (axis 0) or column (axis 1)";
+  let description = [{
+    ```mlir
+    %cols = kg.iota 1 : tensor<1x256xi32, #row>
+    ```
+  }];
+  let arguments = (ins KG_AxisAttr:$axis);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = "$axis attr-dict `:` type($result)";
+}
+
+def KG_BroadcastOp : KG_UnaryTileOp<"broadcast"> {
+  let summary = "Repeats a number, a row or a column";
+  let description = [{
+    Each thread must already hold the elements that it repeats.
+
+    ```mlir
+    %t = kg.broadcast %peak : tensor<4x1xf32, #column> -> tensor<4x256xf32, #tile>
+    ```
+  }];
+  let arguments = (ins KG_TileOrNumber:$source);
+}
+
+def KG_ReshapeOp : KG_UnaryTileOp<"reshape"> {
+  let summary = "Cuts a tile into rows of another length";
+  let description = [{
+    Row-major order is kept, and no element leaves its register.
+
+    ```mlir
+    %groups = kg.reshape %ids : tensor<64x1xi32, #a> -> tensor<4x16xi32, #b>
+    ```
+  }];
+}
+
+def KG_ConvertOp : KG_UnaryTileOp<"convert"> {
+  let summary = "Changes a tile's layout";
+  let description = [{
+    It is free if each thread keeps its elements, and otherwise goes through
+    shared memory.
+
+    ```mlir
+    %b = kg.convert %a : tensor<64x64xf32, #acc> -> tensor<64x64xf32, #rows>
+    ```
+  }];
+}
+
+def KG_ReduceOp : KG_UnaryTileOp<"reduce"> {
+  let summary = "Combines the elements along an axis";
+  let description = [{
+    The axis shrinks to one element, and all threads that held a part of it get
+    the result. Integers compare as signed; `max` and `min` ignore NaN.
+
+    ```mlir
+    %peak = kg.reduce max %t along 1 : tensor<4x256xf32, #tile>
+        -> tensor<4x1xf32, #column>
+    ```
+  }];
+  let arguments = (ins KG_Combiner:$combiner, KG_Tile:$source,
+                       KG_AxisAttr:$axis, OptionalAttr<I64Attr>:$scratch);
+  let assemblyFormat = [{
+    $combiner $source `along` $axis attr-dict `:` type($source) `->`
+    type($result)
+  }];
+}
+
+def KG_ScanOp : KG_Op<"scan", [Pure, SameOperandsAndResultType]> {
+  let summary = "Running sums along an axis";
+  let description = [{
+    Each element is included in its own sum. Wave bits, if any lie on the axis,
+    must be its highest, in order.
+
+    ```mlir
+    %ends = kg.scan %counts along 1 : tensor<1x128xi32, #row>
+    ```
+  }];
+  let arguments = (ins KG_Tile:$source, KG_AxisAttr:$axis,
+                       OptionalAttr<I64Attr>:$scratch);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = "$source `along` $axis attr-dict `:` type($result)";
+}
+
+def KG_Exp2Op : KG_Op<"exp2", [Pure, SameOperandsAndResultType]> {
+  let summary = "Two to the power of each element";
+  let description = [{
+    `may_flush` allows a subnormal result to become zero, which makes it one
+    instruction.
+
+    ```mlir
+    %p = kg.exp2 %s {may_flush} : tensor<4x256xf32, #tile>
+    ```
+  }];
+  let arguments = (ins KG_Tile:$source, UnitAttr:$may_flush);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($result)";
+}
+
+def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A product on the matrix unit";
+  let description = [{
+    `accumulator[M,N] + a[M,K] * b[N,K]^T`. Each operand is a shared tile, or a
+    tile in the layout that the matrix instruction needs. The accumulator's
+    layout chooses the instruction. `read_ahead` spends registers on reading
+    each slice of a shared operand while the one before is multiplied.
+
+    ```mlir
+    %next = kg.mma %a, %b, %acc : !kg.shared<64x32xbf16>,
+        !kg.shared<128x32xbf16>, tensor<64x128xf32, #acc>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[KG_Tile, KG_SharedType]>:$a,
+                       AnyTypeOf<[KG_Tile, KG_SharedType]>:$b,
+                       KG_Tile:$accumulator, UnitAttr:$read_ahead);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = [{
+    $a `,` $b `,` $accumulator attr-dict `:` type($a) `,` type($b) `,`
+    type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The instruction that the types select, or null.
+    const MatrixAtom *findAtom();
+  }];
+}
+
+#endif // KERNELGEN_DIALECT_TILEOPS_TD

@@ -1,0 +1,68 @@
+//===- Schedule.h - The choices behind one product --------------*- C++ -*-===//
+
+#ifndef KERNELGEN_KERNELS_SCHEDULE_H
+#define KERNELGEN_KERNELS_SCHEDULE_H
+
+#include "kernelgen/Target/Target.h"
+
+namespace kernelgen {
+
+struct TileSize {
+  int64_t m = 0, n = 0, k = 0;
+
+  /// "MxNxK".
+  std::string str() const;
+  bool operator==(const TileSize &) const = default;
+};
+
+/// How a product is spread over the GPU. It never changes what is computed.
+struct Schedule {
+  TileSize tile;
+  /// Waves along M and along N.
+  Point waves{1, 1};
+  /// Tiles of each operand in shared memory.
+  int64_t slots = 1;
+  /// Consecutive workgroups walk down this many row tiles before they move
+  /// right, so that they share operands in L2.
+  int64_t band = 1;
+  /// Whether a slice of K is read from shared memory while the one before is
+  /// multiplied. That takes registers, and pays where few waves share a SIMD.
+  bool readAhead = false;
+  /// The matrix instruction's rows.
+  int64_t atom = 16;
+
+  unsigned waveCount() const { return waves[Row] * waves[Col]; }
+
+  /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16".
+  std::string str() const;
+};
+
+/// What a schedule has to fit.
+struct ProductKind {
+  DataType type;
+  /// How many matrices share the tile's N: two for gate and up.
+  int64_t matrices = 1;
+};
+
+/// Reads a schedule of which only `tile` is required, and chooses the rest.
+/// Throws if it is malformed or cannot fit the target.
+Schedule parseSchedule(std::string_view text, const Target &target,
+                       ProductKind kind);
+
+/// A row of a target's table of schedules.
+struct ScheduleRow {
+  Schedule schedule;
+  /// The most rows in a matrix, on average, for which no later row is better.
+  std::optional<int64_t> rowsUpTo;
+  std::string_view reason;
+};
+
+/// From the smallest tile up. The last row has no limit.
+std::span<const ScheduleRow> productSchedules(Family family);
+
+/// Halves the tile's K while that saves much work on padding `depth`.
+Schedule fitToDepth(Schedule schedule, int64_t depth);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_KERNELS_SCHEDULE_H

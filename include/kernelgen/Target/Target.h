@@ -1,0 +1,103 @@
+//===- Target.h - What the compiler knows of each GPU -----------*- C++ -*-===//
+//
+// Facts only. An architecture is what code is generated for; a chip is one row
+// that names its architecture. Code asks for a feature, never for a name.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_TARGET_TARGET_H
+#define KERNELGEN_TARGET_TARGET_H
+
+#include "kernelgen/Layout/Swizzle.h"
+#include "kernelgen/Target/MatrixAtom.h"
+
+namespace kernelgen {
+
+/// The key of schedule tables.
+enum class Family { Cdna3, Cdna5, Rdna4 };
+
+/// How tiles get from global to shared memory.
+enum class Staging {
+  /// Lanes load to registers, then store to shared memory.
+  Registers,
+  /// The tensor data mover copies whole tiles, given a descriptor.
+  TensorMover,
+};
+
+/// Hardware rules that LLVM 22 does not enforce itself.
+struct Errata {
+  /// A kernel's first vector memory instruction must stand alone.
+  bool loneFirstAccess = false;
+  /// Dual-issue instructions may overwrite a matrix operand too early.
+  bool unsafeDualIssue = false;
+  /// The most tensor transfers that may be pending when another starts.
+  std::optional<unsigned> maxPendingTransfers;
+};
+
+struct Architecture {
+  Family family;
+  unsigned waveSize;
+  /// The most that one workgroup may use.
+  int64_t sharedBytes;
+  BankModel banks;
+  /// Vector registers: the most for one wave, and a SIMD's whole file.
+  unsigned registersPerWave, registersPerSimd;
+  Staging staging;
+  /// Whether matrix results may also live in a second register file.
+  bool hasAccumulatorFile;
+  /// Whether a barrier is a signal and a wait.
+  bool hasSplitBarrier;
+  /// Whether any two lanes can trade values without the shared-memory unit.
+  bool hasLanePermutes;
+  /// How many shared-memory instructions to put between two products. More than
+  /// one where each change of instruction needs a change of register bank.
+  unsigned accessesPerBurst;
+  /// The flags of a raw buffer with range checks.
+  uint32_t bufferFlags;
+  /// The cache policy of data that is read once.
+  uint32_t nontemporalPolicy;
+  Errata errata;
+  /// The first that fits a type is the default.
+  std::vector<MatrixAtom> atoms;
+
+  /// The atom of that type and size, or null.
+  const MatrixAtom *findAtom(DataType type, int64_t size) const;
+  /// The atom of that type that accumulates into the layout, or null.
+  const MatrixAtom *findAtom(DataType type, const Layout &accumulator) const;
+};
+
+struct Chip {
+  std::string_view name;
+  const Architecture *architecture;
+  /// What a workgroup is scheduled on: CUs, or WGPs where there are such.
+  unsigned computeUnits;
+  /// Consecutive workgroups go to consecutive dies, each with its own L2.
+  unsigned dies;
+  /// The features that a target id may set, in alphabetical order.
+  std::vector<std::string_view> features;
+};
+
+std::span<const Chip> allChips();
+
+inline constexpr unsigned maxWorkgroupThreads = 1024;
+
+class Target {
+public:
+  /// Reads a target id such as "gfx942:sramecc+:xnack-". Throws if it is bad.
+  static Target parse(std::string_view id);
+
+  const Chip &chip() const { return *chipRow; }
+  const Architecture &arch() const { return *chipRow->architecture; }
+  /// The canonical spelling.
+  std::string id() const;
+  /// In LLVM's form: "+sramecc", "-xnack".
+  const std::vector<std::string> &features() const { return settings; }
+
+private:
+  const Chip *chipRow = nullptr;
+  std::vector<std::string> settings;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_TARGET_TARGET_H

@@ -1,0 +1,191 @@
+//===- KernelBuilder.cpp - What kernels are written in --------------------===//
+
+#include "kernelgen/Builder/KernelBuilder.h"
+
+#include "kernelgen/Dialect/Facts.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+template <typename Range>
+SmallVector<Value> unwrap(const Range &wrappers) {
+  return llvm::map_to_vector(wrappers, [](auto item) { return item.value(); });
+}
+
+} // namespace
+
+KernelBuilder::KernelBuilder(ModuleOp module, StringRef name, unsigned waves)
+    : gpu(kg::targetOf(module)), waveCount(waves),
+      builder(NameLoc::get(StringAttr::get(module.getContext(), name)),
+              module.getContext()) {
+  builder.setInsertionPointToEnd(module.getBody());
+  kg::KernelOp::Properties properties;
+  properties.sym_name = builder.getStringAttr(name);
+  properties.function_type = TypeAttr::get(builder.getFunctionType({}, {}));
+  properties.waves = builder.getI32IntegerAttr(waves);
+  kernel = kg::KernelOp::create(builder, TypeRange(), ValueRange(), properties);
+  builder.createBlock(&kernel.getBodyRegion());
+}
+
+ArrayAttr KernelBuilder::toAttribute(ArrayRef<Expr> expressions) {
+  return builder.getArrayAttr(
+      llvm::map_to_vector(expressions, [&](const Expr &expr) -> Attribute {
+        return builder.getStringAttr(expr.str());
+      }));
+}
+
+void KernelBuilder::setGrid(ArrayRef<Expr> grid) {
+  kernel.setGridAttr(toAttribute(grid));
+}
+
+Value KernelBuilder::addArgument(Type type,
+                                 ArrayRef<NamedAttribute> attributes) {
+  unsigned index = kernel.getNumArguments();
+  (void)kernel.insertArgument(
+      index, type, builder.getDictionaryAttr(attributes), builder.getLoc());
+  return kernel.getArgument(index);
+}
+
+Tensor KernelBuilder::tensor(StringRef name, DataType type,
+                             ArrayRef<Expr> shape) {
+  MLIRContext *context = builder.getContext();
+  Type pointer =
+      kg::PointerType::get(context, kg::toElementType(context, type));
+  return {builder,
+          addArgument(pointer,
+                      {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
+                       {kg::KernelOp::shapeKey, toAttribute(shape)}})};
+}
+
+Tensor KernelBuilder::optionalTensor(StringRef name, DataType type,
+                                     ArrayRef<Expr> shape) {
+  Tensor result = tensor(name, type, shape);
+  kernel.setArgAttr(kernel.getNumArguments() - 1, kg::KernelOp::optionalKey,
+                    builder.getUnitAttr());
+  return result;
+}
+
+Val KernelBuilder::size(const Expr &value, std::optional<int64_t> max) {
+  Value size = addArgument(
+      builder.getI32Type(),
+      {{kg::KernelOp::valueKey, builder.getStringAttr(value.str())}});
+  if (max)
+    size = kg::AssumeOp::create(builder, size, /*multiple_of=*/1,
+                                builder.getI64IntegerAttr(*max));
+  return {builder, size};
+}
+
+Val KernelBuilder::blockId(unsigned dimension) {
+  return {builder, kg::BlockIdOp::create(builder, dimension)};
+}
+
+Val KernelBuilder::constant(DataType type, Val literal) {
+  return {builder,
+          literal.as(builder, kg::toElementType(builder.getContext(), type))};
+}
+
+Val KernelBuilder::indices(const Layout &layout, Axis axis) {
+  Type type =
+      kg::tileType(layout.collapsed(otherAxis(axis)), builder.getI32Type());
+  return {builder, kg::IotaOp::create(builder, type, axis)};
+}
+
+kg::SharedType KernelBuilder::sharedType(Point shape, DataType type) {
+  MLIRContext *context = builder.getContext();
+  return kg::SharedType::get(context, shape, kg::toElementType(context, type),
+                             {});
+}
+
+Memory KernelBuilder::shared(Point shape, DataType type) {
+  return {builder, kg::AllocOp::create(builder, sharedType(shape, type))};
+}
+
+void KernelBuilder::barrier() { kg::BarrierOp::create(builder); }
+
+Layout KernelBuilder::coalesced(Point shape, int64_t vector) const {
+  return Layout::coalesced(shape, vector, gpu.arch().waveSize, waveCount);
+}
+
+Val KernelBuilder::loadRowsToFetch(Memory array, Val first, int64_t count,
+                                   int64_t cols, DataType type) {
+  Layout column =
+      kg::fetchLayout(gpu.arch(), waveCount, sharedType({count, cols}, type))
+          .collapsed(Col);
+  return array.load(column.transposed(), 0, first, inside).reshape(1);
+}
+
+Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
+  return {builder,
+          kg::MmaOp::create(builder, a, b, accumulator.value(), readAhead)};
+}
+
+Vals KernelBuilder::wrap(ValueRange values) {
+  Vals vals;
+  for (Value value : values)
+    vals.emplace_back(builder, value);
+  return vals;
+}
+
+void KernelBuilder::when(Val condition, function_ref<void()> body) {
+  auto branch = scf::IfOp::create(builder, condition.value(), false);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
+void KernelBuilder::loop(Val begin, Val end, Val step,
+                         function_ref<void(Val)> body) {
+  loop(begin, end, step, {}, [&](Val index, const Vals &) {
+    body(index);
+    return Vals();
+  });
+}
+
+Vals KernelBuilder::loop(Val begin, Val end, Val step, const Vals &inits,
+                         function_ref<Vals(Val, const Vals &)> body) {
+  std::array bounds{toIndex(begin), toIndex(end), toIndex(step)};
+  auto loop = scf::ForOp::create(
+      builder, bounds[0], bounds[1], bounds[2], unwrap(inits),
+      [&](OpBuilder &, Location, Value index, ValueRange carried) {
+        scf::YieldOp::create(builder,
+                             unwrap(body({builder, index}, wrap(carried))));
+      });
+  return wrap(loop.getResults());
+}
+
+Vals KernelBuilder::stream(
+    Val steps, unsigned slots, bool ragged, const Vals &inits,
+    function_ref<Memories(Val)> fetch,
+    function_ref<Vals(Val, const Memories &, const Vals &)> compute) {
+  SmallVector<Value> carried = unwrap(inits);
+  auto stream = kg::StreamOp::create(builder, ValueRange(carried).getTypes(),
+                                     toIndex(steps), carried, slots, ragged);
+  OpBuilder::InsertionGuard guard(builder);
+  auto startRegion = [&](Region &region) {
+    Block *block = builder.createBlock(&region, {}, builder.getI32Type(),
+                                       builder.getLoc());
+    return Val(builder, block->getArgument(0));
+  };
+  auto receive = [&](Value value) {
+    return stream.getCompute().addArgument(value.getType(), builder.getLoc());
+  };
+
+  SmallVector<Value> fetched = unwrap(fetch(startRegion(stream.getFetch())));
+  kg::YieldOp::create(builder, fetched);
+
+  Val step = startRegion(stream.getCompute());
+  Memories tiles;
+  for (Value tile : fetched)
+    tiles.emplace_back(builder, receive(tile));
+  Vals values;
+  for (Value value : carried)
+    values.emplace_back(builder, receive(value));
+  kg::YieldOp::create(builder, unwrap(compute(step, tiles, values)));
+  return wrap(stream.getResults());
+}
+
+} // namespace kernelgen

@@ -1,0 +1,67 @@
+//===- Memory.cpp - Tensors, views and shared tiles -----------------------===//
+
+#include "kernelgen/Builder/Memory.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+/// `first` is the type that is read, or the value that is written.
+template <typename Op, typename First>
+Op Memory::access(First first, Val row, Val col, Hints hints) const {
+  Value rowValue = row.as(*builder, builder->getI32Type());
+  Value colValue = col.as(*builder, builder->getI32Type());
+  return Op::create(*builder, first, ir, rowValue, colValue, hints.rowsInside,
+                    hints.colsInside, hints.nontemporal);
+}
+
+Val Memory::load(const Layout &layout, Val row, Val col, Hints hints) const {
+  Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
+  return {*builder, access<kg::LoadOp>(type, row, col, hints)};
+}
+
+Val Memory::loadNumber(Val row, Val col, Hints hints) const {
+  return {*builder,
+          access<kg::LoadOp>(kg::elementOf(ir.getType()), row, col, hints)};
+}
+
+void Memory::store(Val tile, Val row, Val col, Hints hints) const {
+  access<kg::StoreOp>(tile.as(*builder, kg::elementOf(ir.getType())), row, col,
+                      hints);
+}
+
+void Memory::addAtomically(Val tile, Val row, Val col, Hints hints) const {
+  access<kg::AtomicOp>(tile.as(*builder, kg::elementOf(ir.getType())), row, col,
+                       hints);
+}
+
+Val Memory::rowFor(Val indices, int64_t row) const {
+  return Val(*builder, Val(row).as(*builder, builder->getI32Type()))
+      .broadcast(indices.layout());
+}
+
+Val Memory::gather(Val indices, int64_t row) const {
+  return load(indices.layout(), rowFor(indices, row), indices);
+}
+
+void Memory::scatter(Val values, Val indices, int64_t row) const {
+  Val tile = Val(*builder, values.as(*builder, kg::elementOf(ir.getType())))
+                 .broadcast(indices.layout());
+  store(tile, rowFor(indices, row), indices);
+}
+
+Memory Memory::fetch(Point shape, Val row, Val col, Hints hints) const {
+  Type type = kg::SharedType::get(builder->getContext(), shape,
+                                  kg::elementOf(ir.getType()), {});
+  return {*builder, access<kg::FetchOp>(type, row, col, hints)};
+}
+
+Memory Tensor::view(Val offset, Val rows, Val cols, Val stride) const {
+  Type i32 = builder->getI32Type(), i64 = builder->getI64Type();
+  std::array operands{offset.as(*builder, i64), rows.as(*builder, i32),
+                      cols.as(*builder, i32), stride.as(*builder, i64)};
+  return {*builder, kg::ViewOp::create(*builder, pointer, operands[0],
+                                       operands[1], operands[2], operands[3])};
+}
+
+} // namespace kernelgen

@@ -1,0 +1,104 @@
+//===- Facts.cpp - What follows from how a value is made ------------------===//
+
+#include "kernelgen/Dialect/Facts.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace kernelgen::kg {
+namespace {
+
+constexpr int64_t greatestMultiple = int64_t{1} << 30;
+constexpr int64_t vectorBytes = 16;
+/// Bounds the work on a deep or heavily shared expression.
+constexpr unsigned searchDepth = 12;
+
+int64_t powerDividing(int64_t value) {
+  return int64_t{1} << log2Of(value | greatestMultiple);
+}
+
+int64_t multipleOf(Value value, unsigned depth) {
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    return powerDividing(constant.getSExtValue());
+  if (depth == 0)
+    return 1;
+  auto of = [&](Value operand) { return multipleOf(operand, depth - 1); };
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+    return std::min(of(loop.getLowerBound()), of(loop.getStep()));
+
+  Operation *op = value.getDefiningOp();
+  if (auto assume = dyn_cast_if_present<AssumeOp>(op))
+    return powerDividing(assume.getMultipleOf());
+  if (isa_and_present<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>(op))
+    return of(op->getOperand(0));
+  if (isa_and_present<arith::MulIOp>(op))
+    return powerDividing(of(op->getOperand(0)) * of(op->getOperand(1)));
+  if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::MinSIOp,
+                      arith::MaxSIOp, arith::SelectOp>(op)) {
+    ValueRange choices = op->getOperands().take_back(2);
+    return std::min(of(choices[0]), of(choices[1]));
+  }
+  return 1;
+}
+
+} // namespace
+
+int64_t knownMultiple(Value value) { return multipleOf(value, searchDepth); }
+
+std::optional<int64_t> knownMax(Value value) {
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    return constant.getSExtValue();
+  if (auto assume = value.getDefiningOp<AssumeOp>())
+    return assume.getMax();
+  if (isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(value.getDefiningOp()))
+    return knownMax(value.getDefiningOp()->getOperand(0));
+  return std::nullopt;
+}
+
+int64_t alignedWidth(const Place &place) {
+  if (place.isIndexed(Col))
+    return 1;
+  Type type = place.memory.getType();
+  int64_t width = std::min(vectorBytes / elementBytesOf(type),
+                           knownMultiple(place.coordinates[Col]));
+  if (auto shared = dyn_cast<SharedType>(type))
+    return shared.getSwizzle().vectorWidth(
+        std::min(width, shared.getShape()[Col]));
+
+  auto view = place.memory.getDefiningOp<ViewOp>();
+  width = std::min(width, knownMultiple(view.getOffset()));
+  if (knownMax(view.getRows()) != 1)
+    width = std::min(width, knownMultiple(view.getStride()));
+  if (!place.inside[Col])
+    width = std::min(width, knownMultiple(view.getCols()));
+  return width;
+}
+
+Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
+  Point shape = tile.getShape();
+  int64_t vector = vectorBytes / elementBytesOf(tile);
+  return arch.staging == Staging::TensorMover
+             ? Layout::banded(shape, arch.waveSize, waves)
+             : Layout::coalesced(shape, vector, arch.waveSize, waves);
+}
+
+bool hasShortIndices(Value view) {
+  std::optional<int64_t> rows =
+      knownMax(view.getDefiningOp<ViewOp>().getRows());
+  return rows && *rows <= maxShortIndex;
+}
+
+int64_t scratchBytes(Type source, Axis axis) {
+  Layout layout = layoutOf(source);
+  int64_t parts = 1;
+  for (TileBit bit : layout.waves)
+    parts *= bit.axis == axis ? 2 : 1;
+  return parts == 1
+             ? 0
+             : parts * layout.shape()[otherAxis(axis)] * elementBytesOf(source);
+}
+
+} // namespace kernelgen::kg

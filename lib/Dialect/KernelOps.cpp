@@ -1,0 +1,198 @@
+//===- KernelOps.cpp - Verifying kernels and plans ------------------------===//
+
+#include "kernelgen/Dialect/Dialect.h"
+#include "kernelgen/Support/Expr.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Interfaces/FunctionImplementation.h"
+
+using namespace mlir;
+
+namespace kernelgen::kg {
+namespace {
+
+/// No thread has more registers.
+constexpr size_t maxRegisterBits = 10;
+constexpr size_t maxNameLength = 200;
+
+/// Kernels name files, and tensors name sizes.
+bool isPlainName(StringRef name) {
+  return !name.empty() && name.size() <= maxNameLength &&
+         !llvm::isDigit(name.front()) && llvm::all_of(name, [](char c) {
+           return llvm::isAlnum(c) || c == '_';
+         });
+}
+
+LogicalResult verifyName(Operation *op, StringRef name) {
+  if (isPlainName(name))
+    return success();
+  return op->emitOpError() << "has the name '" << name << "'; names are up to "
+                           << maxNameLength << " letters, digits and '_'";
+}
+
+LogicalResult verifyExpression(Operation *op, Attribute attribute) {
+  auto text = dyn_cast<StringAttr>(attribute);
+  if (!text)
+    return op->emitOpError()
+           << "expected an expression in quotes, but got " << attribute;
+  return reportErrors(op, [&] { Expr::parse(text.getValue()); });
+}
+
+LogicalResult verifyExpressions(Operation *op, ArrayAttr attributes) {
+  return success(llvm::all_of(attributes, [&](Attribute attribute) {
+    return succeeded(verifyExpression(op, attribute));
+  }));
+}
+
+LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
+  Type type = kernel.getArgumentTypes()[index];
+  auto name = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::nameKey);
+  auto shape = kernel.getArgAttrOfType<ArrayAttr>(index, KernelOp::shapeKey);
+  Attribute value = kernel.getArgAttr(index, KernelOp::valueKey);
+  if (isa<PointerType>(type) && name && shape)
+    return failure(failed(verifyName(kernel, name)) ||
+                   failed(verifyExpressions(kernel, shape)));
+  if ((type.isSignlessInteger(32) || type.isSignlessInteger(64)) && value)
+    return verifyExpression(kernel, value);
+  return kernel.emitOpError()
+         << "argument " << index << " must be a !kg.ptr with kg.name and "
+         << "kg.shape, or an i32 or i64 with kg.value";
+}
+
+/// The other math ops would need a device library.
+bool isSupported(Operation *op) {
+  return isa_and_present<KGDialect, arith::ArithDialect>(op->getDialect()) ||
+         isa<scf::ForOp, scf::IfOp, scf::YieldOp, math::AbsFOp, math::CeilOp,
+             math::CopySignOp, math::ExpOp, math::Exp2Op, math::FloorOp,
+             math::FmaOp, math::LogOp, math::Log2Op, math::RoundEvenOp,
+             math::RsqrtOp, math::SqrtOp>(op);
+}
+
+bool isNumber(Type type) {
+  return toDataType(type) || type.isSignlessInteger(1) ||
+         type.isSignlessInteger(16);
+}
+
+LogicalResult verifyTile(Operation *op, Type type, unsigned waveSize,
+                         unsigned waves) {
+  Layout layout = layoutOf(type);
+  Point shape = shapeOf(type);
+  if (!llvm::all_of(shape, isPowerOfTwo))
+    return op->emitOpError() << "has a " << shape[Row] << "x" << shape[Col]
+                             << " tile; extents must be powers of two";
+  if (layout.lanes.size() != log2Of(waveSize) ||
+      layout.waves.size() != log2Of(waves))
+    return op->emitOpError()
+           << "has a layout of " << layout.lanes.size() << " lane and "
+           << layout.waves.size() << " wave bits, but the kernel needs "
+           << log2Of(waveSize) << " and " << log2Of(waves);
+  if (layout.registers.size() > maxRegisterBits)
+    return op->emitOpError() << "has a tile of more than "
+                             << (1 << maxRegisterBits) << " elements a thread";
+  if (std::optional<std::string> fault = layout.findFault(shape))
+    return op->emitOpError() << "has a bad layout: " << *fault;
+  return success();
+}
+
+LogicalResult verifyValue(Operation *op, Type type, unsigned waveSize,
+                          unsigned waves) {
+  bool isKg = isa<KGDialect>(op->getDialect());
+  if (isa<PointerType, ViewType, SharedType>(type) && !isKg)
+    return op->emitOpError()
+           << "may not pass on " << type << "; make it where it is used";
+  if (isa<KGDialect>(type.getDialect()) || isNumber(type))
+    return success();
+  if (isTile(type) && isNumber(elementOf(type)))
+    return verifyTile(op, type, waveSize, waves);
+  return op->emitOpError()
+         << "has the type " << type << "; kernels compute on i1 to i64, bf16, "
+         << "f16 and f32, and on 2-D tensors of them with a #kg.layout";
+}
+
+} // namespace
+
+ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &result) {
+  auto buildType = [](Builder &builder, ArrayRef<Type> inputs,
+                      ArrayRef<Type> results,
+                      function_interface_impl::VariadicFlag, std::string &) {
+    return builder.getFunctionType(inputs, results);
+  };
+  return function_interface_impl::parseFunctionOp(
+      parser, result, /*allowVariadic=*/false,
+      getFunctionTypeAttrName(result.name), buildType,
+      getArgAttrsAttrName(result.name), getResAttrsAttrName(result.name));
+}
+
+void KernelOp::print(OpAsmPrinter &printer) {
+  function_interface_impl::printFunctionOp(
+      printer, *this, /*isVariadic=*/false, getFunctionTypeAttrName(),
+      getArgAttrsAttrName(), getResAttrsAttrName());
+}
+
+/// Also checks the body's types, since its ops' verifiers rely on them and run
+/// after this one.
+LogicalResult KernelOp::verify() {
+  if (!(*this)->getParentOp()->hasAttr(targetKey))
+    return emitOpError() << "needs its module to name a target, as in "
+                         << targetKey << " = \"gfx942\"";
+  unsigned waveSize = targetOf(*this).arch().waveSize;
+  if (!isPowerOfTwo(getWaves()) || getWaves() > maxWorkgroupThreads / waveSize)
+    return emitOpError() << "has " << getWaves()
+                         << " waves; it must have a power of two up to "
+                         << maxWorkgroupThreads / waveSize;
+  if (getGrid().empty() || getGrid().size() > 3)
+    return emitOpError("needs a grid of one to three dimensions");
+  if (getFunctionType().getNumResults() != 0)
+    return emitOpError("cannot return values");
+  if (failed(verifyName(*this, getSymName())) ||
+      failed(verifyExpressions(*this, getGrid())))
+    return failure();
+  for (unsigned i = 0; i < getNumArguments(); ++i)
+    if (failed(verifyArgument(*this, i)))
+      return failure();
+
+  llvm::DenseSet<Type> goodTiles;
+  WalkResult walk = getBodyRegion().walk([&](Operation *op) -> WalkResult {
+    if (!isSupported(op))
+      return op->emitOpError("is not supported in a kernel");
+    SmallVector<Type> types(op->getResultTypes());
+    for (Region &region : op->getRegions())
+      llvm::append_range(types, region.getArgumentTypes());
+    for (Type type : types)
+      if ((!isTile(type) || goodTiles.insert(type).second) &&
+          failed(verifyValue(op, type, waveSize, getWaves())))
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+LogicalResult PlanOp::verify() {
+  return failure(failed(verifyName(*this, getName())) ||
+                 failed(verifyExpression(*this, getPredicateAttr())));
+}
+
+LogicalResult PlanOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  for (auto name : getKernels().getAsRange<FlatSymbolRefAttr>())
+    if (!symbols.lookupNearestSymbolFrom<KernelOp>(*this, name))
+      return emitOpError() << "launches " << name << ", which is no kernel";
+  return success();
+}
+
+LogicalResult SizeOp::verify() {
+  if (getMax() > INT_MAX)
+    return emitOpError() << "has the limit " << getMaxAttr().getInt()
+                         << "; it must be from 0 to " << INT_MAX;
+  return verifyName(*this, getName());
+}
+
+LogicalResult AssumeOp::verify() {
+  if (static_cast<int64_t>(getMultipleOf()) < 1 ||
+      static_cast<int64_t>(getMax().value_or(0)) < 0)
+    return emitOpError("needs multiple_of above 0, and max at least 0");
+  return success();
+}
+
+} // namespace kernelgen::kg

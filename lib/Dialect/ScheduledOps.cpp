@@ -1,0 +1,86 @@
+//===- ScheduledOps.cpp - Verifying transfers -----------------------------===//
+
+#include "Verifiers.h"
+
+#include "kernelgen/Dialect/Facts.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace kernelgen::kg {
+namespace {
+
+bool isWaveUniform(Value tile) {
+  return elementOf(tile.getType()).isInteger(32) &&
+         llvm::all_of(layoutOf(tile).lanes,
+                      [](TileBit bit) { return !bit.axis; });
+}
+
+LogicalResult verifyGather(DescriptorOp op, unsigned waves) {
+  int64_t group = op.getType().getGatherRows();
+  int64_t rows = op.getType().getTile().getShape()[Row];
+  if (!isPowerOfTwo(group) || group > maxGatherRows || group > rows / waves)
+    return op.emitOpError() << "gathers " << group << " rows at a time; that "
+                            << "must be a power of two up to " << maxGatherRows
+                            << " and within a wave's band";
+  if (group == maxGatherRows && !hasShortIndices(op.getView()))
+    return op.emitOpError("can gather 16 rows at a time only from a view that "
+                          "is known to have at most 65535");
+  Layout groups = Layout::banded({rows / group, group},
+                                 targetOf(op).arch().waveSize, waves);
+  Type i32 = op.getCol().getType();
+  if (op.getRow().getType() != tileType(groups, i32) || !op.getValid() ||
+      op.getValid().getType() != tileType(groups.collapsed(Col), i32))
+    return op.emitOpError() << "needs indices of type " << tileType(groups, i32)
+                            << ", and a valid count for each of their rows";
+  return success();
+}
+
+} // namespace
+
+LogicalResult DescriptorOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (!kernel || targetOf(kernel).arch().staging != Staging::TensorMover)
+    return emitOpError("needs a kernel on a target with a tensor data mover");
+  SharedType tile = getType().getTile();
+  Swizzle swizzle = tile.getSwizzle();
+  int64_t rowBytes = tile.getShape()[Col] * elementBytesOf(tile);
+  int64_t padBytes = swizzle.padding * elementBytesOf(tile);
+  if (tile.getShape()[Row] < kernel.getWaves() || rowBytes < minTransferRow ||
+      rowBytes > maxTransferRow)
+    return emitOpError() << "copies " << tile.getShape()[Row] << " rows of "
+                         << rowBytes << " bytes; the tensor data mover needs a "
+                         << "row for each wave, of " << minTransferRow << " to "
+                         << maxTransferRow << " bytes";
+  if (!swizzle.flips.empty() || padBytes % 8 != 0 || padBytes > maxTransferPad)
+    return emitOpError() << "cannot flip columns, and pads rows by a multiple "
+                         << "of 8 bytes up to " << maxTransferPad;
+  if (failed(verifySameElement(*this, getView().getType(), tile)))
+    return failure();
+  if (getType().getGatherRows())
+    return verifyGather(*this, kernel.getWaves());
+  if (isTile(getRow().getType()) || getValid())
+    return emitOpError("has indices, but its type does not gather");
+  return success();
+}
+
+LogicalResult AdvanceOp::verify() {
+  if (getType().getGatherRows() && !matchPattern(getRows(), m_Zero()))
+    return emitOpError("cannot move a gather along its rows");
+  return success();
+}
+
+LogicalResult IssueOp::verify() {
+  if (getDescriptor().getType().getTile() != getSlot().getType())
+    return emitOpError("needs a slot of the type that the descriptor copies");
+  return success();
+}
+
+LogicalResult UniformOp::verify() {
+  if (isTile(getType()) && !isWaveUniform(getValue()))
+    return emitOpError("needs a tile of i32 that is the same in all lanes");
+  return success();
+}
+
+} // namespace kernelgen::kg

@@ -1,0 +1,167 @@
+//===- TileOps.cpp - Verifying ops on registers ---------------------------===//
+
+#include "Verifiers.h"
+
+using namespace mlir;
+
+namespace kernelgen::kg {
+namespace {
+
+/// Says which layout would have been right.
+LogicalResult expectLayout(Operation *op, const Twine &what,
+                           const Layout &expected) {
+  return op->emitOpError() << "needs " << what << " to have the layout "
+                           << LayoutAttr::get(op->getContext(), expected);
+}
+
+LogicalResult verifyResult(Operation *op, const Layout &expected) {
+  Type result = op->getResult(0).getType();
+  if (layoutOf(result) != expected)
+    return expectLayout(op, "its result", expected);
+  return verifySameElement(op, op->getOperand(0).getType(), result);
+}
+
+LogicalResult verifyExchangeable(Operation *op, Type tile) {
+  if (elementOf(tile).isInteger(32) || elementOf(tile).isF32())
+    return success();
+  return op->emitOpError() << "takes i32 or f32, not " << elementOf(tile);
+}
+
+LogicalResult verifyOperandLayouts(MmaOp op, const MatrixAtom &atom) {
+  Layout accumulator = layoutOf(op.getAccumulator());
+  Value first = isTile(op.getA().getType()) ? op.getA() : op.getB();
+  for (MmaSide side : {MmaSide::A, MmaSide::B}) {
+    Value operand = side == MmaSide::A ? op.getA() : op.getB();
+    if (!isTile(operand.getType()))
+      continue;
+    Layout partner = layoutOf(first);
+    if (!atom.takesOperand(accumulator, side, layoutOf(operand), partner))
+      return expectLayout(
+          op, side == MmaSide::A ? "a" : "b",
+          atom.operandLayout(accumulator, side, partner.shape()[Col],
+                             operand == first ? nullptr : &partner));
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult verifyBroadcasts(Operation *op, StringRef what, Type part,
+                               Type whole) {
+  Layout expected = layoutOf(whole);
+  for (Axis axis : bothAxes)
+    if (shapeOf(part)[axis] == 1)
+      expected = expected.collapsed(axis);
+  if (expected.shape() != shapeOf(part))
+    return op->emitOpError() << "needs each extent of its " << what
+                             << " to be 1 or that of the whole tile";
+  if (!expected.sameThreads(layoutOf(part)))
+    return expectLayout(op, "its " + what, expected);
+  return success();
+}
+
+LogicalResult verifySameElement(Operation *op, Type a, Type b) {
+  if (elementOf(a) == elementOf(b))
+    return success();
+  return op->emitOpError() << "mixes the element types " << elementOf(a)
+                           << " and " << elementOf(b);
+}
+
+LogicalResult IotaOp::verify() {
+  if (!getType().getElementType().isInteger(32))
+    return emitOpError("yields a tile of i32");
+  return success();
+}
+
+LogicalResult BroadcastOp::verify() {
+  Type source = getSource().getType();
+  if (isTile(source) &&
+      failed(verifyBroadcasts(*this, "source", source, getType())))
+    return failure();
+  return verifySameElement(*this, source, getType());
+}
+
+LogicalResult ReshapeOp::verify() {
+  if (getSource().getType().getNumElements() != getType().getNumElements())
+    return emitOpError("must keep the number of elements");
+  return verifyResult(*this,
+                      layoutOf(getSource()).reshaped(shapeOf(getType())[Col]));
+}
+
+LogicalResult ConvertOp::verify() {
+  if (shapeOf(getSource().getType()) != shapeOf(getType()))
+    return emitOpError("must keep the shape");
+  if (!toDataType(getType().getElementType()))
+    return emitOpError("moves bf16, f16, f32, i8, i32 or i64");
+  return verifySameElement(*this, getSource().getType(), getType());
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyExchangeable(*this, getSource().getType())))
+    return failure();
+  return verifyResult(*this, layoutOf(getSource()).collapsed(Axis(getAxis())));
+}
+
+LogicalResult ScanOp::verify() {
+  Layout layout = layoutOf(getSource());
+  unsigned next = log2Of(layout.shape()[getAxis()]);
+  for (TileBit bit : llvm::reverse(layout.waves))
+    if (bit.axis == Axis(getAxis()) && bit.index != --next)
+      return emitOpError("needs waves to take the axis's highest bits, in "
+                         "order");
+  return verifyExchangeable(*this, getType());
+}
+
+LogicalResult Exp2Op::verify() {
+  if (!getType().getElementType().isF32())
+    return emitOpError("takes a tile of f32");
+  return success();
+}
+
+const MatrixAtom *MmaOp::findAtom() {
+  std::optional<DataType> type = toDataType(elementOf(getA().getType()));
+  return type ? targetOf(*this).arch().findAtom(*type, layoutOf(getType()))
+              : nullptr;
+}
+
+void MmaOp::getEffects(
+    SmallVectorImpl<SideEffects::EffectInstance<MemoryEffects::Effect>>
+        &effects) {
+  for (OpOperand &operand : (*this)->getOpOperands())
+    if (isa<SharedType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+}
+
+LogicalResult MmaOp::verify() {
+  if (!(*this)->getParentOfType<KernelOp>())
+    return emitOpError("must be inside a kernel");
+  for (Type type : getOperandTypes())
+    if (auto shared = dyn_cast<SharedType>(type); shared && shared.isRing())
+      return emitOpError("cannot multiply a whole ring; take a kg.slice");
+  Point a = shapeOf(getA().getType()), b = shapeOf(getB().getType());
+  if (a[Col] != b[Col] || shapeOf(getType()) != Point{a[Row], b[Row]})
+    return emitOpError("needs the shapes a[M,K], b[N,K] and accumulator[M,N]");
+  Type element = elementOf(getA().getType());
+  if (!(element.isBF16() || element.isF16()) ||
+      !getType().getElementType().isF32())
+    return emitOpError("multiplies bf16 or f16 into f32");
+  if (failed(verifySameElement(*this, getA().getType(), getB().getType())))
+    return failure();
+
+  const MatrixAtom *atom = findAtom();
+  if (!atom) {
+    const MatrixAtom &usual = targetOf(*this).arch().atoms.front();
+    return emitOpError()
+           << "has an accumulator that no matrix instruction fits; for one "
+           << "wave and the least tile, the layout is "
+           << LayoutAttr::get(getContext(),
+                              usual.accumulatorLayout(
+                                  {usual.size(), usual.size()}, {1, 1}));
+  }
+  if (a[Col] < atom->depth())
+    return emitOpError() << "has K = " << a[Col] << ", but needs at least "
+                         << atom->depth();
+  return verifyOperandLayouts(*this, *atom);
+}
+
+} // namespace kernelgen::kg

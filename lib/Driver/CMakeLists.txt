@@ -1,0 +1,7 @@
+kg_mlir_library(Driver
+  SOURCES CodeGenerator.cpp Compile.cpp Describe.cpp Pipeline.cpp Session.cpp
+  LINKS KGCodeObject KGLowering KGRuntime KGTransforms lldELF MLIRArithToLLVM
+        MLIRControlFlowToLLVM MLIRMathToLLVM MLIRParser MLIRSCFToControlFlow
+        MLIRTransforms)
+set_source_files_properties(Compile.cpp PROPERTIES
+  COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")

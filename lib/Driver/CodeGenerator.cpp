@@ -1,0 +1,170 @@
+//===- CodeGenerator.cpp - From the LLVM dialect to a code object ---------===//
+
+#include "CodeGenerator.h"
+
+#include "kernelgen/Lowering/Passes.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/File.h"
+
+#include "lld/Common/Driver.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+#include <mutex>
+
+LLD_HAS_DRIVER(elf)
+
+namespace kernelgen {
+namespace {
+
+/// The IR arrives unrolled, vectorised and in order, so it needs only tidying.
+/// The usual pipelines take several times as long, and reassociate the constant
+/// parts of addresses away from the instructions that could hold them.
+constexpr llvm::StringLiteral optimizations =
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,adce),amdgpu-attributor";
+
+void initializeLLVM() {
+  LLVMInitializeAMDGPUTargetInfo();
+  LLVMInitializeAMDGPUTarget();
+  LLVMInitializeAMDGPUTargetMC();
+  LLVMInitializeAMDGPUAsmParser();
+  LLVMInitializeAMDGPUAsmPrinter();
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const LLVMTarget &spec) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeLLVM);
+  llvm::Triple triple(spec.triple);
+  std::string error;
+  const llvm::Target *backend =
+      llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!backend)
+    internalError("this LLVM cannot generate code for ", spec.triple, ": ",
+                  error);
+  llvm::TargetOptions options;
+  options.MCOptions.AsmVerbose = true;
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      triple, spec.processor, spec.features, options, llvm::Reloc::PIC_,
+      std::nullopt, llvm::CodeGenOptLevel::Default));
+}
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
+  passes.run(module, modules);
+}
+
+/// As TargetMachine::addPassesToEmitFile, which cannot leave a pass out.
+std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
+                 const LLVMTarget &spec, llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  llvm::TargetPassConfig *config = machine.createPassConfig(passes);
+  auto *info = new llvm::MachineModuleInfoWrapperPass(&machine);
+  passes.add(config);
+  passes.add(info);
+  config->setDisableVerify(true);
+  for (const std::string &name : spec.disabledPasses) {
+    const llvm::PassInfo *pass =
+        llvm::PassRegistry::getPassRegistry()->getPassInfo(name);
+    if (!pass)
+      internalError("this LLVM has no pass named ", name);
+    config->disablePass(pass->getTypeInfo());
+  }
+  bool failed = config->addISelPasses();
+  config->addMachinePasses();
+  config->setInitialized();
+  if (failed || machine.addAsmPrinter(passes, stream, nullptr, type,
+                                      info->getMMI().getContext()))
+    internalError("this LLVM cannot write files for ", spec.triple);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+std::string link(const std::string &object) {
+  TemporaryFolder folder(std::filesystem::temp_directory_path() /
+                         "kernel-gen-");
+  std::string input = folder.path() / "kernel.o";
+  std::string output = folder.path() / "kernel.hsaco";
+  writeFile(input, object);
+
+  // lld keeps its state in globals.
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  lld::Result result =
+      lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1",
+                    input.c_str(), "-o", output.c_str()},
+                   stream, stream, {{lld::Gnu, &lld::elf::link}});
+  if (result.retCode != 0)
+    internalError("lld failed: ", messages);
+  return std::string(asText(MappedFile(output).bytes()));
+}
+
+/// Without a handler, LLVM ends the process on the first error.
+void collectError(const llvm::DiagnosticInfo *info, void *errors) {
+  if (info->getSeverity() != llvm::DS_Error)
+    return;
+  llvm::raw_string_ostream stream(*static_cast<std::string *>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  info->print(printer);
+}
+
+} // namespace
+
+GeneratedCode generateCode(mlir::ModuleOp source, const Target &target,
+                           const CompileOptions &options) {
+  LLVMTarget spec = llvmTargetOf(target);
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(spec);
+  std::string errors;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandlerCallBack(collectError, &errors);
+  std::unique_ptr<llvm::Module> module =
+      mlir::translateModuleToLLVMIR(source, context, "kernel");
+  if (!module)
+    internalError("the kernel could not be translated to LLVM IR");
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version",
+                        100 * options.codeObjectVersion);
+
+  GeneratedCode code;
+  if (options.emitLlvm)
+    llvm::raw_string_ostream(code.llvmIr) << *module;
+  optimize(*module, *machine);
+  if (options.emitIsa)
+    code.assembly = emit(*llvm::CloneModule(*module), *machine, spec,
+                         llvm::CodeGenFileType::AssemblyFile);
+  std::string object =
+      emit(*module, *machine, spec, llvm::CodeGenFileType::ObjectFile);
+  if (!errors.empty())
+    badInput("LLVM cannot compile the kernel: ", errors);
+  code.codeObject = link(object);
+  return code;
+}
+
+} // namespace kernelgen

@@ -1,0 +1,24 @@
+//===- CodeGenerator.h - From the LLVM dialect to a code object -*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_DRIVER_CODEGENERATOR_H
+#define KERNELGEN_LIB_DRIVER_CODEGENERATOR_H
+
+#include "kernelgen/Driver/Compile.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kernelgen {
+
+struct GeneratedCode {
+  std::string codeObject;
+  /// Empty unless the options ask for them.
+  std::string llvmIr, assembly;
+};
+
+/// Runs LLVM and lld in this process. Any number of threads may call it.
+GeneratedCode generateCode(mlir::ModuleOp module, const Target &target,
+                           const CompileOptions &options);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_DRIVER_CODEGENERATOR_H

@@ -1,0 +1,200 @@
+//===- Compile.cpp - From a problem or a file to a bundle -----------------===//
+
+#include "kernelgen/Driver/Compile.h"
+
+#include "CodeGenerator.h"
+#include "Describe.h"
+#include "Session.h"
+
+#include "kernelgen/CodeObject/Summary.h"
+#include "kernelgen/Driver/Pipeline.h"
+#include "kernelgen/Support/File.h"
+#include "kernelgen/Support/Text.h"
+
+#include "mlir/IR/Threading.h"
+#include "mlir/IR/Verifier.h"
+#include "llvm/Config/llvm-config.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+/// One kernel, alone in a module, on its way to its files.
+struct Job {
+  OwningOpRef<ModuleOp> module;
+  std::string file;
+  BundleFiles files;
+  std::exception_ptr error;
+};
+
+void createProblemOp(ImplicitLocOpBuilder &builder, const GemmProblem &p,
+                     const CompileOptions &options) {
+  auto op = kg::GemmOp::create(builder,
+                               kg::toElementType(builder.getContext(), p.type),
+                               p.n, p.k, IntegerAttr(), StringAttr());
+  op.setM(options.rows);
+}
+
+void createProblemOp(ImplicitLocOpBuilder &builder, const MoeProblem &p,
+                     const CompileOptions &) {
+  kg::MoeOp::create(builder, kg::toElementType(builder.getContext(), p.type),
+                    p.hidden, p.inter, p.experts, p.topK, nameOf(p.activation),
+                    nameOf(p.combine), StringAttr());
+}
+
+void createProblemOp(ImplicitLocOpBuilder &builder, const AlignProblem &p,
+                     const CompileOptions &) {
+  kg::MoeAlignOp::create(builder, p.experts, p.block);
+}
+
+void applySchedule(Operation *problem, const std::string &schedule) {
+  if (!isa_and_present<kg::GemmOp, kg::MoeOp>(problem))
+    badInput("only gemm and moe have a tile or a schedule to choose");
+  problem->setAttr("schedule",
+                   StringAttr::get(problem->getContext(), schedule));
+}
+
+/// Kernels are written for one target; a problem may name a default.
+std::vector<Target> chooseTargets(ModuleOp module, bool isProblem,
+                                  std::vector<Target> targets) {
+  if (module->hasAttr(kg::targetKey)) {
+    Target named = kg::targetOf(module);
+    if (targets.empty())
+      return {named};
+    for (const Target &target : targets)
+      if (!isProblem && target.chip().name != named.chip().name)
+        badInput("the file's kernels are written for ", named.id(),
+                 ", so they cannot be built for ", target.id());
+  }
+  if (targets.empty())
+    badInput("no target is given; pass --arch with any of ",
+             commaList(allChips(), &Chip::name));
+  std::set<std::string_view> seen;
+  for (const Target &target : targets)
+    if (!seen.insert(target.chip().name).second)
+      badInput("the target ", target.chip().name, " is given twice");
+  return targets;
+}
+
+void refuseSpills(const std::string &codeObject) {
+  for (const KernelSummary &kernel : summarizeMetadata(asBytes(codeObject)))
+    if (kernel.vgprSpills || kernel.sgprSpills || kernel.scratchBytes)
+      badInput(kernel.name, " does not fit the registers of ", kernel.arch,
+               ": it would spill ", kernel.vgprSpills, " VGPRs and ",
+               kernel.sgprSpills, " SGPRs. Use a smaller tile or more waves");
+}
+
+void compileKernel(Session &session, Job &job, const CompileOptions &options) {
+  std::string stem = std::filesystem::path(job.file).replace_extension();
+  if (options.emitMlir)
+    llvm::raw_string_ostream(job.files[stem + ".mlir"]) << *job.module << '\n';
+
+  Target target = kg::targetOf(*job.module);
+  PassManager passes(&session.context());
+  passes.enableVerifier(false);
+  addLoweringPasses(passes);
+  session.check(passes.run(*job.module));
+  GeneratedCode code = generateCode(*job.module, target, options);
+  job.module = nullptr;
+
+  // The switches exist to show what a pass changes, spills included.
+  if (options.hoistDescriptors && options.pinSgprs)
+    refuseSpills(code.codeObject);
+  job.files[job.file] = std::move(code.codeObject);
+  if (options.emitLlvm)
+    job.files[stem + ".ll"] = std::move(code.llvmIr);
+  if (options.emitIsa)
+    job.files[stem + ".s"] = std::move(code.assembly);
+}
+
+/// Schedules a copy of `source` for one target, and adds a job for each kernel.
+void scheduleFor(const Target &target, Session &session, ModuleOp source,
+                 const CompileOptions &options, Manifest &manifest,
+                 std::vector<Job> &jobs) {
+  OwningOpRef<ModuleOp> module = source.clone();
+  (*module)->setAttr(kg::targetKey,
+                     StringAttr::get(&session.context(), target.id()));
+  PassManager passes(&session.context());
+  addSchedulingPasses(passes, {options.hoistDescriptors, options.pinSgprs});
+  session.check(passes.run(*module));
+
+  ModuleDescription description = describeModule(*module);
+  for (const KernelSpec &kernel : description.target.kernels) {
+    ModuleOp own = ModuleOp::create(module->getLoc());
+    own->setAttr(kg::targetKey, (*module)->getAttr(kg::targetKey));
+    module->lookupSymbol(kernel.name)->moveBefore(own.getBody(), own.end());
+    jobs.push_back({own, kernel.file});
+  }
+  manifest.tensors = std::move(description.tensors);
+  manifest.targets.push_back(std::move(description.target));
+}
+
+CompiledBundle compileModule(Session &session, ModuleOp source,
+                             const CompileOptions &options) {
+  if (options.codeObjectVersion < 4 || options.codeObjectVersion > 6)
+    badInput("the code object version is ", options.codeObjectVersion,
+             "; it must be 4, 5 or 6");
+  auto problems = source.getOps<kg::ProblemOp>();
+  kg::ProblemOp problem = problems.empty() ? nullptr : *problems.begin();
+  for (Operation &op : *source.getBody())
+    if (!isa<kg::ProblemOp, kg::KernelOp, kg::PlanOp, kg::SizeOp>(op))
+      session.check(
+          op.emitOpError("cannot stand at the top of a file, which "
+                         "holds one problem op, or kernels and plans"));
+  if (!problem && source.getOps<kg::KernelOp>().empty())
+    badInput("the file holds neither a problem op nor a kernel");
+  if (options.schedule)
+    applySchedule(problem, *options.schedule);
+
+  CompiledBundle bundle;
+  bundle.manifest.generator =
+      "kernel-gen " KERNELGEN_VERSION ", LLVM " LLVM_VERSION_STRING;
+  if (problem)
+    bundle.manifest.problem = problemToJson(problem.getProblem());
+  // Every target is scheduled first, so that bad input costs no time in LLVM.
+  std::vector<Job> jobs;
+  for (const Target &target :
+       chooseTargets(source, static_cast<bool>(problem), options.targets))
+    scheduleFor(target, session, source, options, bundle.manifest, jobs);
+
+  (void)failableParallelForEach(&session.context(), jobs, [&](Job &job) {
+    try {
+      compileKernel(session, job, options);
+    } catch (const std::exception &) {
+      job.error = std::current_exception();
+    }
+    return failure(static_cast<bool>(job.error));
+  });
+  for (Job &job : jobs) {
+    if (job.error)
+      std::rethrow_exception(job.error);
+    bundle.files.merge(job.files);
+  }
+  return bundle;
+}
+
+} // namespace
+
+CompiledBundle compileProblem(const Problem &problem,
+                              const CompileOptions &options) {
+  if (std::optional<std::string> fault = findFault(problem))
+    badInput(*fault);
+  Session session;
+  ImplicitLocOpBuilder builder(UnknownLoc::get(&session.context()),
+                               &session.context());
+  OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getLoc());
+  builder.setInsertionPointToEnd(module->getBody());
+  std::visit([&](const auto &p) { createProblemOp(builder, p, options); },
+             problem);
+  session.check(verify(*module));
+  return compileModule(session, *module, options);
+}
+
+CompiledBundle compileFile(const std::filesystem::path &path,
+                           const CompileOptions &options) {
+  Session session;
+  return compileModule(session, *session.parse(path), options);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,174 @@
+//===- Describe.cpp - The manifest that a module implies ------------------===//
+
+#include "Describe.h"
+
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+Expr toExpr(Attribute text) {
+  return Expr::parse(cast<StringAttr>(text).getValue());
+}
+
+/// What a plan's launches have done to one tensor so far.
+struct TensorUse {
+  TensorSpec spec;
+  bool readFirst = false;
+  bool written = false;
+  bool writtenLast = false;
+};
+
+TensorSpec tensorOf(kg::KernelOp kernel, unsigned index) {
+  auto attributes = kernel.getArgAttrDict(index);
+  TensorSpec spec;
+  spec.name = attributes.getAs<StringAttr>(kg::KernelOp::nameKey).str();
+  spec.type = *kg::toDataType(kg::elementOf(kernel.getArgumentTypes()[index]));
+  spec.optional = attributes.contains(kg::KernelOp::optionalKey);
+  for (Attribute extent : attributes.getAs<ArrayAttr>(kg::KernelOp::shapeKey))
+    spec.shape.push_back(toExpr(extent));
+  return spec;
+}
+
+std::string describe(const TensorSpec &spec) {
+  return strCat(nameOf(spec.type), " [", commaList(spec.shape, &Expr::str),
+                "]");
+}
+
+void checkAgree(const TensorSpec &a, const TensorSpec &b) {
+  if (describe(a) != describe(b))
+    badInput("the tensor ", quote(a.name), " is declared as ", describe(a),
+             " and as ", describe(b));
+}
+
+void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
+               Value pointer) {
+  bool reads = false, writes = false;
+  for (Operation *view : pointer.getUsers())
+    for (Operation *access : view->getUsers()) {
+      reads |= !isa<kg::StoreOp>(access);
+      writes |= isa<kg::StoreOp, kg::AtomicOp>(access);
+    }
+  auto use = llvm::find_if(
+      uses, [&](const TensorUse &use) { return use.spec.name == spec.name; });
+  if (use == uses.end())
+    use = uses.insert(use, {spec, /*readFirst=*/reads || !writes});
+  checkAgree(use->spec, spec);
+  use->written |= writes;
+  if (reads || writes)
+    use->writtenLast = writes;
+}
+
+Launch describeLaunch(kg::KernelOp kernel, std::vector<TensorUse> &uses) {
+  Launch launch{kernel.getName().str(), {1, 1, 1}, {}};
+  for (auto [extent, text] : llvm::zip(launch.grid, kernel.getGrid()))
+    extent = toExpr(text);
+  for (BlockArgument argument : kernel.getArguments()) {
+    unsigned index = argument.getArgNumber();
+    if (argument.getType().isInteger()) {
+      launch.arguments.push_back(
+          {argument.getType().isInteger(32) ? Argument::Kind::I32
+                                            : Argument::Kind::I64,
+           "", toExpr(kernel.getArgAttr(index, kg::KernelOp::valueKey))});
+      continue;
+    }
+    TensorSpec spec = tensorOf(kernel, index);
+    recordUse(uses, spec, argument);
+    launch.arguments.push_back({Argument::Kind::Tensor, spec.name});
+  }
+  return launch;
+}
+
+void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
+  Expr bytes = 1;
+  for (const Expr &extent : spec.shape)
+    bytes = bytes * extent;
+  plan.workspace.push_back({spec.name, bytes * bytesOf(spec.type)});
+  for (Launch &launch : plan.launches)
+    for (Argument &argument : launch.arguments)
+      if (argument.name == spec.name)
+        argument.kind = Argument::Kind::Workspace;
+}
+
+void addPlan(ModuleDescription &module, Plan plan,
+             ArrayRef<kg::KernelOp> kernels) {
+  std::vector<TensorUse> uses;
+  for (kg::KernelOp kernel : kernels)
+    plan.launches.push_back(describeLaunch(kernel, uses));
+  for (auto &[spec, readFirst, written, writtenLast] : uses) {
+    if (!readFirst && !writtenLast) {
+      moveToWorkspace(plan, spec);
+      continue;
+    }
+    spec.role = !readFirst ? TensorRole::Output
+                : written  ? TensorRole::InOut
+                           : TensorRole::Input;
+    auto known =
+        std::ranges::find(module.tensors, spec.name, &TensorSpec::name);
+    if (known == module.tensors.end()) {
+      module.tensors.push_back(spec);
+      continue;
+    }
+    checkAgree(*known, spec);
+    if (known->role != spec.role)
+      badInput("the plans disagree on whether ", quote(spec.name),
+               " is an input or an output");
+  }
+  module.target.plans.push_back(std::move(plan));
+}
+
+/// Each bare name in a shape is a size.
+void addSizes(ModuleDescription &description, ModuleOp module) {
+  std::map<std::string, int64_t> limits;
+  for (const TensorSpec &tensor : description.tensors)
+    for (const Expr &extent : tensor.shape)
+      if (std::optional<std::string> name = extent.asName())
+        limits.emplace(*name, std::numeric_limits<int32_t>::max());
+  for (auto size : module.getOps<kg::SizeOp>()) {
+    auto limit = limits.find(size.getName().str());
+    if (limit == limits.end())
+      badInput("kg.size names ", quote(size.getName()),
+               ", which is no tensor's dimension");
+    limit->second = size.getMax();
+  }
+  for (const auto &[name, max] : limits)
+    description.target.sizes.push_back({name, max});
+}
+
+} // namespace
+
+ModuleDescription describeModule(ModuleOp module) {
+  Target target = kg::targetOf(module);
+  ModuleDescription description;
+  TargetSpec &spec = description.target;
+  spec.arch = target.chip().name;
+  spec.targetId = target.id();
+
+  auto kernels = llvm::to_vector(module.getOps<kg::KernelOp>());
+  for (kg::KernelOp kernel : kernels)
+    spec.kernels.push_back(
+        {.name = kernel.getName().str(),
+         .file = strCat(spec.arch, '/', kernel.getName().str(), ".hsaco"),
+         .threads = kernel.getWaves() * target.arch().waveSize,
+         .tile = kernel.getTile().value_or("").str(),
+         .schedule = kernel.getSchedule().value_or("").str()});
+
+  for (auto plan : module.getOps<kg::PlanOp>()) {
+    SmallVector<kg::KernelOp> launched;
+    for (auto name : plan.getKernels().getAsRange<FlatSymbolRefAttr>())
+      launched.push_back(module.lookupSymbol<kg::KernelOp>(name));
+    addPlan(description,
+            {plan.getName().str(), toExpr(plan.getPredicateAttr()),
+             plan.getReason().str(), static_cast<int64_t>(plan.getTileRows())},
+            launched);
+  }
+  if (spec.plans.empty())
+    addPlan(description, {"all", 1, "the file's kernels, in order"}, kernels);
+  addSizes(description, module);
+  return description;
+}
+
+} // namespace kernelgen

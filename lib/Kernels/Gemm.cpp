@@ -1,0 +1,33 @@
+//===- Gemm.cpp - out = a * b^T + bias ------------------------------------===//
+
+#include "Kernels.h"
+#include "Product.h"
+
+namespace kernelgen {
+
+void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
+               const GemmProblem &problem, const Schedule &schedule) {
+  auto [type, n, depth] = problem;
+  Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.tile.m);
+
+  ProductBuilder k(module, name, schedule, {type});
+  Tensor a = k.tensor("a", type, {m, depth});
+  Tensor b = k.tensor("b", type, {n, depth});
+  Tensor bias = k.optionalTensor("bias", type, {n});
+  Tensor out = k.tensor("out", type, {m, n});
+  Val rows = k.size(m), rowTiles = k.size(maxRowTiles);
+  Val hasBias = k.size(Expr::named("has_bias"));
+  bool wholeCols = n % schedule.tile.n == 0;
+
+  k.forEachTile(maxRowTiles, rowTiles, n, [&](Val row, Val col) {
+    Val sum = k.product({a.matrix(rows, depth), row},
+                        {{b.matrix(n, depth), col, wholeCols}}, depth)[0];
+    // An absent bias is an empty array, which reads as zeros.
+    Val offsets =
+        bias.array(hasBias * n).load(k.tileLayout().collapsed(Row), 0, col);
+    out.matrix(rows, n).store(sum + offsets.to(DataType::F32), row, col,
+                              {.colsInside = wholeCols});
+  });
+}
+
+} // namespace kernelgen

@@ -1,0 +1,55 @@
+//===- Kernels.h - The kernels that plans are made of -----------*- C++ -*-===//
+//
+// Each function appends one kernel, of the given name, to the module.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_LIB_KERNELS_KERNELS_H
+#define KERNELGEN_LIB_KERNELS_KERNELS_H
+
+#include "kernelgen/Builder/KernelBuilder.h"
+#include "kernelgen/Kernels/Schedule.h"
+
+namespace kernelgen {
+
+/// With this, every position in the sorted slots is a 32-bit byte offset.
+inline constexpr int64_t maxSlots = int64_t{1} << 28;
+
+void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
+               const GemmProblem &problem, const Schedule &schedule);
+
+/// The outputs of align, as the kernels that share them declare them.
+struct SortedSlots {
+  SortedSlots(KernelBuilder &k, const AlignProblem &problem, const Expr &slots);
+
+  Expr length;
+  /// `sorted_token_ids`, `expert_ids` and `num_tokens_post_pad`.
+  Tensor slots, experts, total;
+};
+
+void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
+                const AlignProblem &problem, const Expr &topK);
+
+/// What the two stages of one plan agree on.
+struct MoeVariant {
+  MoeProblem problem;
+  Schedule schedule;
+  /// The plan serves no more.
+  int64_t maxTokens;
+};
+
+void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
+                    const MoeVariant &variant);
+void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
+                    const MoeVariant &variant);
+
+/// Sums each token's slots, after stage 2.
+void buildMoeCombine(mlir::ModuleOp module, llvm::StringRef name,
+                     const MoeProblem &problem);
+/// Zeroes the output, before a stage 2 that adds to it.
+void buildMoeClear(mlir::ModuleOp module, llvm::StringRef name,
+                   const MoeProblem &problem);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_KERNELS_KERNELS_H

@@ -1,0 +1,187 @@
+//===- MoeAlign.cpp - A stable counting sort of slots by expert -----------===//
+//
+// One launch, with no memory to zero and no talk between workgroups: each one
+// counts all of the ids for itself, which is cheap, and then places only its
+// own span of them. There are at most `maxGroups`, so the work stays linear.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels.h"
+
+#include <bit>
+
+namespace kernelgen {
+namespace {
+
+using enum DataType;
+
+constexpr int64_t threadCount = 512;
+constexpr int64_t maxGroups = 128;
+/// Slots are ranked against each other this many at a time.
+constexpr int64_t chunk = 128;
+/// Positions that a workgroup fills with padding at a time.
+constexpr int64_t fillTile = 2048;
+
+/// The rows of the table that each workgroup keeps by expert. They first count
+/// the slots before its span and the rest. Then they hold where its next slot
+/// goes, and where the expert's padding starts.
+enum TableRow { Before = 0, Rest = 1, Cursor = 0, Padding = 1 };
+
+class AlignBuilder : public KernelBuilder {
+public:
+  AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
+               const AlignProblem &problem, const Expr &topK);
+
+  void build() {
+    count();
+    Val total = layOutExperts();
+    placeSlots();
+    padExperts();
+    fillTail(total);
+  }
+
+private:
+  void count();
+  Val layOutExperts();
+  void placeSlots();
+  void padExperts();
+  void fillTail(Val total);
+
+  /// The expert of each slot, or -1 where there is none.
+  Val expertsOf(Val slots) {
+    Val id = ids.array(slotCount).gather(slots);
+    return select((slots < slotCount) & inRange(id, problem.experts), id, -1);
+  }
+  /// Labels the blocks that start at those positions.
+  void labelBlocks(Val labels, Val positions) {
+    Val starts = (positions >= 0) & (positions % problem.block == 0);
+    out.experts.array(blocks).scatter(
+        labels, select(starts, positions / problem.block, -1));
+  }
+
+  AlignProblem problem;
+  int64_t tableWidth;
+  Expr slots;
+  Tensor ids;
+  SortedSlots out;
+  Memory table;
+  Val slotCount, length, blocks, groups, group, begin, end;
+};
+
+AlignBuilder::AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
+                           const AlignProblem &problem, const Expr &topK)
+    : KernelBuilder(module, name,
+                    threadCount / kg::targetOf(module).arch().waveSize),
+      problem(problem), tableWidth(std::bit_ceil<uint64_t>(problem.experts)),
+      slots(Expr::named("tokens") * topK),
+      ids(tensor("topk_ids", I32, {Expr::named("tokens"), topK})),
+      out(*this, problem, slots), table(shared({2, tableWidth}, I32)) {
+  Expr grid = min(max(ceilDiv(slots, chunk), out.length / fillTile + 1),
+                  Expr(maxGroups));
+  setGrid({grid});
+  int64_t maxLength = maxSlots + (maxExperts + 1) * maxAlignBlock;
+  slotCount = size(slots, maxSlots);
+  length = size(out.length, maxLength);
+  blocks = size(ceilDiv(out.length, problem.block), maxLength);
+  groups = size(grid);
+  Val span = size(ceilDiv(slots, grid * chunk)) * chunk;
+  group = blockId(0);
+  begin = group * span;
+  end = min(begin + span, slotCount);
+}
+
+void AlignBuilder::count() {
+  table.store(constant(I32, 0).broadcast(coalesced({2, tableWidth}, 1)), 0, 0);
+  barrier();
+  Layout layout = coalesced({1, 4 * threadCount}, 1);
+  Val ones = constant(I32, 1).broadcast(layout);
+  loop(0, slotCount, layout.shape()[Col], [&](Val first) {
+    Val slot = first + indices(layout, Col);
+    table.addAtomically(ones, (slot >= begin).to(I32), expertsOf(slot));
+  });
+  barrier();
+}
+
+/// Returns the padded number of slots.
+Val AlignBuilder::layOutExperts() {
+  Layout layout = coalesced({1, tableWidth},
+                            std::max<int64_t>(tableWidth / threadCount, 1));
+  Val before = table.load(layout, int(Before), 0);
+  Val count = before + table.load(layout, int(Rest), 0);
+  Val padded = roundUp(count, problem.block);
+  Val start = padded.runningSum(Col) - padded;
+  Val total = padded.sum(Col);
+  barrier();
+  table.store(start + before, int(Cursor), 0);
+  table.store(start + count, int(Padding), 0);
+  barrier();
+  when(group == 0, [&] { out.total.array(1).store(total, 0, 0); });
+  return total;
+}
+
+void AlignBuilder::placeSlots() {
+  // Each row of `pairs` compares one slot with the others, a few at a time.
+  Layout pairs = coalesced({chunk, 4 * threadCount / chunk}, 4);
+  Memory keys = shared({1, chunk}, I32);
+  Val mine = indices(pairs, Row);
+
+  loop(begin, end, chunk, [&](Val first) {
+    Val expert = expertsOf(first + mine);
+    // The earlier slots of my expert have the keys just below mine.
+    Val firstKey = expert * chunk;
+    keys.scatter(firstKey + mine, mine);
+    barrier();
+    Val earlier = constant(I32, 0).broadcast(pairs);
+    for (int64_t col = 0; col < chunk; col += pairs.shape()[Col]) {
+      Val others = keys.load(pairs.collapsed(Row), 0, col).broadcast(pairs);
+      earlier = earlier + inRange(others - firstKey, mine).to(I32);
+    }
+    Val position = select(expert >= 0,
+                          table.gather(expert, Cursor) + earlier.sum(Col), -1);
+    out.slots.array(length).scatter(first + mine, position);
+    labelBlocks(expert, position);
+    barrier();
+    table.addAtomically(constant(I32, 1).broadcast(mine.layout()),
+                        constant(I32, int(Cursor)).broadcast(mine.layout()),
+                        expert);
+  });
+}
+
+void AlignBuilder::padExperts() {
+  int64_t width = std::bit_ceil<uint64_t>(problem.block);
+  int64_t height = std::min(fillTile / width, tableWidth);
+  Layout layout = coalesced({height, width}, 1);
+  loop(group * height, problem.experts, groups * height, [&](Val first) {
+    Val from = table.gather(first + indices(layout, Row), Padding);
+    Val position = indices(layout, Col).broadcast(layout) + from;
+    out.slots.array(length).scatter(
+        slotCount,
+        select(position < roundUp(from, problem.block), position, -1));
+  });
+}
+
+void AlignBuilder::fillTail(Val total) {
+  Layout layout = coalesced({1, fillTile}, 1);
+  loop(group * fillTile, length, groups * fillTile, [&](Val first) {
+    Val position = first + indices(layout, Col);
+    position = select(position >= total, position, -1);
+    out.slots.array(length).scatter(slotCount, position);
+    labelBlocks(-1, position);
+  });
+}
+
+} // namespace
+
+SortedSlots::SortedSlots(KernelBuilder &k, const AlignProblem &problem,
+                         const Expr &slotCount)
+    : length(slotCount + (problem.experts + 1) * (problem.block - 1)),
+      slots(k.tensor("sorted_token_ids", I32, {length})),
+      experts(k.tensor("expert_ids", I32, {ceilDiv(length, problem.block)})),
+      total(k.tensor("num_tokens_post_pad", I32, {Expr(1)})) {}
+
+void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
+                const AlignProblem &problem, const Expr &topK) {
+  AlignBuilder(module, name, problem, topK).build();
+}
+
+} // namespace kernelgen

@@ -1,0 +1,74 @@
+//===- Product.cpp - The main loop of GEMM and both MoE stages ------------===//
+
+#include "Product.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+
+ProductBuilder::ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
+                               const Schedule &schedule, ProductKind kind)
+    : KernelBuilder(module, name, schedule.waveCount()), schedule(schedule),
+      layout(target()
+                 .arch()
+                 .findAtom(kind.type, schedule.atom)
+                 ->accumulatorLayout(
+                     {schedule.tile.m, schedule.tile.n / kind.matrices},
+                     schedule.waves)) {
+  op().setTile(schedule.tile.str());
+  op().setSchedule(schedule.str());
+}
+
+void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
+                                 int64_t cols,
+                                 llvm::function_ref<void(Val, Val)> body) {
+  auto [height, width] = tileShape();
+  int64_t colTiles = divideUp(cols, width);
+  setGrid({maxRowTiles * colTiles});
+
+  Val id = blockId(0), tiles = rowTiles * colTiles;
+  when(id < tiles, [&] {
+    if (schedule.band == 1)
+      return body(id / colTiles * height, id % colTiles * width);
+
+    // The GPU deals workgroups to its dies in turn. Undo that, so that each die
+    // gets a run of neighbouring tiles for its L2.
+    if (int64_t dies = target().chip().dies; dies > 1) {
+      Val die = id % dies;
+      id = die * (tiles / dies) + min(die, tiles % dies) + id / dies;
+    }
+    int64_t bandTiles = schedule.band * colTiles;
+    Val top = id / bandTiles * schedule.band, within = id % bandTiles;
+    Val rows = min(rowTiles - top, schedule.band);
+    body((top + within % rows) * height, within / rows * width);
+  });
+}
+
+Vals ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
+                             int64_t depth) {
+  auto [height, width] = tileShape();
+  int64_t k = schedule.tile.k, steps = divideUp(depth, k);
+  // A tile of one atom's rows serves only matrices that need no second one.
+  bool readOnce = height == schedule.atom;
+
+  // K runs backwards, so that its partial tile is the stream's ragged first
+  // step and the loop itself checks no bounds.
+  auto fetch = [&](Val step) {
+    Val col = (steps - 1) * k - step * k;
+    Memories tiles{a.view.fetch({height, k}, a.first, col, {a.inside, true})};
+    for (const Rows &b : weights)
+      tiles.push_back(
+          b.view.fetch({width, k}, b.first, col, {b.inside, true, readOnce}));
+    return tiles;
+  };
+  auto compute = [&](Val, const Memories &tiles, Vals sums) {
+    for (auto [sum, b] : llvm::zip(sums, llvm::drop_begin(tiles)))
+      sum = mma(tiles[0].value(), b.value(), sum, schedule.readAhead);
+    return sums;
+  };
+  Vals zeros(weights.size(), constant(DataType::F32, 0).broadcast(layout));
+  return stream(steps, schedule.slots, /*ragged=*/depth % k != 0, zeros, fetch,
+                compute);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,70 @@
+//===- ProductSchedules.cpp - Each target's tiles for products ------------===//
+//
+// These follow from each target's registers, shared memory and matrix unit.
+// None has been timed on AMD hardware.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kernelgen/Kernels/Schedule.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+namespace {
+
+constexpr std::string_view
+    decode = "bound by reading weights: the least rows, and many workgroups",
+    few = "still bound by weights, which one row tile reads once",
+    medium = "bound by the matrix unit, but a larger tile would be half empty",
+    large = "bound by the matrix unit: the fewest loads for each product";
+
+// Rows hold: tile, waves, slots, band, read ahead.
+const ScheduleRow cdna3[] = {
+    {{{16, 64, 128}, {1, 2}, 1, 1}, 12, decode},
+    {{{64, 128, 64}, {2, 2}, 1, 1}, 56, few},
+    {{{128, 128, 64}, {2, 2}, 1, 4, true}, 384, medium},
+    {{{256, 256, 64}, {2, 4}, 1, 4}, std::nullopt, large},
+};
+
+const ScheduleRow rdna4[] = {
+    {{{16, 64, 64}, {1, 2}, 1, 1}, 12, decode},
+    {{{64, 64, 64}, {2, 2}, 1, 1}, 56, few},
+    {{{128, 128, 32}, {2, 2}, 1, 4}, std::nullopt, large},
+};
+
+const ScheduleRow cdna5[] = {
+    {{{16, 64, 128}, {1, 2}, 4, 1}, 12, decode},
+    {{{64, 128, 128}, {2, 2}, 3, 1, true}, 56, few},
+    {{{128, 128, 128}, {2, 2}, 2, 4, true}, 384, medium},
+    {{{256, 256, 128}, {2, 2}, 2, 4, true}, std::nullopt, large},
+};
+
+} // namespace
+
+std::span<const ScheduleRow> productSchedules(Family family) {
+  switch (family) {
+  case Family::Cdna3:
+    return cdna3;
+  case Family::Cdna5:
+    return cdna5;
+  case Family::Rdna4:
+    return rdna4;
+  }
+  return {};
+}
+
+Schedule fitToDepth(Schedule schedule, int64_t depth) {
+  constexpr int64_t leastDepth = 32;
+  int64_t &k = schedule.tile.k;
+  // With one atom of rows, bytes in flight matter and idle products do not.
+  auto worthHalving = [&] {
+    if (schedule.tile.m == schedule.atom)
+      return depth <= k / 2;
+    return 8 * roundUp(depth, k / 2) <= 7 * roundUp(depth, k);
+  };
+  while (k > leastDepth && worthHalving())
+    k /= 2;
+  return schedule;
+}
+
+} // namespace kernelgen

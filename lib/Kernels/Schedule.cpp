@@ -1,0 +1,169 @@
+//===- Schedule.cpp - Reading, completing and checking schedules ----------===//
+
+#include "kernelgen/Kernels/Schedule.h"
+
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
+
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <map>
+
+namespace kernelgen {
+namespace {
+
+constexpr int64_t maxExtent = 1024;
+constexpr int64_t maxRingSlots = 8;
+/// Each row that the tensor data mover writes is padded by this.
+constexpr int64_t ringPadBytes = 16;
+/// Registers for addresses and for one slice of the operands, at the least.
+constexpr int64_t workingRegisters = 32;
+
+using Fields = std::map<std::string, std::vector<int64_t>>;
+
+Fields parseFields(std::string_view text) {
+  static const std::map<std::string, std::string_view> forms{
+      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},
+      {"band", "N"},     {"ahead", "N"},   {"atom", "N"}};
+  std::string lower = llvm::StringRef(text).lower();
+  llvm::SmallVector<llvm::StringRef> items;
+  llvm::StringRef(lower).split(items, ',');
+
+  Fields fields;
+  for (llvm::StringRef item : items) {
+    auto [key, value] = item.split('=');
+    auto form = forms.find(key.trim().str());
+    if (form == forms.end() || fields.contains(form->first))
+      badInput(
+          "the schedule has ", quote(item),
+          "; it takes tile, waves, slots, band, ahead and atom, each once");
+    llvm::SmallVector<llvm::StringRef> parts;
+    value.split(parts, 'x');
+    std::vector<int64_t> &numbers = fields[form->first];
+    int64_t least = form->first == "ahead" ? 0 : 1;
+    int64_t most = form->first == "ahead" ? 1 : maxExtent;
+    for (llvm::StringRef part : parts)
+      if (int64_t n = 0;
+          !part.trim().getAsInteger(10, n) && n >= least && n <= most)
+        numbers.push_back(n);
+    if (numbers.size() != parts.size() ||
+        parts.size() != llvm::StringRef(form->second).count('x') + 1)
+      badInput(form->first, " is ", quote(value), "; it must be ", form->second,
+               ", with numbers from ", least, " to ", most);
+  }
+  if (!fields.contains("tile"))
+    badInput("the schedule ", quote(text), " needs tile=MxNxK");
+  return fields;
+}
+
+int64_t slotBytes(const Schedule &s, const Architecture &arch, DataType type) {
+  int64_t pad = arch.staging == Staging::TensorMover ? ringPadBytes : 0;
+  return (s.tile.m + s.tile.n) * (s.tile.k * bytesOf(type) + pad);
+}
+
+/// A lower bound on each thread's registers, and the most that it may have.
+std::pair<int64_t, int64_t>
+registerBudget(const Schedule &s, const Architecture &arch, DataType type) {
+  constexpr int64_t simds = 4;
+  int64_t words = s.tile.m * s.tile.n;
+  if (arch.staging == Staging::Registers)
+    words += slotBytes(s, arch, type) / 4;
+  return {words / (s.waveCount() * arch.waveSize) + workingRegisters,
+          std::min<int64_t>(arch.registersPerWave,
+                            arch.registersPerSimd * simds / s.waveCount())};
+}
+
+/// Splits the longer side of a wave's part, until there is a wave for each SIMD
+/// and the part fits in registers.
+void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
+  s.waves = {1, 1};
+  while (s.waveCount() * arch.waveSize < maxWorkgroupThreads) {
+    auto [needed, available] = registerBudget(s, arch, kind.type);
+    int64_t rows = s.tile.m / s.waves[Row], cols = s.tile.n / s.waves[Col];
+    bool splitsRows = rows > s.atom, splitsCols = cols > s.atom * kind.matrices;
+    if ((s.waveCount() >= 4 && needed <= available) ||
+        !(splitsRows || splitsCols))
+      return;
+    s.waves[splitsCols && (cols >= rows || !splitsRows) ? Col : Row] *= 2;
+  }
+}
+
+Schedule defaultSchedule(TileSize tile, int64_t atom, const Architecture &arch,
+                         ProductKind kind) {
+  for (const ScheduleRow &row : productSchedules(arch.family))
+    if (row.schedule.tile == tile && row.schedule.atom == atom)
+      return row.schedule;
+  Schedule s{.tile = tile, .band = tile.m > 64 ? 4 : 1, .atom = atom};
+  chooseWaves(s, arch, kind);
+  s.readAhead = arch.staging == Staging::TensorMover;
+  if (arch.staging == Staging::TensorMover)
+    s.slots = std::clamp<int64_t>(
+        arch.sharedBytes / 2 / slotBytes(s, arch, kind.type), 2, 4);
+  return s;
+}
+
+void checkFit(const Schedule &s, const Target &target, ProductKind kind) {
+  const Architecture &arch = target.arch();
+  auto refuse = [&](const auto &...why) {
+    badInput("the tile ", s.tile.str(), " does not fit ", target.chip().name,
+             ": ", why...);
+  };
+  const MatrixAtom *atom = arch.findAtom(kind.type, s.atom);
+  if (!atom)
+    refuse("it has no matrix instruction of ", s.atom, " rows");
+  for (int64_t n : {s.tile.m, s.tile.n, s.tile.k, s.waves[Row], s.waves[Col]})
+    if (!isPowerOfTwo(n))
+      refuse(n, " is not a power of two");
+  TileSize least{s.atom * s.waves[Row], s.atom * s.waves[Col] * kind.matrices,
+                 atom->sliceDepth()};
+  if (s.tile.m < least.m || s.tile.n < least.n || s.tile.k < least.k)
+    refuse("with ", s.waves[Row], "x", s.waves[Col], " waves the least is ",
+           least.str());
+  if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
+    refuse(s.waveCount(), " waves are more than ", maxWorkgroupThreads,
+           " threads");
+  bool isRing = arch.staging == Staging::TensorMover;
+  int64_t fewestSlots = isRing ? 2 : 1, mostSlots = isRing ? maxRingSlots : 2;
+  if (s.slots < fewestSlots || s.slots > mostSlots)
+    refuse("slots is ", s.slots, ", but must be from ", fewestSlots, " to ",
+           mostSlots);
+  if (int64_t bytes = s.slots * slotBytes(s, arch, kind.type);
+      bytes > arch.sharedBytes)
+    refuse("it needs ", bytes, " bytes of LDS, and a workgroup has ",
+           arch.sharedBytes);
+  if (auto [needed, available] = registerBudget(s, arch, kind.type);
+      needed > available)
+    refuse("it needs at least ", needed, " registers a thread, of ", available);
+}
+
+} // namespace
+
+std::string TileSize::str() const { return strCat(m, 'x', n, 'x', k); }
+
+std::string Schedule::str() const {
+  return strCat("tile=", tile.str(), ",waves=", waves[Row], 'x', waves[Col],
+                ",slots=", slots, ",band=", band, ",ahead=", readAhead,
+                ",atom=", atom);
+}
+
+Schedule parseSchedule(std::string_view text, const Target &target,
+                       ProductKind kind) {
+  Fields fields = parseFields(text);
+  auto field = [&](const std::string &name, size_t index, int64_t otherwise) {
+    auto found = fields.find(name);
+    return found == fields.end() ? otherwise : found->second[index];
+  };
+  const std::vector<int64_t> &tile = fields["tile"];
+  Schedule s =
+      defaultSchedule({tile[0], tile[1], tile[2]},
+                      field("atom", 0, Schedule().atom), target.arch(), kind);
+  s.waves = {field("waves", 0, s.waves[Row]), field("waves", 1, s.waves[Col])};
+  s.slots = field("slots", 0, s.slots);
+  s.band = field("band", 0, s.band);
+  s.readAhead = field("ahead", 0, s.readAhead);
+  checkFit(s, target, kind);
+  return s;
+}
+
+} // namespace kernelgen

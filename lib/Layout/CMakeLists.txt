@@ -1,0 +1,1 @@
+kg_library(Layout SOURCES Layout.cpp Swizzle.cpp LINKS KGSupport)

@@ -1,0 +1,55 @@
+//===- AMDGPULowering.h - AMD's instructions --------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_LOWERING_AMDGPU_AMDGPULOWERING_H
+#define KERNELGEN_LIB_LOWERING_AMDGPU_AMDGPULOWERING_H
+
+#include "../LaneLowering.h"
+
+namespace kernelgen {
+
+class AMDGPULowering final : public LaneLowering {
+public:
+  using LaneLowering::LaneLowering;
+
+private:
+  // AMDGPULowering.cpp
+  void startKernel(mlir::LLVM::LLVMFuncOp function) override;
+  Val threadId() override;
+  Val uniform(Val value) override;
+  mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
+  void barrier() override;
+  mlir::Value exp2(mlir::Value value, bool mayFlush) override;
+  void addAtomically(mlir::Value address, mlir::Value addend) override;
+  Val anchorShared(Val offset) override;
+  mlir::LogicalResult lowerOwn(mlir::Operation *op) override;
+  void lower(kg::BlockIdOp op);
+  /// The same value in scalar registers, with its origin hidden from LLVM.
+  mlir::Value opaqueScalar(mlir::Value value);
+  mlir::Value bitcast(mlir::Value value, mlir::Type type);
+
+  // Buffers.cpp
+  bool accessThroughBuffer(Access &access) override;
+
+  // Matrix.cpp
+  mlir::LogicalResult lower(kg::MmaOp op);
+  mlir::Value multiply(const MatrixAtom &atom, mlir::Value first,
+                       mlir::Value second, mlir::Value sum);
+
+  // Phases.cpp
+  void lower(kg::PhaseOp op);
+
+  // TensorMover.cpp
+  struct Descriptor;
+  void lower(kg::DescriptorOp op);
+  void lower(kg::AdvanceOp op);
+  void lower(kg::IssueOp op);
+  void lower(kg::WaitOp op);
+  void lower(kg::UniformOp op);
+  void describeGathers(kg::DescriptorOp op, Descriptor &descriptor);
+  void setBounds(Descriptor &descriptor, kg::DescriptorType type);
+  mlir::Value withElement(mlir::Value vector, unsigned index, Val element);
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_LOWERING_AMDGPU_AMDGPULOWERING_H

@@ -1,0 +1,242 @@
+//===- TensorMover.cpp - Descriptors of the tensor data mover -------------===//
+//
+// The bits are those of section 10.11.4 of the CDNA5 manual. They are packed
+// here because MLIR 22's own ops leave 16-bit gathers switched off.
+//
+//   group 0   flags | LDS address | 57-bit global address, and the type
+//   group 1   element size and padding | bounds | tile size | row stride
+//   groups 2 and 3   a gather's row indices
+//
+//===----------------------------------------------------------------------===//
+
+#include "AMDGPULowering.h"
+
+#include "kernelgen/Dialect/Facts.h"
+
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+constexpr uint32_t activeFlag = 1, wideIndicesFlag = 1U << 30,
+                   gatherFlag = 1U << 31;
+constexpr int64_t imageType = std::numeric_limits<int64_t>::min();
+constexpr unsigned ldsAddressWord = 1, tileRowsWord = 4;
+constexpr unsigned indexWords = 8;
+/// The most that s_wait_tensorcnt can name.
+constexpr unsigned maxWaitCount = 63;
+
+uint32_t flagsOf(kg::DescriptorType type) {
+  if (!type.getGatherRows())
+    return activeFlag;
+  return activeFlag | gatherFlag |
+         (type.getGatherRows() == kg::maxGatherRows ? 0 : wideIndicesFlag);
+}
+
+/// Word 0 of group 1. The padding follows each row.
+uint32_t formatOf(kg::SharedType tile) {
+  int64_t bytes = kg::elementBytesOf(tile);
+  uint32_t word = log2Of(bytes) << 16;
+  if (int64_t padding = tile.getSwizzle().padding * bytes)
+    word |= 1U << 20 | log2Of(tile.getShape()[Col] * bytes / 8) << 22 |
+            (padding / 4 - 1) << 25;
+  return word;
+}
+
+} // namespace
+
+/// One wave's state. Its gathers share groups 0 and 1, and patch them.
+struct AMDGPULowering::Descriptor {
+  struct Gather {
+    Value lowIndices, highIndices, count;
+  };
+
+  Descriptor() = default;
+  explicit Descriptor(ArrayRef<Value> values)
+      : group0(values[0]), group1(values[1]), rowBytes(values[2]),
+        left{values[3], values[4]} {
+    for (size_t i = 5; i < values.size(); i += 3)
+      gathers.push_back({values[i], values[i + 1], values[i + 2]});
+  }
+
+  Values flatten() const {
+    Values values{group0, group1, rowBytes, left[Row], left[Col]};
+    for (const Gather &gather : gathers)
+      values.append({gather.lowIndices, gather.highIndices, gather.count});
+    return values;
+  }
+
+  Value group0, group1, rowBytes;
+  /// By Axis: what remains of the view from the tile's origin on.
+  std::array<Value, 2> left;
+  SmallVector<Gather> gathers;
+};
+
+Value AMDGPULowering::withElement(Value vector, unsigned index, Val element) {
+  Value value = element.as(builder, kg::elementOf(vector.getType()));
+  return LLVM::InsertElementOp::create(builder, vector, value,
+                                       i32(index).value());
+}
+
+/// Bounds count from the tile's origin, in words 1 to 3 of group 1.
+void AMDGPULowering::setBounds(Descriptor &descriptor,
+                               kg::DescriptorType type) {
+  Point tile = type.getTile().getShape();
+  Val cols = type.getColsInside() ? i32(tile[Col])
+                                  : max(wrap(descriptor.left[Col]), 0);
+  Val rows = type.getRowsInside() && !type.getGatherRows()
+                 ? i32(tile[Row])
+                 : max(wrap(descriptor.left[Row]), 0);
+  Value &words = descriptor.group1;
+  words = withElement(words, 1, cols << 16);
+  words = withElement(words, 2, (cols >> 16) | (rows << 16));
+  words = withElement(words, 3, (rows >> 16) | (tile[Col] << 16));
+}
+
+void AMDGPULowering::describeGathers(kg::DescriptorOp op,
+                                     Descriptor &descriptor) {
+  unsigned rows = op.getType().getGatherRows();
+  for (unsigned t = 0; t < op.getType().getTransfers(kernel.getWaves()); ++t) {
+    auto index = [&](unsigned i) {
+      return wrap(registersOf(op.getRow()).at(builder, t * rows + i));
+    };
+    Values words(indexWords, i32(0).value());
+    for (unsigned i = 0; i < std::min(rows, indexWords); ++i)
+      words[i] = (rows > indexWords ? index(2 * i) | (index(2 * i + 1) << 16)
+                                    : index(i))
+                     .value();
+    Registers indices(words);
+    descriptor.gathers.push_back({indices.slice(0, 4).pack(builder),
+                                  indices.slice(4, 4).pack(builder),
+                                  registersOf(op.getValid()).at(builder, t)});
+  }
+}
+
+void AMDGPULowering::lower(kg::DescriptorOp op) {
+  kg::DescriptorType type = op.getType();
+  auto view = op.getView().getDefiningOp<kg::ViewOp>();
+  int64_t bytes = kg::elementBytesOf(view.getType());
+  int64_t band = type.getTile().getShape()[Row] / kernel.getWaves();
+  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + wave * band;
+  Val col = number(op.getCol()), stride = number(view.getStride());
+
+  Descriptor descriptor;
+  descriptor.rowBytes = (stride * bytes).value();
+  descriptor.left = {(number(view.getRows()) - row).value(),
+                     (number(view.getCols()) - col).value()};
+  Value start = offsetBy(
+      baseOf(view),
+      (row.to(DataType::I64) * stride + col.to(DataType::I64)) * bytes);
+  Val address =
+      wrap(LLVM::PtrToIntOp::create(builder, builder.getI64Type(), start));
+
+  auto zeros = [&](Type element, int64_t count) -> Value {
+    return LLVM::ZeroOp::create(builder, VectorType::get(count, element));
+  };
+  Value halves = withElement(zeros(builder.getI64Type(), 2), 0, flagsOf(type));
+  descriptor.group0 = bitcast(withElement(halves, 1, address | imageType),
+                              VectorType::get(4, builder.getI32Type()));
+
+  Value &words = descriptor.group1 = zeros(builder.getI32Type(), 8);
+  words = withElement(words, 0, i32(int32_t(formatOf(type.getTile()))));
+  setBounds(descriptor, type);
+  words = withElement(words, 5, stride);
+  words = withElement(words, 6, (stride >> 32) & 0xffff);
+  if (type.getGatherRows())
+    describeGathers(op, descriptor);
+  words = withElement(words, tileRowsWord,
+                      descriptor.gathers.empty()
+                          ? i32(band)
+                          : wrap(descriptor.gathers.front().count));
+  parts[op] = descriptor.flatten();
+}
+
+void AMDGPULowering::lower(kg::AdvanceOp op) {
+  kg::DescriptorType type = op.getType();
+  Descriptor descriptor(parts.at(op.getDescriptor()));
+  Val rows = number(op.getRows()), cols = number(op.getCols());
+
+  // The type's bits lie above the address, where no carry reaches.
+  Value halves =
+      bitcast(descriptor.group0, VectorType::get(2, builder.getI64Type()));
+  Val address = wrap(Registers(halves).at(builder, 1)) +
+                rows.to(DataType::I64) * wrap(descriptor.rowBytes) +
+                cols.to(DataType::I64) * kg::elementBytesOf(type.getTile());
+  descriptor.group0 =
+      bitcast(withElement(halves, 1, address), descriptor.group0.getType());
+
+  std::array before = descriptor.left;
+  if (!type.getRowsInside())
+    descriptor.left[Row] = (wrap(before[Row]) - rows).value();
+  if (!type.getColsInside())
+    descriptor.left[Col] = (wrap(before[Col]) - cols).value();
+  if (descriptor.left != before)
+    setBounds(descriptor, type);
+  parts[op] = descriptor.flatten();
+}
+
+void AMDGPULowering::lower(kg::IssueOp op) {
+  kg::DescriptorType type = op.getDescriptor().getType();
+  Descriptor descriptor(parts.at(op.getDescriptor()));
+  unsigned transfers = type.getTransfers(kernel.getWaves());
+  int64_t bandBytes = type.getTile().getSlotBytes() / kernel.getWaves();
+  Val band =
+      wrap(LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
+                                    addressIn(op.getSlot(), wave * bandBytes)));
+  uint32_t policy = op.getNontemporal() ? target.arch().nontemporalPolicy : 0;
+
+  // A descriptor that a loop carries is patched where it lies, and goes on with
+  // the patches. LLVM would keep the original, and copy it for each transfer.
+  auto carried = dyn_cast<BlockArgument>(op.getDescriptor());
+  bool inPlace = carried && carried.getOwner() == op->getBlock();
+  auto patch = [&](Value &group, unsigned word, Val value) {
+    group = withElement(group, word, value);
+    if (inPlace)
+      group = opaqueScalar(group);
+  };
+
+  for (unsigned t = 0; t < transfers; ++t) {
+    patch(descriptor.group0, ldsAddressWord,
+          band + t * (bandBytes / transfers));
+    if (transfers > 1)
+      patch(descriptor.group1, tileRowsWord, wrap(descriptor.gathers[t].count));
+    if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers)
+      ROCDL::WaitTensorcntOp::create(builder, *most);
+    if (descriptor.gathers.empty())
+      ROCDL::TensorLoadToLDSD2Op::create(builder, descriptor.group0,
+                                         descriptor.group1, policy, nullptr,
+                                         nullptr, nullptr);
+    else
+      ROCDL::TensorLoadToLDSOp::create(
+          builder, descriptor.group0, descriptor.group1,
+          descriptor.gathers[t].lowIndices, descriptor.gathers[t].highIndices,
+          policy, nullptr, nullptr, nullptr);
+  }
+  if (inPlace)
+    parts[carried] = descriptor.flatten();
+}
+
+void AMDGPULowering::lower(kg::WaitOp op) {
+  ROCDL::WaitTensorcntOp::create(builder,
+                                 std::min(op.getPending(), maxWaitCount));
+}
+
+void AMDGPULowering::lower(kg::UniformOp op) {
+  if (kg::isTile(op.getType())) {
+    Registers source = registersOf(op.getValue());
+    Values values;
+    for (unsigned i = 0; i < source.size(); ++i)
+      values.push_back(uniform(wrap(source.at(builder, i))).value());
+    tiles[op] = Registers(values);
+    return;
+  }
+  // readfirstlane of a constant folds away, so it could not pin these.
+  Descriptor descriptor(parts.at(op.getValue()));
+  descriptor.group0 = opaqueScalar(descriptor.group0);
+  descriptor.group1 = opaqueScalar(descriptor.group1);
+  parts[op] = descriptor.flatten();
+}
+
+} // namespace kernelgen

@@ -1,0 +1,10 @@
+set(passes ${PROJECT_BINARY_DIR}/include/kernelgen/Lowering/Passes.h.inc)
+kg_run_tablegen(${PROJECT_SOURCE_DIR}/include/kernelgen/Lowering/Passes.td
+                ${passes} -gen-pass-decls -name Lowering)
+
+kg_mlir_library(Lowering
+  SOURCES Accesses.cpp Exchanges.cpp LaneLowering.cpp Passes.cpp Registers.cpp
+          Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Buffers.cpp
+          AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp ${passes}
+  LINKS KGBuilder MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
+        MLIRPass MLIRROCDLToLLVMIRTranslation)

@@ -1,0 +1,155 @@
+//===- Exchanges.cpp - Reductions and scans -------------------------------===//
+//
+// Both walk the bits of their axis. A register bit combines within a thread, a
+// lane bit trades with one other lane, and all wave bits together take one trip
+// through shared memory.
+//
+//===----------------------------------------------------------------------===//
+
+#include "LaneLowering.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+Val combine(kg::Combiner combiner, Val a, Val b) {
+  switch (combiner) {
+  case kg::Combiner::Add:
+    return a + b;
+  case kg::Combiner::Max:
+    return max(a, b);
+  case kg::Combiner::Min:
+    return min(a, b);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+std::optional<unsigned> indexOf(const TileBits &bits, TileBit bit) {
+  auto found = llvm::find(bits, bit);
+  return found == bits.end() ? std::nullopt
+                             : std::optional<unsigned>(found - bits.begin());
+}
+
+} // namespace
+
+/// This wave's place among those that share the axis.
+Val LaneLowering::waveRank(const Layout &layout, Axis axis) {
+  Layout ranks;
+  unsigned next = 0;
+  for (TileBit bit : layout.waves)
+    ranks.waves.push_back(bit.axis == axis ? TileBit{axis, next++} : TileBit{});
+  return threadPart(ranks, axis);
+}
+
+/// Takes a value for each register of the collapsed tile, which all lanes along
+/// the axis share. Returns for each the values of all waves, by rank.
+SmallVector<LaneLowering::Values>
+LaneLowering::fromOtherWaves(Operation *op, Axis axis, ArrayRef<Value> values,
+                             int64_t scratch) {
+  constexpr int64_t bytes = 4;
+  Layout layout = kg::layoutOf(op->getOperand(0));
+  Layout line = layout.collapsed(axis);
+  Axis across = otherAxis(axis);
+  int64_t ranks = 1 << llvm::count_if(layout.waves, [&](TileBit bit) {
+                    return bit.axis == axis;
+                  });
+  Value mine = offsetBy(sharedBase,
+                        threadPart(line, across) * (ranks * bytes) + scratch);
+  auto cell = [&](unsigned index, Val rank) {
+    int64_t position = positionOf(line.registers, index)[across];
+    return offsetBy(mine, (rank + position * ranks) * bytes);
+  };
+
+  if (kg::mayRepeat(op))
+    barrier();
+  guarded(ownsElements({{}, line.lanes, layout.waves}).value(), [&] {
+    Val rank = waveRank(layout, axis);
+    for (auto [index, value] : llvm::enumerate(values))
+      LLVM::StoreOp::create(builder, value, cell(index, rank), bytes);
+    return Values();
+  });
+  barrier();
+
+  SmallVector<Values> all(values.size());
+  for (auto [index, value] : llvm::enumerate(values))
+    for (int64_t rank = 0; rank < ranks; ++rank)
+      all[index].push_back(LLVM::LoadOp::create(builder, value.getType(),
+                                                cell(index, i32(rank)), bytes));
+  return all;
+}
+
+void LaneLowering::lower(kg::ReduceOp op) {
+  auto axis = Axis(op.getAxis());
+  Layout layout = kg::layoutOf(op.getSource()), line = kg::layoutOf(op);
+  auto fold = [&](ArrayRef<Value> values) {
+    Val result = wrap(values.front());
+    for (Value value : values.drop_front())
+      result = combine(op.getCombiner(), result, wrap(value));
+    return result.value();
+  };
+
+  SmallVector<Values> groups(line.registerCount());
+  for (unsigned i = 0; i < layout.registerCount(); ++i)
+    groups[line.registerAt(positionOf(layout.registers, i))].push_back(
+        registersOf(op.getSource()).at(builder, i));
+  Values results = llvm::map_to_vector(groups, fold);
+  for (auto [bit, position] : llvm::enumerate(layout.lanes))
+    if (position.axis == axis)
+      for (Value &result : results)
+        result = fold({result, fromOtherLane(result, bit)});
+  if (std::optional<int64_t> scratch = op.getScratch())
+    results =
+        llvm::map_to_vector(fromOtherWaves(op, axis, results, *scratch), fold);
+  tiles[op] = Registers(results);
+}
+
+void LaneLowering::lower(kg::ScanOp op) {
+  auto axis = Axis(op.getAxis());
+  Layout layout = kg::layoutOf(op), line = layout.collapsed(axis);
+  // After each bit, these cover the aligned block that the bits so far span.
+  SmallVector<Val> sums, totals;
+  for (unsigned i = 0; i < layout.registerCount(); ++i)
+    sums.push_back(wrap(registersOf(op.getSource()).at(builder, i)));
+  totals = sums;
+
+  for (unsigned index = 0; index < log2Of(layout.shape()[axis]); ++index) {
+    if (std::optional<unsigned> bit =
+            indexOf(layout.registers, {axis, index})) {
+      for (unsigned high = 0; high < sums.size(); ++high)
+        if (unsigned low = high ^ (1U << *bit); low < high) {
+          sums[high] = sums[high] + totals[low];
+          totals[low] = totals[high] = totals[low] + totals[high];
+        }
+    } else if ((bit = indexOf(layout.lanes, {axis, index}))) {
+      Val isHigh = (thread & (1 << *bit)) > 0;
+      for (auto [sum, total] : llvm::zip(sums, totals)) {
+        Val other = wrap(fromOtherLane(total.value(), *bit));
+        sum = select(isHigh, sum + other, sum);
+        total = total + other;
+      }
+    }
+  }
+
+  if (std::optional<int64_t> scratch = op.getScratch()) {
+    auto lineOf = [&](unsigned i) {
+      return line.registerAt(positionOf(layout.registers, i));
+    };
+    Values lineTotals(line.registerCount());
+    for (auto [i, total] : llvm::enumerate(totals))
+      lineTotals[lineOf(i)] = total.value();
+    Val rank = waveRank(layout, axis);
+    SmallVector<Val> earlier;
+    for (const Values &waves : fromOtherWaves(op, axis, lineTotals, *scratch)) {
+      Val &sum = earlier.emplace_back(select(rank > 0, wrap(waves[0]), 0));
+      for (size_t other = 1; other + 1 < waves.size(); ++other)
+        sum = sum + select(rank > other, wrap(waves[other]), 0);
+    }
+    for (auto [i, sum] : llvm::enumerate(sums))
+      sum = sum + earlier[lineOf(i)];
+  }
+  tiles[op] =
+      Registers(llvm::map_to_vector(sums, [](Val v) { return v.value(); }));
+}
+
+} // namespace kernelgen

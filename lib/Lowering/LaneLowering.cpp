@@ -1,0 +1,219 @@
+//===- LaneLowering.cpp - Functions, control flow and dispatch ------------===//
+
+#include "LaneLowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+LaneLowering::LaneLowering(kg::KernelOp kernel)
+    : kernel(kernel), target(kg::targetOf(kernel)),
+      builder(kernel.getLoc(), kernel) {}
+
+LogicalResult LaneLowering::run() {
+  LLVM::GlobalOp shared;
+  if (int64_t bytes = kernel.getSharedBytes().value_or(0))
+    shared = LLVM::GlobalOp::create(
+        builder, LLVM::LLVMArrayType::get(builder.getI8Type(), bytes),
+        /*isConstant=*/false, LLVM::Linkage::Internal,
+        (kernel.getName() + ".lds").str(), Attribute(), /*alignment=*/16,
+        sharedAddressSpace);
+
+  startKernel(createFunction());
+  thread = threadId();
+  wave = uniform(thread >> log2Of(target.arch().waveSize));
+  if (shared)
+    sharedBase = LLVM::AddressOfOp::create(builder, shared);
+  if (failed(lowerBlock(*kernel.getBody())))
+    return failure();
+  LLVM::ReturnOp::create(builder, ValueRange());
+  kernel.erase();
+  return success();
+}
+
+LLVM::LLVMFuncOp LaneLowering::createFunction() {
+  MLIRContext *context = builder.getContext();
+  Type pointer = LLVM::LLVMPointerType::get(context, globalAddressSpace);
+  auto types = llvm::map_to_vector(kernel.getArgumentTypes(), [&](Type type) {
+    return isa<kg::PointerType>(type) ? pointer : type;
+  });
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, kernel.getName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
+  builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  for (auto [old, argument] :
+       llvm::zip(kernel.getArguments(), function.getArguments()))
+    parts[old] = {argument};
+  return function;
+}
+
+LogicalResult LaneLowering::lowerBlock(Block &block) {
+  for (Operation &op : block) {
+    builder.setLoc(op.getLoc());
+    if (failed(lowerOp(&op)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult LaneLowering::lowerOp(Operation *op) {
+  auto done = [](auto lowerIt) {
+    return [lowerIt](auto op) {
+      lowerIt(op);
+      return success();
+    };
+  };
+  auto unallocated = [&] {
+    return op->emitOpError("has no address; run kg-allocate-shared first");
+  };
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<scf::ForOp, scf::IfOp>([&](auto op) { return lower(op); })
+      .Case([&](scf::YieldOp yield) {
+        scf::YieldOp::create(builder, flatten(yield.getOperands()));
+        return success();
+      })
+      .Case<kg::IotaOp, kg::Exp2Op, kg::LoadOp>(
+          done([&](auto op) { lower(op); }))
+      .Case<kg::ReduceOp, kg::ScanOp>([&](auto op) -> LogicalResult {
+        if (!kernel.getSharedBytes())
+          return unallocated();
+        lower(op);
+        return success();
+      })
+      .Case<kg::StoreOp, kg::AtomicOp>(done([&](auto write) {
+        lowerWrite(write.getPlace(), write.getValue(), isa<kg::AtomicOp>(op));
+      }))
+      .Case<kg::BroadcastOp>(done([&](auto op) { rename(op.getSource(), op); }))
+      .Case([&](kg::ConvertOp convert) -> LogicalResult {
+        if (!kg::layoutOf(convert).sameThreads(
+                kg::layoutOf(convert.getSource())))
+          return op->emitOpError(
+              "crosses threads; run kg-route-converts first");
+        rename(convert.getSource(), convert);
+        return success();
+      })
+      .Case<kg::ReshapeOp>(done(
+          [&](auto op) { tiles[op] = Registers(registersOf(op.getSource())); }))
+      .Case<kg::AssumeOp>(
+          done([&](auto op) { parts[op] = {number(op.getValue()).value()}; }))
+      .Case<kg::ViewOp>(done([](auto) { /* Accesses read its operands. */ }))
+      .Case([&](kg::AllocOp alloc) -> LogicalResult {
+        if (!alloc.getOffset() || !sharedBase)
+          return unallocated();
+        parts[alloc] = {anchorShared(i32(*alloc.getOffset())).value(),
+                        i32(0).value()};
+        return success();
+      })
+      .Case<kg::SliceOp>(done([&](auto slice) {
+        auto ring = slice.getRing().template getDefiningOp<kg::AllocOp>();
+        Val offset = number(slice.getSlot()) * ring.getStride().value_or(0);
+        parts[slice] = {number(ring).value(), anchorShared(offset).value()};
+      }))
+      .Case<kg::BarrierOp>(done([&](auto) { barrier(); }))
+      .Default([&](Operation *) {
+        if (isa<kg::KGDialect>(op->getDialect()))
+          return lowerOwn(op);
+        if (SplatElementsAttr splat; matchPattern(op, m_Constant(&splat)))
+          lowerConstant(op, splat);
+        else if (op->hasTrait<OpTrait::ConstantLike>() &&
+                 kg::isTile(op->getResult(0).getType()))
+          return LogicalResult(op->emitOpError("of a tile must be a splat"));
+        else
+          lowerElementwise(op);
+        return success();
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+/// Tiles cross loops in the pieces that their instructions take, since LLVM
+/// copies registers to regroup a loop's values.
+size_t LaneLowering::pieceWidth(Type tile) {
+  Layout layout = kg::layoutOf(tile);
+  if (kg::elementOf(tile).isF32())
+    for (const MatrixAtom &atom : target.arch().atoms)
+      if (atom.accumulatesInto(layout))
+        return atom.result.registerCount();
+  return kg::elementBytesOf(tile) == 2 ? std::min(layout.registerCount(), 8U)
+                                       : 1;
+}
+
+LaneLowering::Values LaneLowering::flatten(ValueRange olds) {
+  Values values;
+  for (Value old : olds) {
+    if (!kg::isTile(old.getType())) {
+      llvm::append_range(values, parts.at(old));
+      continue;
+    }
+    const Registers &registers = registersOf(old);
+    size_t width = pieceWidth(old.getType());
+    for (size_t i = 0; i < registers.size(); i += width)
+      values.push_back(registers.slice(i, width).pack(builder));
+  }
+  return values;
+}
+
+/// `models` are lowered values of the same types as `olds`.
+void LaneLowering::unflatten(ValueRange olds, ValueRange models,
+                             ValueRange values) {
+  for (auto [old, model] : llvm::zip(olds, models)) {
+    size_t count = 0;
+    if (kg::isTile(old.getType())) {
+      count = registersOf(model).size() / pieceWidth(old.getType());
+      tiles[old] = Registers(values.take_front(count));
+    } else {
+      count = parts.at(model).size();
+      parts[old] = Values(values.take_front(count));
+    }
+    values = values.drop_front(count);
+  }
+}
+
+LogicalResult LaneLowering::lower(scf::ForOp old) {
+  LogicalResult result = success();
+  auto loop = scf::ForOp::create(
+      builder, number(old.getLowerBound()).value(),
+      number(old.getUpperBound()).value(), number(old.getStep()).value(),
+      flatten(old.getInitArgs()),
+      [&](OpBuilder &, Location, Value counter, ValueRange carried) {
+        parts[old.getInductionVar()] = {counter};
+        unflatten(old.getRegionIterArgs(), old.getInitArgs(), carried);
+        result = lowerBlock(*old.getBody());
+      },
+      old.getUnsignedCmp());
+  unflatten(old.getResults(), old.getInitArgs(), loop.getResults());
+  return result;
+}
+
+LogicalResult LaneLowering::lower(scf::IfOp old) {
+  // The result types are known only once a branch has been lowered.
+  std::array<Region, 2> regions;
+  for (auto [from, to] : llvm::zip(old->getRegions(), regions)) {
+    if (from.empty())
+      continue;
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&to.emplaceBlock());
+    if (failed(lowerBlock(from.front()))) {
+      to.dropAllReferences();
+      return failure();
+    }
+  }
+  auto branch = scf::IfOp::create(
+      builder, regions[0].front().getTerminator()->getOperandTypes(),
+      number(old.getCondition()).value(), /*addThenBlock=*/false,
+      /*addElseBlock=*/false);
+  branch.getThenRegion().takeBody(regions[0]);
+  branch.getElseRegion().takeBody(regions[1]);
+  unflatten(old.getResults(), old.thenYield().getOperands(),
+            branch.getResults());
+  return success();
+}
+
+} // namespace kernelgen

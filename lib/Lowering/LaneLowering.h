@@ -1,0 +1,131 @@
+//===- LaneLowering.h - Translating a kernel for one lane -------*- C++ -*-===//
+//
+// The new function is built beside the kernel, which stays whole until the end.
+// So each op is lowered with its operands' layouts and history still at hand,
+// and a tile can stand for any list of registers without casts in between.
+// This class lowers what all GPUs do alike; a subclass adds one vendor's
+// instructions.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_LIB_LOWERING_LANELOWERING_H
+#define KERNELGEN_LIB_LOWERING_LANELOWERING_H
+
+#include "Registers.h"
+
+#include "kernelgen/Builder/Val.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace kernelgen {
+
+struct Access;
+
+inline constexpr unsigned globalAddressSpace = 1, sharedAddressSpace = 3;
+
+class LaneLowering {
+public:
+  explicit LaneLowering(kg::KernelOp kernel);
+  virtual ~LaneLowering() = default;
+
+  /// Replaces the kernel by a function.
+  mlir::LogicalResult run();
+
+protected:
+  using Values = llvm::SmallVector<mlir::Value>;
+
+  //===--- What a vendor provides
+  //------------------------------------------===//
+
+  /// Marks the function as a kernel, and emits what must come first in it.
+  virtual void startKernel(mlir::LLVM::LLVMFuncOp function) = 0;
+  virtual Val threadId() = 0;
+  /// A 32-bit value that all lanes share, in a scalar register.
+  virtual Val uniform(Val value) = 0;
+  /// The 32-bit value of the lane whose number differs in that bit.
+  virtual mlir::Value fromOtherLane(mlir::Value value, unsigned bit) = 0;
+  virtual void barrier() = 0;
+  virtual mlir::Value exp2(mlir::Value value, bool mayFlush) = 0;
+  /// Adds four bytes' worth, in global or shared memory.
+  virtual void addAtomically(mlir::Value address, mlir::Value addend) = 0;
+  /// The byte offset of a shared tile, in the form that keeps accesses short.
+  virtual Val anchorShared(Val offset) { return offset; }
+  /// Makes a load or store of global memory, if there is a cheaper way than
+  /// pointers and branches.
+  virtual bool accessThroughBuffer(Access &access) { return false; }
+  /// Lowers an op that has no common form. Fails if it is unknown.
+  virtual mlir::LogicalResult lowerOwn(mlir::Operation *op) = 0;
+
+  //===--- What it can use
+  //--------------------------------------------------===//
+
+  Val wrap(mlir::Value value) { return {builder, value}; }
+  Val i32(int64_t value) {
+    return wrap(Val(value).as(builder, builder.getI32Type()));
+  }
+  /// A number of the old kernel.
+  Val number(mlir::Value old) { return wrap(parts.at(old).front()); }
+  const Registers &registersOf(mlir::Value tile) { return tiles.at(tile); }
+  /// The first element of a view.
+  mlir::Value baseOf(kg::ViewOp view);
+  mlir::Value offsetBy(mlir::Value pointer, Val bytes);
+  /// The address of a byte of a shared tile.
+  mlir::Value addressIn(mlir::Value shared, Val offset);
+  /// This thread's part of a position, along one axis.
+  Val threadPart(const Layout &layout, Axis axis);
+
+  kg::KernelOp kernel;
+  Target target;
+  mlir::ImplicitLocOpBuilder builder;
+  Val thread, wave;
+  mlir::Value sharedBase;
+  /// What each old value became: registers for a tile, and for the rest the
+  /// values that stand for it. For a shared tile those are the byte offsets of
+  /// its allocation and of its slot.
+  llvm::DenseMap<mlir::Value, Registers> tiles;
+  llvm::DenseMap<mlir::Value, Values> parts;
+
+private:
+  // LaneLowering.cpp
+  mlir::LLVM::LLVMFuncOp createFunction();
+  mlir::LogicalResult lowerBlock(mlir::Block &block);
+  mlir::LogicalResult lowerOp(mlir::Operation *op);
+  Values flatten(mlir::ValueRange olds);
+  void unflatten(mlir::ValueRange olds, mlir::ValueRange models,
+                 mlir::ValueRange values);
+  size_t pieceWidth(mlir::Type tile);
+  mlir::LogicalResult lower(mlir::scf::ForOp loop);
+  mlir::LogicalResult lower(mlir::scf::IfOp branch);
+
+  // Tiles.cpp
+  void lowerElementwise(mlir::Operation *op);
+  void lowerConstant(mlir::Operation *op, mlir::SplatElementsAttr splat);
+  void lower(kg::IotaOp op);
+  void lower(kg::Exp2Op op);
+  void rename(mlir::Value source, mlir::Value result);
+
+  // Exchanges.cpp
+  void lower(kg::ReduceOp op);
+  void lower(kg::ScanOp op);
+  llvm::SmallVector<Values> fromOtherWaves(mlir::Operation *op, Axis axis,
+                                           llvm::ArrayRef<mlir::Value> values,
+                                           int64_t scratch);
+  Val waveRank(const Layout &layout, Axis axis);
+
+  // Accesses.cpp
+  Access planAccess(const kg::Place &place, mlir::Type data);
+  Val ownsElements(const Layout &layout);
+  void lower(kg::LoadOp op);
+  void lowerWrite(const kg::Place &place, mlir::Value tile, bool isAtomic);
+  void perform(Access &access);
+  Values globalAddresses(const Access &access);
+  Values sharedAddresses(const Access &access);
+  mlir::Value accessAt(const Access &access, mlir::Value address,
+                       mlir::Value data);
+  Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_LOWERING_LANELOWERING_H

@@ -1,0 +1,53 @@
+//===- Passes.cpp - Choosing a vendor's lowering --------------------------===//
+
+#include "kernelgen/Lowering/Passes.h"
+
+#include "AMDGPU/AMDGPULowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+#define GEN_PASS_DEF_LOWERTOLANES
+#include "kernelgen/Lowering/Passes.h.inc"
+
+namespace {
+
+struct LowerToLanes : impl::LowerToLanesBase<LowerToLanes> {
+  void runOnOperation() override {
+    for (Operation &op :
+         llvm::make_early_inc_range(*getOperation().getBody())) {
+      if (isa<kg::PlanOp, kg::SizeOp>(op))
+        op.erase();
+      else if (auto kernel = dyn_cast<kg::KernelOp>(op);
+               kernel && failed(AMDGPULowering(kernel).run()))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+
+void registerLLVMTranslations(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerROCDLDialectTranslation(registry);
+}
+
+LLVMTarget llvmTargetOf(const Target &target) {
+  LLVMTarget spec{"amdgcn-amd-amdhsa", std::string(target.chip().name),
+                  llvm::join(target.features(), ",")};
+  // Not the feature -vopd: that also clears the generation that implies it, and
+  // LLVM then emits no code at all.
+  if (target.arch().errata.unsafeDualIssue)
+    spec.disabledPasses.emplace_back("gcn-create-vopd");
+  return spec;
+}
+
+} // namespace kernelgen

@@ -1,0 +1,111 @@
+//===- MatrixAtom.cpp - One matrix instruction ----------------------------===//
+
+#include "kernelgen/Target/MatrixAtom.h"
+
+#include <algorithm>
+
+namespace kernelgen {
+namespace {
+
+constexpr int64_t vectorBytes = 16;
+/// Eight 16-bit results make a 16-byte store.
+constexpr unsigned resultRunBits = 3;
+
+unsigned countOnAxis(const TileBits &bits, Axis axis) {
+  return std::ranges::count(bits, std::optional(axis), &TileBit::axis);
+}
+
+/// The bit of `accumulator` that plays `bit` of the instruction's result.
+TileBit actorOf(TileBit bit, const Layout &result, const Layout &accumulator) {
+  for (size_t i = 0; i < result.registers.size(); ++i)
+    if (result.registers[i] == bit)
+      return accumulator.registers[i];
+  return accumulator
+      .lanes[std::ranges::find(result.lanes, bit) - result.lanes.begin()];
+}
+
+} // namespace
+
+int64_t MatrixAtom::sliceDepth() const {
+  int64_t perLane = vectorBytes / bytesOf(type);
+  return std::max(depth(), perLane << countOnAxis(operand.lanes, Col));
+}
+
+Layout MatrixAtom::accumulatorLayout(Point shape, Point waves) const {
+  std::array<unsigned, 2> used{};
+  auto next = [&](Axis axis) { return TileBit{axis, used[axis]++}; };
+  auto bitsPerWave = [&](Axis axis) {
+    return log2Of(shape[axis] / waves[axis]);
+  };
+
+  Layout layout;
+  unsigned runBits = std::min(
+      resultRunBits, bitsPerWave(Col) - countOnAxis(result.lanes, Row));
+  while (used[Col] < std::max<size_t>(result.registers.size(), runBits))
+    layout.registers.push_back(next(Col));
+  for (TileBit bit : result.lanes)
+    layout.lanes.push_back(next(bit.axis == Row ? Col : Row));
+  for (Axis axis : {Col, Row})
+    while (used[axis] < bitsPerWave(axis))
+      layout.registers.push_back(next(axis));
+  for (Axis axis : {Col, Row})
+    while (used[axis] < log2Of(shape[axis]))
+      layout.waves.push_back(next(axis));
+  return layout;
+}
+
+bool MatrixAtom::accumulatesInto(const Layout &accumulator) const {
+  auto startsLike = [](const TileBits &ours, const TileBits &swapped) {
+    return ours.size() >= swapped.size() &&
+           std::equal(swapped.begin(), swapped.end(), ours.begin(),
+                      [](TileBit a, TileBit b) { return a.axis == b.axis; });
+  };
+  Layout swapped = result.transposed();
+  return startsLike(accumulator.registers, swapped.registers) &&
+         startsLike(accumulator.lanes, swapped.lanes);
+}
+
+Layout MatrixAtom::operandLayout(const Layout &accumulator, MmaSide side,
+                                 int64_t depth, const Layout *partner) const {
+  // Our rows are the instruction's columns, and the other way round.
+  Axis ours = side == MmaSide::A ? Row : Col;
+  auto asRow = [&](TileBit bit) {
+    return bit.axis == ours ? TileBit::row(bit.index) : TileBit{};
+  };
+
+  Layout layout;
+  unsigned nextCol = std::min(log2Of(vectorBytes / bytesOf(type)),
+                              log2Of(depth) - countOnAxis(operand.lanes, Col));
+  for (size_t i = 0; i < operand.lanes.size(); ++i) {
+    TileBit bit = operand.lanes[i];
+    if (bit.axis == Col)
+      bit = partner ? partner->lanes[i] : TileBit::col(nextCol++);
+    else if (bit.axis == Row)
+      bit = asRow(actorOf({otherAxis(ours), bit.index}, result, accumulator));
+    layout.lanes.push_back(bit);
+  }
+  for (unsigned i = 0; i < log2Of(depth); ++i)
+    if (!std::ranges::count(layout.lanes, TileBit::col(i)))
+      layout.registers.push_back(TileBit::col(i));
+  for (size_t i = result.registers.size(); i < accumulator.registers.size();
+       ++i)
+    if (accumulator.registers[i].axis == ours)
+      layout.registers.push_back(asRow(accumulator.registers[i]));
+  for (TileBit bit : accumulator.waves)
+    layout.waves.push_back(asRow(bit));
+  return layout;
+}
+
+bool MatrixAtom::takesOperand(const Layout &accumulator, MmaSide side,
+                              const Layout &layout,
+                              const Layout &partner) const {
+  int64_t cols = layout.shape()[Col];
+  if (cols < depth())
+    return false;
+  for (size_t i = 0; i < operand.lanes.size(); ++i)
+    if (operand.lanes[i].axis == Col && layout.lanes[i].axis != Col)
+      return false;
+  return layout.sameThreads(operandLayout(accumulator, side, cols, &partner));
+}
+
+} // namespace kernelgen

@@ -1,0 +1,10 @@
+set(passes ${PROJECT_BINARY_DIR}/include/kernelgen/Transforms/Passes.h.inc)
+kg_run_tablegen(${PROJECT_SOURCE_DIR}/include/kernelgen/Transforms/Passes.td
+                ${passes} -gen-pass-decls -name Transform)
+
+kg_mlir_library(Transforms
+  SOURCES AllocateShared.cpp Expand.cpp HoistDescriptors.cpp LayOutShared.cpp
+          PinSgprs.cpp PipelineStreams.cpp RouteConverts.cpp SliceMma.cpp
+          StreamExpander.cpp StreamOnTensorMover.cpp StreamThroughRegisters.cpp
+          ${passes}
+  LINKS KGKernels MLIRPass)

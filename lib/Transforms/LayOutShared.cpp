@@ -1,0 +1,76 @@
+//===- LayOutShared.cpp - A swizzle for each shared tile ------------------===//
+
+#include "kernelgen/Transforms/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+#define GEN_PASS_DEF_LAYOUTSHARED
+#include "kernelgen/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Everything that touches one allocation.
+struct Uses {
+  /// The allocation and its slices.
+  SmallVector<Value> aliases;
+  SmallVector<Value> descriptors;
+  std::vector<SharedAccess> accesses;
+  /// Whether data decides an address, so that no swizzle is known to help.
+  bool isIndexed = false;
+
+  void addAccess(const kg::Place &place, Type data, bool isRead) {
+    isIndexed |= place.isIndexed(Row) || place.isIndexed(Col);
+    if (kg::isTile(data))
+      accesses.push_back({kg::layoutOf(data), isRead});
+  }
+
+  void collect(Value memory) {
+    aliases.push_back(memory);
+    for (Operation *user : memory.getUsers())
+      TypeSwitch<Operation *>(user)
+          .Case([&](kg::SliceOp op) { collect(op); })
+          .Case([&](kg::IssueOp op) {
+            descriptors.push_back(op.getDescriptor());
+          })
+          .Case([&](kg::LoadOp op) {
+            addAccess(op.getPlace(), op.getType(), true);
+          })
+          .Case<kg::StoreOp, kg::AtomicOp>([&](auto op) {
+            addAccess(op.getPlace(), op.getValue().getType(), false);
+          });
+  }
+};
+
+void applySwizzle(const Uses &uses, const Swizzle &swizzle) {
+  for (Value alias : uses.aliases)
+    alias.setType(cast<kg::SharedType>(alias.getType()).withSwizzle(swizzle));
+  for (Value descriptor : uses.descriptors) {
+    auto old = cast<kg::DescriptorType>(descriptor.getType());
+    descriptor.setType(kg::DescriptorType::get(
+        old.getContext(), old.getTile().withSwizzle(swizzle),
+        old.getGatherRows(), old.getRowsInside(), old.getColsInside()));
+  }
+}
+
+struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
+  void runOnOperation() override {
+    const BankModel &banks = kg::targetOf(getOperation()).arch().banks;
+    getOperation().walk([&](kg::AllocOp alloc) {
+      kg::SharedType type = alloc.getType();
+      Uses uses;
+      uses.collect(alloc);
+      if (type.getSwizzleAttr() || uses.isIndexed)
+        return;
+      SharedTile tile{type.getShape(), kg::elementBytesOf(type), uses.accesses};
+      applySwizzle(uses, uses.descriptors.empty() ? chooseFlips(tile, banks)
+                                                  : choosePadding(tile, banks));
+    });
+  }
+};
+
+} // namespace
+} // namespace kernelgen

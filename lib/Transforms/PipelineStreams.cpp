@@ -1,0 +1,46 @@
+//===- PipelineStreams.cpp - Streams become loops -------------------------===//
+
+#include "StreamExpander.h"
+
+#include "kernelgen/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+#define GEN_PASS_DEF_PIPELINESTREAMS
+#include "kernelgen/Transforms/Passes.h.inc"
+
+namespace {
+
+LogicalResult pipeline(kg::StreamOp stream) {
+  bool usesMover = kg::targetOf(stream).arch().staging == Staging::TensorMover;
+  if (usesMover ? stream.getSlots() < 2 : stream.getSlots() > 2)
+    return stream.emitOpError()
+           << "has " << stream.getSlots() << " slots, but this target takes "
+           << (usesMover ? "at least 2" : "1 or 2");
+  if (stream.getCompute()
+          .walk([](kg::StreamOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return stream.emitOpError("cannot hold another stream");
+
+  StreamExpander expander(stream);
+  stream.replaceAllUsesWith(usesMover ? expander.expandOnTensorMover()
+                                      : expander.expandThroughRegisters());
+  stream.erase();
+  return success();
+}
+
+struct PipelineStreams : impl::PipelineStreamsBase<PipelineStreams> {
+  void runOnOperation() override {
+    SmallVector<kg::StreamOp> streams;
+    getOperation().walk<WalkOrder::PreOrder>(
+        [&](kg::StreamOp stream) { streams.push_back(stream); });
+    for (kg::StreamOp stream : streams)
+      if (failed(pipeline(stream)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kernelgen

@@ -1,0 +1,119 @@
+//===- StreamExpander.cpp - What all ways to pipeline share ---------------===//
+
+#include "StreamExpander.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+StreamExpander::StreamExpander(kg::StreamOp stream)
+    : stream(stream), builder(stream.getLoc(), stream),
+      arch(kg::targetOf(stream).arch()),
+      waves(stream->getParentOfType<kg::KernelOp>().getWaves()),
+      slots(stream.getSlots()) {
+  for (Type tile : stream.getFetch().front().back().getOperandTypes())
+    rings.push_back(kg::AllocOp::create(
+        builder, cast<kg::SharedType>(tile).getRingType(slots)));
+  // Other waves may still be reading what an earlier iteration fetched.
+  if (kg::mayRepeat(stream))
+    barrier();
+}
+
+SmallVector<StreamExpander::Fetch> StreamExpander::fetchesOf(Val step,
+                                                             bool isFirst) {
+  Block &block = stream.getFetch().front();
+  IRMapping mapping;
+  mapping.map(block.getArgument(0), number(step).value());
+  for (Operation &op : block.without_terminator())
+    if (!isa<kg::FetchOp>(op))
+      kg::cloneAndFold(builder, op, mapping);
+
+  SmallVector<Fetch> fetches;
+  for (auto [tile, ring] : llvm::zip(block.back().getOperands(), rings)) {
+    auto op = tile.getDefiningOp<kg::FetchOp>();
+    kg::Place place = op.getPlace();
+    place.memory = mapping.lookupOrDefault(place.memory);
+    for (Value &coordinate : place.coordinates)
+      coordinate = mapping.lookupOrDefault(coordinate);
+    if (isFirst && stream.getRagged())
+      place.inside = {};
+    fetches.push_back({place, ring, op.getType()});
+  }
+  return fetches;
+}
+
+Values StreamExpander::compute(Val step, Val slot, ValueRange carried,
+                               function_ref<void()> afterLastRead) {
+  Block &block = stream.getCompute().front();
+  Values arguments{number(step).value()};
+  for (Value ring : rings)
+    arguments.push_back(slotOf(ring, slot).value());
+  llvm::append_range(arguments, carried);
+  IRMapping mapping;
+  mapping.map(block.getArguments(), arguments);
+
+  Operation *lastRead = &block.front();
+  for (Value tile : block.getArguments().slice(1, rings.size()))
+    for (Operation *user : tile.getUsers())
+      if (Operation *op = block.findAncestorOpInBlock(*user);
+          lastRead->isBeforeInBlock(op))
+        lastRead = op;
+  // Reads that are spread over a phase last until its end.
+  for (Operation *op = lastRead; op; op = op->getNextNode())
+    if (isa<kg::PhaseOp>(op)) {
+      lastRead = op;
+      break;
+    }
+
+  for (Operation &op : block) {
+    if (!isa<kg::YieldOp>(op))
+      builder.clone(op, mapping);
+    if (&op == lastRead && afterLastRead)
+      afterLastRead();
+  }
+  return llvm::map_to_vector(block.back().getOperands(), [&](Value value) {
+    return mapping.lookupOrDefault(value);
+  });
+}
+
+Val StreamExpander::rowsOf(const Fetch &fetch, const Layout &layout) {
+  Val rows = wrap(fetch.place.coordinates[Row]);
+  return rows.isTile() ? rows.convert(layout.collapsed(Col)) : rows;
+}
+
+Memory StreamExpander::slotOf(Value ring, Val slot) {
+  Type type = cast<kg::SharedType>(ring.getType()).getSlotType();
+  return {builder,
+          kg::SliceOp::create(builder, type, ring, number(slot).value())};
+}
+
+Values StreamExpander::when(Val condition, ValueRange otherwise,
+                            function_ref<Values()> body) {
+  if (APInt known; matchPattern(condition.value(), m_ConstantInt(&known)))
+    return known.isZero() ? Values(otherwise) : body();
+  auto branch = scf::IfOp::create(
+      builder, condition.value(),
+      [&](OpBuilder &, Location) { scf::YieldOp::create(builder, body()); },
+      [&](OpBuilder &, Location) { scf::YieldOp::create(builder, otherwise); });
+  return branch.getResults();
+}
+
+Values StreamExpander::loop(Val end, ValueRange inits,
+                            function_ref<Values(Val, ValueRange)> body) {
+  if (APInt known;
+      matchPattern(end.value(), m_ConstantInt(&known)) && known.isNonPositive())
+    return inits;
+  Value zero = number(0).value(), one = number(1).value();
+  auto loop = scf::ForOp::create(
+      builder, zero, end.value(), one, inits,
+      [&](OpBuilder &, Location, Value step, ValueRange carried) {
+        scf::YieldOp::create(builder, body(wrap(step), carried));
+      });
+  return loop.getResults();
+}
+
+} // namespace kernelgen

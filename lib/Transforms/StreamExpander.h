@@ -1,0 +1,71 @@
+//===- StreamExpander.h - What all ways to pipeline share -------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_TRANSFORMS_STREAMEXPANDER_H
+#define KERNELGEN_LIB_TRANSFORMS_STREAMEXPANDER_H
+
+#include "kernelgen/Builder/Memory.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace kernelgen {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// Copies the regions of a stream into the loop that replaces it.
+class StreamExpander {
+public:
+  explicit StreamExpander(kg::StreamOp stream);
+
+  /// Each returns the stream's results.
+  Values expandThroughRegisters();
+  Values expandOnTensorMover();
+
+private:
+  struct Fetch {
+    kg::Place place;
+    /// The ring that the tile goes to.
+    mlir::Value ring;
+    kg::SharedType tile;
+  };
+
+  /// Computes the coordinates of a step's fetches.
+  llvm::SmallVector<Fetch> fetchesOf(Val step, bool isFirst);
+
+  /// Computes a step from the tiles in `slot`. `afterLastRead` is called at the
+  /// first point where the slot is no longer needed.
+  Values compute(Val step, Val slot, mlir::ValueRange carried,
+                 llvm::function_ref<void()> afterLastRead = {});
+
+  /// A fetch's rows: an origin, or indices fit for a tile of that layout.
+  Val rowsOf(const Fetch &fetch, const Layout &layout);
+  Memory slotOf(mlir::Value ring, Val slot);
+  Val number(Val literal) {
+    return wrap(literal.as(builder, steps().getType()));
+  }
+  Val wrap(mlir::Value value) { return {builder, value}; }
+  mlir::Value steps() { return stream.getSteps(); }
+  void barrier() { kg::BarrierOp::create(builder); }
+
+  /// These build no op for what a constant decides.
+  Values when(Val condition, mlir::ValueRange otherwise,
+              llvm::function_ref<Values()> body);
+  Values loop(Val end, mlir::ValueRange inits,
+              llvm::function_ref<Values(Val, mlir::ValueRange)> body);
+
+  llvm::SmallVector<Val> loadTiles(llvm::ArrayRef<Fetch> fetches);
+  void storeTiles(llvm::ArrayRef<Val> tiles, Val slot);
+  /// Returns how many transfers each wave starts.
+  unsigned issueTiles(llvm::ArrayRef<Fetch> fetches, Val slot);
+  mlir::Value describe(const Fetch &fetch);
+
+  kg::StreamOp stream;
+  mlir::ImplicitLocOpBuilder builder;
+  const Architecture &arch;
+  unsigned waves;
+  int64_t slots;
+  Values rings;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_TRANSFORMS_STREAMEXPANDER_H

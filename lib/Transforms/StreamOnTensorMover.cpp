@@ -1,0 +1,91 @@
+//===- StreamOnTensorMover.cpp - An engine fills a ring -------------------===//
+//
+// All slots but one are in flight. Each trip waits for the oldest, and then one
+// barrier says both that every wave's part of it has landed and that every wave
+// has finished with the slot before it, which is refilled at once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "StreamExpander.h"
+
+#include "kernelgen/Dialect/Facts.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+Value StreamExpander::describe(const Fetch &fetch) {
+  const kg::Place &place = fetch.place;
+  Value rows = place.coordinates[Row], valid;
+  int64_t group = 0;
+  if (place.isIndexed(Row)) {
+    int64_t band = std::max<int64_t>(fetch.tile.getShape()[Row] / waves, 1);
+    group = std::min(band, kg::hasShortIndices(place.memory)
+                               ? kg::maxGatherRows
+                               : kg::maxGatherRows / 2);
+    Val groups =
+        rowsOf(fetch, kg::fetchLayout(arch, waves, fetch.tile)).reshape(group);
+    Val extent = wrap(place.memory.getDefiningOp<kg::ViewOp>().getRows());
+    rows = groups.value();
+    // The manual defines no gather of zero rows; one that is out of bounds
+    // reads no memory.
+    valid = max(inRange(groups, extent).to(DataType::I32).sum(Col), 1).value();
+  }
+  auto type = kg::DescriptorType::get(builder.getContext(), fetch.tile, group,
+                                      place.inside[Row], place.inside[Col]);
+  return kg::DescriptorOp::create(builder, type, place.memory, rows,
+                                  place.coordinates[Col], valid);
+}
+
+unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Val slot) {
+  unsigned transfers = 0;
+  for (const Fetch &fetch : fetches) {
+    Value descriptor = describe(fetch);
+    kg::IssueOp::create(builder, descriptor, slotOf(fetch.ring, slot).value(),
+                        fetch.place.nontemporal);
+    transfers +=
+        cast<kg::DescriptorType>(descriptor.getType()).getTransfers(waves);
+  }
+  return transfers;
+}
+
+Values StreamExpander::expandOnTensorMover() {
+  int64_t ahead = slots - 1;
+  unsigned transfers = 0;
+  for (int64_t step = 0; step < ahead; ++step)
+    when(wrap(steps()) > step, {}, [&] {
+      transfers = issueTiles(fetchesOf(step, step == 0), step);
+      return Values();
+    });
+  auto awaitAllBut = [&](int64_t newerSteps) {
+    kg::WaitOp::create(builder, newerSteps * transfers);
+    barrier();
+  };
+
+  // The loop also carries the slot to read and the slot to refill.
+  Values inits{number(0).value(), number(ahead).value()};
+  llvm::append_range(inits, stream.getInits());
+  Val firstDrained = wrap(steps()) - ahead;
+  Values carried = loop(firstDrained, inits, [&](Val step, ValueRange values) {
+    Val slot = wrap(values[0]);
+    awaitAllBut(ahead - 1);
+    issueTiles(fetchesOf(step + ahead, false), wrap(values[1]));
+    Val next = isPowerOfTwo(slots) ? (slot + 1) % slots
+                                   : select(slot == ahead, 0, slot + 1);
+    Values results{next.value(), slot.value()};
+    llvm::append_range(results, compute(step, slot, values.drop_front(2)));
+    return results;
+  });
+
+  carried.erase(carried.begin(), carried.begin() + 2);
+  for (int64_t i = 0; i < ahead; ++i) {
+    Val step = firstDrained + i;
+    carried = when(step >= 0, carried, [&] {
+      awaitAllBut(ahead - 1 - i);
+      return compute(step, step % slots, carried);
+    });
+  }
+  return carried;
+}
+
+} // namespace kernelgen

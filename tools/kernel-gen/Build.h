@@ -1,0 +1,24 @@
+//===- Build.h - What the commands that build a bundle share ----*- C++ -*-===//
+
+#ifndef KERNELGEN_TOOLS_KERNEL_GEN_BUILD_H
+#define KERNELGEN_TOOLS_KERNEL_GEN_BUILD_H
+
+#include "Options.h"
+#include "kernelgen/Driver/Compile.h"
+
+#include <functional>
+
+namespace kernelgen {
+
+/// Adds a subcommand with the options of every build. It calls `compile`,
+/// writes the bundle, prints its variants, and verifies it if asked.
+CLI::App &
+addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
+                std::function<CompiledBundle(CompileOptions)> compile);
+
+/// Adds --dtype.
+void addTypeOption(CLI::App &command, DataType &type);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_TOOLS_KERNEL_GEN_BUILD_H
