@@ -14,15 +14,6 @@
 #include <ostream>
 #include <span>
 
-/// Builds a function twice, so that hosts with AVX2 and FMA use them. Both
-/// versions give the same bits.
-#ifdef __x86_64__
-#define KERNELGEN_HOST_CLONES                                                  \
-  [[gnu::target_clones("arch=x86-64-v3", "default")]]
-#else
-#define KERNELGEN_HOST_CLONES
-#endif
-
 namespace kernelgen::emu {
 
 using u16 = uint16_t;
@@ -74,15 +65,10 @@ constexpr i32 leadingSignBits(i32 value) {
   return leadingZeros<u32>(value < 0 ? ~value : value);
 }
 
-constexpr u32 reverseBits(u32 value) {
-  u32 result = 0;
-  for (unsigned bit = 0; bit < 32; ++bit)
-    result |= (value >> bit & 1) << (31 - bit);
-  return result;
-}
+constexpr u32 reverseBits(u32 value) { return __builtin_bitreverse32(value); }
 
 template <typename Visit>
-void forEachLane(u64 mask, Visit visit) {
+[[gnu::always_inline]] inline void forEachLane(u64 mask, Visit visit) {
   for (; mask; mask &= mask - 1)
     visit(static_cast<unsigned>(std::countr_zero(mask)));
 }
@@ -128,7 +114,9 @@ constexpr u32 narrowToF16(float value) {
 /// Prefers a number to a NaN, and orders -0 below +0.
 template <typename T>
 constexpr T minimumNumber(T a, T b) {
-  return a < b || b != b || (a == b && __builtin_signbit(a)) ? a : b;
+  bool isNegativeZero = (a == b) & (__builtin_copysign(1.0, a) < 0);
+  bool takesFirst = (a < b) | (b != b) | isNegativeZero;
+  return takesFirst ? a : b;
 }
 template <typename T>
 constexpr T maximumNumber(T a, T b) {

@@ -41,8 +41,7 @@ std::optional<Dpp> takeDppPattern(Statement &statement) {
       continue;
     for (unsigned lane = 0; lane < maxLanes; ++lane) {
       unsigned position = lane % choices.size();
-      dpp.sourceLane[lane] =
-          static_cast<int8_t>(lane - position + choices[position]);
+      dpp.sourceLane[lane] = lane - position + choices[position];
     }
     dpp.readsZero = name == "dpp8";
     return dpp;
@@ -52,8 +51,11 @@ std::optional<Dpp> takeDppPattern(Statement &statement) {
     if (!text)
       continue;
     int amount = text->empty() ? 0 : static_cast<int>(parseInteger(*text));
-    for (int lane = 0; lane < int{maxLanes}; ++lane)
-      dpp.sourceLane[lane] = static_cast<int8_t>(sourceOf(lane, amount));
+    for (int lane = 0; lane < int{maxLanes}; ++lane) {
+      int source = sourceOf(lane, amount);
+      dpp.sourceLane[lane] = std::max(source, 0);
+      dpp.hasSource ^= u64{source < 0} << lane;
+    }
     return dpp;
   }
   return std::nullopt;

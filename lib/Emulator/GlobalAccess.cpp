@@ -99,7 +99,7 @@ Action decodeLoadToLds(Statement &statement, Space space, DataFormat format,
     format.withSize([&](auto size) {
       loadLanes<size>(wave, addressing, active,
                       [&](unsigned lane, const std::byte *data) {
-                        lds.write(ldsAddress(lane), data, size);
+                        lds.write<size>(ldsAddress(lane), data);
                       });
     });
   };

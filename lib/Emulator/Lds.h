@@ -32,20 +32,16 @@ private:
   struct Record {
     const Instruction *instruction = nullptr;
     u64 sequence = 0;
+    unsigned wave = 0;
     Counter counter = Counter::Ds;
     bool isAtomic = false;
-  };
-  struct History {
-    Stamp write = 0;
-    Stamp read = 0;
-    Stamp otherRead = 0;
   };
 
   void forgetHistory();
 
   u32 size = 0;
   std::vector<u32> dwords;
-  std::vector<History> history;
+  std::vector<Stamp> writes, reads, otherReads;
   std::vector<Record> records;
 };
 
@@ -55,95 +51,85 @@ class LdsAccess {
 public:
   LdsAccess(Wave &wave, Counter counter, bool isAtomic = false);
 
-  const std::byte *read(u32 address, u32 bytes) {
-    forEachDword(address, bytes, [&](Lds::History &past, u32 at, Stamp now) {
-      requireAfter(past.write, lastWrite, at, now);
-      past.otherRead =
-          (past.read ^ now) & Lds::waveBits ? past.read : past.otherRead;
-      past.read = merge(past.read, now);
-    });
-    return data + address;
+  const std::byte *read(u32 address, u32 bytes);
+  void write(u32 address, const std::byte *from, u32 bytes);
+
+  /// These two do the same, but are quick in the usual case: whole dwords that
+  /// share a history, and no conflict.
+  template <unsigned Bytes>
+  [[gnu::always_inline]] const std::byte *read(u32 address) {
+    if constexpr (Bytes % 4 == 0) {
+      constexpr unsigned count = Bytes / 4;
+      if (u32 first = address / 4;
+          isPlain<Bytes>(address) && isSettled<count>(writes + first)) {
+        using Stamps = Stamp __attribute__((ext_vector_type(count)));
+        Stamps last{}, other{}, now = stamp | Lds::byteBits;
+        std::memcpy(&last, reads + first, Bytes);
+        std::memcpy(&other, otherReads + first, Bytes);
+        other = ((last ^ now) & Lds::waveBits) != 0 ? last : other;
+        std::memcpy(otherReads + first, &other, Bytes);
+        std::memcpy(reads + first, &now, Bytes);
+        return data + address;
+      }
+    }
+    return read(address, Bytes);
   }
 
-  void write(u32 address, const std::byte *from, u32 bytes) {
-    forEachDword(address, bytes, [&](Lds::History &past, u32 at, Stamp now) {
-      if (past.write != lastWrite) {
-        if (isOrdered(past.write))
-          lastWrite = past.write;
-        else if (!repeatsStore(past.write, address, from, bytes))
-          conflict(past.write, at, now);
+  template <unsigned Bytes>
+  [[gnu::always_inline]] void write(u32 address, const std::byte *from) {
+    if constexpr (Bytes % 4 == 0) {
+      constexpr unsigned count = Bytes / 4;
+      if (u32 first = address / 4; isPlain<Bytes>(address) &&
+                                   isSettled<count>(writes + first) &&
+                                   isSettled<count>(reads + first) &&
+                                   isSettled<count>(otherReads + first)) {
+        std::fill_n(writes + first, count, stamp | Lds::byteBits);
+        std::memcpy(data + address, from, Bytes);
+        return;
       }
-      requireAfter(past.read, lastRead, at, now);
-      requireAfter(past.otherRead, lastOtherRead, at, now);
-      past.write = merge(past.write, now);
-    });
-    std::memcpy(data + address, from, bytes);
+    }
+    write(address, from, Bytes);
   }
 
 private:
   using Stamp = Lds::Stamp;
 
-  template <typename Visit>
-  [[gnu::always_inline]] void forEachDword(u32 address, u32 bytes,
-                                           Visit visit) {
-    if (u64{address} + bytes > size)
-      overrun(address, bytes);
-    Lds::History *past = history + address / 4;
-    if ((address | bytes) % 4 == 0) {
-      for (u32 i = 0; i < bytes / 4; ++i)
-        visit(past[i], address + 4 * i, stamp | Lds::byteBits);
-      return;
-    }
-    for (u32 end = address + bytes; address < end; ++past) {
-      u32 count = std::min(4 - address % 4, end - address);
-      visit(*past, address, stamp | lowBits(count) << address % 4);
-      address += count;
-    }
+  template <unsigned Bytes>
+  bool isPlain(u32 address) const {
+    return address % 4 == 0 && u64{address} + Bytes <= size;
   }
 
-  /// The lanes of one instruction may each touch a part of the same dword.
-  static Stamp merge(Stamp before, Stamp now) {
-    return (before ^ now) & ~Lds::byteBits ? now : before | now;
+  /// Whether the stamps are all one, and come before this access.
+  template <unsigned Count>
+  bool isSettled(const Stamp *stamps) const {
+    Stamp differences = 0;
+    for (unsigned i = 1; i < Count; ++i)
+      differences |= stamps[i] ^ stamps[0];
+    return !differences && isOrdered(stamps[0]);
+  }
+
+  const Lds::Record &recordOf(Stamp of) const {
+    return records[of >> Lds::recordShift];
   }
 
   bool isOrdered(Stamp earlier) const {
-    const Lds::Record &record = records[earlier >> Lds::recordShift];
-    unsigned other = (earlier & Lds::waveBits) >> Lds::waveShift;
-    auto index = unsigned(record.counter);
-    if (other != wave.id)
-      return record.sequence <= wave.synchronised[other][index];
-    bool inOrder = counter == Counter::Ds || counter == Counter::Tensor;
-    return (inOrder && record.counter == counter) ||
-           record.sequence <= wave.scoreboard.retired()[index];
+    const Lds::Record &record = recordOf(earlier);
+    return record.sequence <= finished[record.wave][unsigned(record.counter)];
   }
 
-  /// `known` spares the look-up when neighbouring dwords share their history.
-  void requireAfter(Stamp earlier, Stamp &known, u32 address, Stamp now) const {
-    if (earlier == known)
-      return;
-    if (isOrdered(earlier))
-      known = earlier;
-    else
-      conflict(earlier, address, now);
-  }
+  template <typename Visit>
+  void forEachDword(u32 address, u32 bytes, Visit visit);
+  static void remember(Stamp &last, Stamp now);
+  bool conflicts(Stamp earlier, Stamp now) const;
+  [[noreturn]] void report(Stamp earlier, u32 address) const;
 
-  /// Waves may store the same value to one place; compilers rely on that.
-  bool repeatsStore(Stamp earlier, u32 address, const std::byte *from,
-                    u32 bytes) const;
-  /// Faults, unless the two unordered accesses are harmless together.
-  void conflict(Stamp earlier, u32 address, Stamp now) const;
-  [[noreturn]] void overrun(u32 address, u32 bytes) const;
-
-  const Wave &wave;
-  Counter counter;
   u32 size;
   std::byte *data;
-  Lds::History *history;
+  Stamp *writes, *reads, *otherReads;
   const Lds::Record *records;
+  /// For each wave, the operations that come before this one.
+  const Progress *finished;
   Stamp stamp;
-  Stamp lastWrite = 0;
-  Stamp lastRead = 0;
-  Stamp lastOtherRead = 0;
 };
 
 } // namespace kernelgen::emu

@@ -54,7 +54,7 @@ Action decodeLoad(Statement &statement, const Places &places) {
       for (u32 offset : places.offsets) {
         forEachLane(wave.exec(), [&](unsigned lane) {
           places.format.toRegisters<size>(
-              lds.read(addresses[lane] + offset, size), first + lane, stride);
+              lds.read<size>(addresses[lane] + offset), first + lane, stride);
         });
         first += size / 4 * stride;
       }
@@ -78,7 +78,7 @@ Action decodeStore(Statement &statement, const Places &places) {
                                   first = wave.vgpr(data[i])](unsigned lane) {
           auto bytes =
               places.format.fromRegisters<size>(first + lane, wave.lanes);
-          lds.write(addresses[lane] + places.offsets[i], bytes.data(), size);
+          lds.write<size>(addresses[lane] + places.offsets[i], bytes.data());
         });
     });
   };

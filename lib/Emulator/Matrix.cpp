@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Decoders.h"
+#include "HostCpu.h"
 
 #include <cmath>
 #include <cstring>
@@ -122,8 +123,8 @@ multiplyBlock(const Product &product, const Input &a, const Input &b,
 }
 
 /// `c` is either `d` itself, or apart from it.
-KERNELGEN_HOST_CLONES void multiply(const Product &product, const u32 *a,
-                                    const u32 *b, const u32 *c, u32 *d) {
+void multiply(const Product &product, const u32 *a, const u32 *b, const u32 *c,
+              u32 *d) {
   alignas(32) Input left, right;
   if (product.isBf16) {
     unpack<widenBf16>(product, a, left);
@@ -156,7 +157,7 @@ Action decodeMatrix(Statement &statement) {
   statement.flag("matrix_b_reuse");
 
   Product product = planProduct(*shape, isBf16, statement.arch().waveSize);
-  return [=](Wave &wave) {
+  return [=, multiply = forThisHost<multiply>()](Wave &wave) {
     if (!wave.exec())
       return;
     if (wave.exec() != wave.allLanes())

@@ -10,6 +10,7 @@
 
 #include "Instruction.h"
 
+#include <cstring>
 #include <deque>
 
 namespace kernelgen::emu {
@@ -40,9 +41,12 @@ public:
 
   /// Faults if a register is being loaded, or is not allocated.
   void check(Registers registers, std::optional<Counter> loadedBy) const {
-    unsigned any = 0;
-    for (unsigned i = 0; i < registers.count; ++i)
-      any |= busy[registers.first + i];
+    u64 any = 0;
+    for (unsigned i = 0; i < registers.count; i += 8) {
+      u64 eight = 0;
+      std::memcpy(&eight, &busy[registers.first + i], sizeof eight);
+      any |= eight & lowBits(8 * (registers.count - i));
+    }
     if (any)
       diagnose(registers, loadedBy);
   }
@@ -62,7 +66,7 @@ private:
   unsigned vgprs = 0;
   /// Loads in flight to each register. One that is not allocated is always
   /// busy. The margin is for a tuple that starts at the last VGPR.
-  std::array<u32, sgpr::count + 1024 + 32> busy{};
+  std::array<uint8_t, sgpr::count + 1024 + 32> busy{};
 };
 
 } // namespace kernelgen::emu

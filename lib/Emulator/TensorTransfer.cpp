@@ -152,7 +152,12 @@ private:
     static constexpr std::array<std::byte, 1024> zeros{};
     for (u32 done = 0; done < bytes;) {
       u32 count = std::min({bytes - done, untilPadding, u32{zeros.size()}});
-      lds.write(ldsAddress, from ? from + done : zeros.data(), count);
+      const std::byte *source = from ? from + done : zeros.data();
+      u32 at = 0;
+      for (; at + 16 <= count; at += 16)
+        lds.write<16>(ldsAddress + at, source + at);
+      if (at < count)
+        lds.write(ldsAddress + at, source + at, count - at);
       done += count;
       ldsAddress += count;
       if (!(untilPadding -= count)) {

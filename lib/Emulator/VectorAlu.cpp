@@ -28,39 +28,44 @@ constexpr std::array<u32, 32> laneBits = [] {
 
 /// Works in blocks of 32 lanes, which the host compiler unrolls in full.
 template <typename Function>
-void generate(PerLane<u32> &to, unsigned lanes, Function valueOfLane) {
-  for (unsigned block = 0; block < lanes; block += 32)
+[[gnu::always_inline]] inline void generate(PerLane<u32> &to, unsigned lanes,
+                                            Function valueOfLane) {
+  for (size_t block = 0; block < lanes; block += 32)
 #pragma clang loop vectorize(assume_safety)
-    for (unsigned lane = 0; lane < 32; ++lane)
+    for (size_t lane = 0; lane < 32; ++lane)
       to[block + lane] = valueOfLane(block + lane);
 }
 
 /// Applies `function` to each lane of `values`, and points that at the result.
 template <typename Function>
-void transform(const u32 *&values, PerLane<u32> &to, unsigned lanes,
-               Function function) {
+[[gnu::always_inline]] inline void transform(const u32 *&values,
+                                             PerLane<u32> &to, unsigned lanes,
+                                             Function function) {
   generate(to, lanes,
            [&, from = values](size_t lane) { return function(from[lane]); });
   values = to.data();
 }
 
-const u32 *broadcast(u32 value, PerLane<u32> &to, unsigned lanes) {
+[[gnu::always_inline]] inline const u32 *broadcast(u32 value, PerLane<u32> &to,
+                                                   unsigned lanes) {
   generate(to, lanes, [value](unsigned) { return value; });
   return to.data();
 }
 
-const u32 *unpackMask(u64 mask, PerLane<u32> &to, unsigned lanes) {
-  for (unsigned block = 0; block < lanes; block += 32)
-    for (unsigned lane = 0; lane < 32; ++lane)
+[[gnu::always_inline]] inline const u32 *unpackMask(u64 mask, PerLane<u32> &to,
+                                                    unsigned lanes) {
+  for (size_t block = 0; block < lanes; block += 32)
+    for (size_t lane = 0; lane < 32; ++lane)
       to[block + lane] = static_cast<u32>(mask >> block) & laneBits[lane];
   return to.data();
 }
 
-u64 packMask(const PerLane<u32> &flags, unsigned lanes) {
+[[gnu::always_inline]] inline u64 packMask(const PerLane<u32> &flags,
+                                           unsigned lanes) {
   u64 mask = 0;
-  for (unsigned block = 0; block < lanes; block += 32) {
+  for (size_t block = 0; block < lanes; block += 32) {
     u32 half = 0;
-    for (unsigned lane = 0; lane < 32; ++lane)
+    for (size_t lane = 0; lane < 32; ++lane)
       half |= flags[block + lane] & laneBits[lane];
     mask |= u64{half} << block;
   }
@@ -68,8 +73,10 @@ u64 packMask(const PerLane<u32> &flags, unsigned lanes) {
 }
 
 /// Selects the field, applies the sign modifiers, and widens to 32 bits.
-void applyModifiers(const Wave &wave, const VectorSource &source,
-                    SourceLanes &values, Scratch &scratch) {
+[[gnu::always_inline]] inline void applyModifiers(const Wave &wave,
+                                                  const VectorSource &source,
+                                                  SourceLanes &values,
+                                                  Scratch &scratch) {
   auto apply = [&](auto function) {
     transform(values.low, scratch.low, wave.lanes, function);
   };
@@ -111,7 +118,8 @@ void applyModifiers(const Wave &wave, const VectorSource &source,
   }
 }
 
-SourceLanes fetch(Wave &wave, const VectorSource &source, Scratch &scratch) {
+[[gnu::always_inline]] inline SourceLanes
+fetch(Wave &wave, const VectorSource &source, Scratch &scratch) {
   const Operand &operand = source.operand;
   SourceLanes values;
   if (operand.isVgpr()) {
@@ -132,24 +140,30 @@ SourceLanes fetch(Wave &wave, const VectorSource &source, Scratch &scratch) {
 }
 
 /// Returns the lanes that may be written.
-u64 shuffle(const Wave &wave, const Dpp &dpp, bool wide, SourceLanes &values,
-            Scratch &scratch) {
+[[gnu::always_inline]] inline u64 shuffle(const Wave &wave, const Dpp &dpp,
+                                          bool wide, SourceLanes &values,
+                                          Scratch &scratch) {
   u64 readable = dpp.readsInactiveLanes ? wave.allLanes() : wave.exec();
-  u64 writable = dpp.writableLanes;
-  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
-    int from = dpp.sourceLane[lane];
-    bool valid = from >= 0 && bitField(readable, from, 1);
-    scratch.low[lane] = valid ? values.low[from] : 0;
-    scratch.high[lane] = valid && wide ? values.high[from] : 0;
-    if (!valid && !dpp.readsZero)
-      writable &= ~(u64{1} << lane);
-  }
+  u64 valid = dpp.hasSource;
+  if (readable != wave.allLanes())
+    forEachLane(valid & wave.allLanes(), [&](unsigned lane) {
+      valid ^= bitField(~readable, dpp.sourceLane[lane], 1) << lane;
+    });
+  auto move = [&](const u32 *from, PerLane<u32> &to) {
+    generate(to, wave.lanes,
+             [&](size_t lane) { return from[dpp.sourceLane[lane]]; });
+    forEachLane(~valid & wave.allLanes(), [&](unsigned lane) { to[lane] = 0; });
+  };
+  move(values.low, scratch.low);
+  if (wide)
+    move(values.high, scratch.high);
   values = {scratch.low.data(), scratch.high.data()};
-  return writable;
+  return dpp.writableLanes & (dpp.readsZero ? wave.allLanes() : valid);
 }
 
 /// Returns the lanes to write.
-u64 compute(Wave &wave, const VectorStep &step, Results &results) {
+[[gnu::always_inline]] inline u64 compute(Wave &wave, const VectorStep &step,
+                                          Results &results) {
   std::array<Scratch, maxSources + 1> scratch;
   Sources values;
   for (unsigned i = 0; const VectorSource &source : step.sources) {
@@ -165,8 +179,9 @@ u64 compute(Wave &wave, const VectorStep &step, Results &results) {
 }
 
 /// Applies the output modifiers, and narrows to the destination's type.
-void finishResults(const Wave &wave, const VectorDestination &destination,
-                   PerLane<u32> &results) {
+[[gnu::always_inline]] inline void
+finishResults(const Wave &wave, const VectorDestination &destination,
+              PerLane<u32> &results) {
   auto apply = [&, values = static_cast<const u32 *>(results.data())](
                    auto function) mutable {
     transform(values, results, wave.lanes, function);
@@ -190,8 +205,9 @@ void finishResults(const Wave &wave, const VectorDestination &destination,
     apply([](u32 x) { return x & 0xFFFF; });
 }
 
-void writeVgprs(Wave &wave, const VectorDestination &destination,
-                Results &results, u64 active) {
+[[gnu::always_inline]] inline void
+writeVgprs(Wave &wave, const VectorDestination &destination, Results &results,
+           u64 active) {
   u32 *to = wave.vgpr(destination.operand);
   if (auto [first, count] = destination.field; count < 32) {
     using Rest = VectorDestination::Rest;
@@ -209,7 +225,8 @@ void writeVgprs(Wave &wave, const VectorDestination &destination,
     wave.writeLanes(to + wave.lanes, results.high.data(), active);
 }
 
-void commit(Wave &wave, const VectorStep &step, Results &results, u64 active) {
+[[gnu::always_inline]] inline void commit(Wave &wave, const VectorStep &step,
+                                          Results &results, u64 active) {
   const VectorDestination &destination = step.destination;
   if (!destination.operand.isNone()) {
     finishResults(wave, destination, results.low);
@@ -228,22 +245,21 @@ void commit(Wave &wave, const VectorStep &step, Results &results, u64 active) {
     wave.write(wave.maskOperand(sgpr::exec), flags);
 }
 
-} // namespace
-
-Action executeStep(VectorStep step) {
-  return [step = std::move(step)](Wave &wave) {
-    Results results;
-    commit(wave, step, results, compute(wave, step, results));
-  };
+/// Every step reads its sources before any writes.
+void execute(Wave &wave, std::span<const VectorStep> steps) {
+  std::array<Results, 2> results;
+  std::array<u64, 2> active;
+  for (size_t i = 0; i < steps.size(); ++i)
+    active[i] = compute(wave, steps[i], results[i]);
+  for (size_t i = 0; i < steps.size(); ++i)
+    commit(wave, steps[i], results[i], active[i]);
 }
 
-Action executeSteps(VectorStep first, VectorStep second) {
-  return [first = std::move(first), second = std::move(second)](Wave &wave) {
-    Results firstResults, secondResults;
-    u64 firstActive = compute(wave, first, firstResults);
-    u64 secondActive = compute(wave, second, secondResults);
-    commit(wave, first, firstResults, firstActive);
-    commit(wave, second, secondResults, secondActive);
+} // namespace
+
+Action executeSteps(std::vector<VectorStep> steps) {
+  return [steps = std::move(steps), run = forThisHost<execute>()](Wave &wave) {
+    run(wave, steps);
   };
 }
 

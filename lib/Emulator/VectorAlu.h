@@ -46,8 +46,9 @@ struct VectorDestination {
 
 /// Data-parallel primitives: the first source comes from another lane.
 struct Dpp {
-  /// Negative where the lane would lie outside its row or wave.
-  PerLane<int8_t> sourceLane{};
+  PerLane<uint8_t> sourceLane{};
+  /// Leaves out the lanes whose source would lie outside their row or wave.
+  u64 hasSource = ~u64{0};
   u64 writableLanes = ~u64{0};
   /// A lane with no valid source reads zero, instead of being left unwritten.
   bool readsZero = false;
@@ -68,9 +69,7 @@ struct VectorStep {
   bool setsScc = false;
 };
 
-Action executeStep(VectorStep step);
-/// Both steps read their sources before either writes.
-Action executeSteps(VectorStep first, VectorStep second);
+Action executeSteps(std::vector<VectorStep> steps);
 
 } // namespace kernelgen::emu
 

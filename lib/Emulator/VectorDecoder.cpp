@@ -190,7 +190,7 @@ Action decodeMixed(Statement &statement, const VectorOperation &operation) {
         {statement.operand(type == Type::F16 ? type : Type::F32, Slot(i)), type,
          narrow[i] && high[i] ? highHalf : Field()});
   }
-  return executeStep(std::move(step));
+  return executeSteps({step});
 }
 
 /// One of the two values in a packed operand.
@@ -214,7 +214,7 @@ Action decodePacked(Statement &statement, const VectorOperation &operation) {
                           SourceFlags(statement, "neg_hi")};
   VectorStep shared{.loop = operation.loop};
   takeDestinations(statement, operation.destinations, shared);
-  std::array steps = {shared, shared};
+  std::vector steps = {shared, shared};
   for (size_t i = 0; i < operation.sources.size(); ++i) {
     if (operation.sources[i] == 'D')
       unsupported("this instruction");
@@ -235,14 +235,14 @@ Action decodePacked(Statement &statement, const VectorOperation &operation) {
   } else {
     ++steps[1].destination.operand.index;
   }
-  return executeSteps(std::move(steps[0]), std::move(steps[1]));
+  return executeSteps(std::move(steps));
 }
 
 /// Takes one dword from each of its two sources.
 Action decodePackedMove(Statement &statement) {
   SourceFlags second(statement, "op_sel");
   statement.value("op_sel_hi");
-  std::array<VectorStep, 2> steps;
+  std::vector<VectorStep> steps(2);
   Operand destination = statement.vector(Slot::Dst);
   for (unsigned i = 0; i < 2; ++i) {
     steps[i].loop = VectorTable::find("mov_b32")->loop;
@@ -252,7 +252,7 @@ Action decodePackedMove(Statement &statement) {
                                       Type::B32, second[i])};
     ++destination.index;
   }
-  return executeSteps(std::move(steps[0]), std::move(steps[1]));
+  return executeSteps(std::move(steps));
 }
 
 /// s_cmp sets SCC. v_cmpx sets EXEC, and on gfx9 a mask as well.
@@ -265,7 +265,7 @@ Action decodeSpecialComparison(Statement &statement, std::string_view test,
   if (!isScalar && statement.arch().comparesToMaskAndExec)
     step.mask = statement.scalarDestination();
   takeSources(statement, *operation, step);
-  return executeStep(std::move(step));
+  return executeSteps({step});
 }
 
 } // namespace
@@ -282,7 +282,7 @@ Action decodeVectorAlu(Statement &statement) {
   if (name.starts_with("dual_")) {
     VectorStep first = takeDualHalf(statement);
     statement.startSecondHalf();
-    return executeSteps(std::move(first), takeDualHalf(statement));
+    return executeSteps({first, takeDualHalf(statement)});
   }
   if (name == "pk_mov_b32")
     return decodePackedMove(statement);
@@ -297,7 +297,7 @@ Action decodeVectorAlu(Statement &statement) {
     return decodePacked(statement, *operation);
   if (name.starts_with("fma_mix"))
     return decodeMixed(statement, *operation);
-  return executeStep(takeStep(statement, *operation));
+  return executeSteps({takeStep(statement, *operation)});
 }
 
 } // namespace kernelgen::emu

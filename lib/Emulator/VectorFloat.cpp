@@ -25,11 +25,6 @@ T fusedMultiplyAdd(T a, T b, T c) {
   return std::fma(a, b, c);
 }
 
-KERNELGEN_HOST_CLONES void fmaLoop(const Sources &from, Results &__restrict to,
-                                   unsigned lanes) {
-  mapLanes<fusedMultiplyAdd<float>>(from, to, lanes);
-}
-
 /// Rounds to odd, so that narrowing the result to 16 bits rounds only once.
 float fmaForNarrowing(float a, float b, float c) {
   double product = double{a} * b, sum = product + c;
@@ -89,27 +84,27 @@ int exponentOf(float x) { return bitField(std::bit_cast<u32>(x), 23, 8); }
 Flagged<float> divideScale(float x, float denominator, float numerator) {
   if (numerator == 0 || denominator == 0)
     return {nan, false};
-  auto scaleIf = [&](bool wanted, int power) {
-    return wanted ? std::ldexp(x, power) : x;
+  auto scaleIf = [&](bool wanted, float factor) {
+    return wanted ? x * factor : x;
   };
   bool tinyReciprocal = std::abs(denominator) > 0x1p126F;
-  bool tinyQuotient = std::abs(double{numerator} / denominator) < 0x1p-126;
+  bool tinyQuotient = std::abs(numerator) < 0x1p-126 * std::abs(denominator);
   if (exponentOf(numerator) - exponentOf(denominator) >= 96)
-    return {scaleIf(x == denominator, 64), true};
+    return {scaleIf(x == denominator, 0x1p64F), true};
   if (exponentOf(denominator) == 0)
-    return {scaleIf(true, 64), false};
+    return {x * 0x1p64F, false};
   if (tinyReciprocal)
-    return {scaleIf(!tinyQuotient || x == denominator, -64), tinyQuotient};
+    return {scaleIf(!tinyQuotient || x == denominator, 0x1p-64F), tinyQuotient};
   if (tinyQuotient)
-    return {scaleIf(x == numerator, 64), true};
-  return {scaleIf(exponentOf(numerator) <= 23, 64), false};
+    return {scaleIf(x == numerator, 0x1p64F), true};
+  return {scaleIf(exponentOf(numerator) <= 23, 0x1p64F), false};
 }
 
 float divideFmas(float a, float b, float c, bool rescale) {
   if (!rescale)
     return std::fma(a, b, c);
-  return static_cast<float>(
-      std::ldexp(double{a} * b + c, exponentOf(c) > 127 ? 64 : -64));
+  return static_cast<float>((double{a} * b + c) *
+                            (exponentOf(c) > 127 ? 0x1p64 : 0x1p-64));
 }
 
 float divideFixup(float quotient, float denominator, float numerator) {
@@ -164,7 +159,7 @@ struct Family {
 
   template <auto Function>
   void add(std::string_view names, const std::string &signature) const {
-    add(names, signature, mapLanes<Function>);
+    add(names, signature, laneLoop<Function>());
   }
 };
 
@@ -279,6 +274,7 @@ void addParticulars(VectorTable &t) {
   t.add<isInClass<u32, 5, 10>>("cmp_class_f16", "m:Hu");
   t.add<isInClass<u32, 8, 23>>("cmp_class_f32", "m:bb");
   t.add<isInClass<u64, 11, 52>>("cmp_class_f64", "m:qb");
+  LaneLoop fmaLoop = laneLoop<fusedMultiplyAdd<float>>();
   // The decoder narrows the sources of these as op_sel_hi says.
   t.add("fma_mix_f32 fma_mix_f32_bf16", "f:fff", fmaLoop);
   t.add("fma_mixlo_f16 fma_mixhi_f16", "h:fff", fmaLoop);
@@ -291,14 +287,15 @@ void addParticulars(VectorTable &t) {
 void addFloatOperations(VectorTable &table) {
   for (Family family : {Family{table, "f32", 'f'}, Family{table, "f16", 'h'},
                         Family{table, "bf16", 'g'}}) {
-    addArithmetic<float>(
-        family, family.letter == 'f' ? fmaLoop : mapLanes<fmaForNarrowing>);
+    addArithmetic<float>(family, family.letter == 'f'
+                                     ? laneLoop<fusedMultiplyAdd<float>>()
+                                     : laneLoop<fmaForNarrowing>());
     addComparisons<float>(family);
     addThreeWayChoices(family);
     addTranscendentals(family);
   }
   Family doubles{table, "f64", 'd'};
-  addArithmetic<double>(doubles, mapLanes<fusedMultiplyAdd<double>>);
+  addArithmetic<double>(doubles, laneLoop<fusedMultiplyAdd<double>>());
   addComparisons<double>(doubles);
   addConversions(table);
   addParticulars(table);

@@ -46,16 +46,15 @@ Flagged<u64> multiplyAddI64(i32 a, i32 b, i64 c) {
 }
 
 u32 permuteBytes(u32 high, u32 low, u32 selectors) {
-  u64 bytes = u64{high} << 32 | low;
   u32 result = 0;
+#pragma GCC unroll 4
   for (unsigned at = 0; at < 32; at += 8) {
-    unsigned selector = bitField(selectors, at, 8);
-    u32 byte = selector == 12 ? 0 : 0xFF;
-    if (selector < 8)
-      byte = bitField(bytes, 8 * selector, 8);
-    else if (selector < 12)
-      byte *= bitField(bytes, 16 * (selector - 8) + 15, 1);
-    result |= byte << at;
+    u32 selector = selectors >> at & 0xFF;
+    u32 copied = (selector & 4 ? high : low) >> selector % 4 * 8;
+    u32 sign = -((selector & 2 ? high : low) >> (selector & 1 ? 31 : 15) & 1);
+    u32 constant = selector == 12 ? 0 : 0xFF;
+    u32 byte = selector < 8 ? copied : selector < 12 ? sign : constant;
+    result |= (byte & 0xFF) << at;
   }
   return result;
 }
@@ -138,10 +137,10 @@ void addLogic(VectorTable &t) {
     t.add(strCat(name, "_b32"), "b:bb", loop);
     t.add(strCat(name, "_b16"), "u:uu", loop);
   };
-  addBothWidths("and", mapLanes<[](u32 a, u32 b) { return a & b; }>);
-  addBothWidths("or", mapLanes<[](u32 a, u32 b) { return a | b; }>);
-  addBothWidths("xor", mapLanes<[](u32 a, u32 b) { return a ^ b; }>);
-  addBothWidths("xnor", mapLanes<[](u32 a, u32 b) { return ~(a ^ b); }>);
+  addBothWidths("and", laneLoop<[](u32 a, u32 b) { return a & b; }>());
+  addBothWidths("or", laneLoop<[](u32 a, u32 b) { return a | b; }>());
+  addBothWidths("xor", laneLoop<[](u32 a, u32 b) { return a ^ b; }>());
+  addBothWidths("xnor", laneLoop<[](u32 a, u32 b) { return ~(a ^ b); }>());
   constexpr auto invert = [](u32 a) { return ~a; };
   t.add<invert>("not_b32", "b:b");
   t.add<invert>("not_b16", "u:u");
@@ -202,21 +201,21 @@ void addOrdering(VectorTable &t, std::string_view type, char c) {
   auto add = [&](std::string_view name, char result, unsigned sources, LaneLoop loop) {
     t.add(strCat(name, '_', type), strCat(result, ':', std::string(sources, c)), loop);
   };
-  add("cmp_eq", 'm', 2, mapLanes<[](T a, T b) { return a == b; }>);
-  add("cmp_ne", 'm', 2, mapLanes<[](T a, T b) { return a != b; }>);
-  add("cmp_lt", 'm', 2, mapLanes<[](T a, T b) { return a < b; }>);
-  add("cmp_le", 'm', 2, mapLanes<[](T a, T b) { return a <= b; }>);
-  add("cmp_gt", 'm', 2, mapLanes<[](T a, T b) { return a > b; }>);
-  add("cmp_ge", 'm', 2, mapLanes<[](T a, T b) { return a >= b; }>);
+  add("cmp_eq", 'm', 2, laneLoop<[](T a, T b) { return a == b; }>());
+  add("cmp_ne", 'm', 2, laneLoop<[](T a, T b) { return a != b; }>());
+  add("cmp_lt", 'm', 2, laneLoop<[](T a, T b) { return a < b; }>());
+  add("cmp_le", 'm', 2, laneLoop<[](T a, T b) { return a <= b; }>());
+  add("cmp_gt", 'm', 2, laneLoop<[](T a, T b) { return a > b; }>());
+  add("cmp_ge", 'm', 2, laneLoop<[](T a, T b) { return a >= b; }>());
   using std::max, std::min;
-  add("min", c, 2, mapLanes<[](T a, T b) { return min(a, b); }>);
-  add("max", c, 2, mapLanes<[](T a, T b) { return max(a, b); }>);
+  add("min", c, 2, laneLoop<[](T a, T b) { return min(a, b); }>());
+  add("max", c, 2, laneLoop<[](T a, T b) { return max(a, b); }>());
   if constexpr (sizeof(T) == 4) {
-    add("min3", c, 3, mapLanes<[](T a, T b, T z) { return min(min(a, b), z); }>);
-    add("max3", c, 3, mapLanes<[](T a, T b, T z) { return max(max(a, b), z); }>);
-    add("minmax", c, 3, mapLanes<[](T a, T b, T z) { return max(min(a, b), z); }>);
-    add("maxmin", c, 3, mapLanes<[](T a, T b, T z) { return min(max(a, b), z); }>);
-    add("med3", c, 3, mapLanes<[](T a, T b, T z) { return max(min(a, b), min(max(a, b), z)); }>);
+    add("min3", c, 3, laneLoop<[](T a, T b, T z) { return min(min(a, b), z); }>());
+    add("max3", c, 3, laneLoop<[](T a, T b, T z) { return max(max(a, b), z); }>());
+    add("minmax", c, 3, laneLoop<[](T a, T b, T z) { return max(min(a, b), z); }>());
+    add("maxmin", c, 3, laneLoop<[](T a, T b, T z) { return min(max(a, b), z); }>());
+    add("med3", c, 3, laneLoop<[](T a, T b, T z) { return max(min(a, b), min(max(a, b), z)); }>());
   }
 }
 

@@ -10,6 +10,7 @@
 #define KERNELGEN_LIB_EMULATOR_VECTORTABLE_H
 
 #include "Bits.h"
+#include "HostCpu.h"
 
 #include <string>
 #include <string_view>
@@ -45,7 +46,7 @@ struct Flagged {
 namespace detail {
 
 template <typename T>
-T loadLane(SourceLanes from, unsigned lane) {
+T loadLane(SourceLanes from, size_t lane) {
   if constexpr (std::is_same_v<T, bool>)
     return from.low[lane];
   else if constexpr (sizeof(T) == 8)
@@ -55,7 +56,7 @@ T loadLane(SourceLanes from, unsigned lane) {
 }
 
 template <typename T>
-void storeLane(Results &to, unsigned lane, T value) {
+void storeLane(Results &to, size_t lane, T value) {
   if constexpr (std::is_same_v<T, bool>) {
     to.flags[lane] = -u32{value};
   } else if constexpr (std::is_same_v<T, float>) {
@@ -77,18 +78,23 @@ template <auto Function, typename R, typename... Parameters>
 [[gnu::always_inline]] inline void mapLanes(R (*)(Parameters...), Sources from,
                                             Results &to, unsigned lanes) {
   [&]<size_t... I>(std::index_sequence<I...>) __attribute__((always_inline)) {
-    // Tells the compiler that the loop needs no scalar remainder.
-    for (unsigned lane = 0; lane < lanes / 32 * 32; ++lane)
+// Tells the compiler that the loop needs no scalar remainder.
+#pragma clang loop interleave_count(2)
+    for (size_t lane = 0; lane < lanes / 32 * 32; ++lane)
       storeLane(to, lane, Function(loadLane<Parameters>(from[I], lane)...));
   }(std::index_sequence_for<Parameters...>());
+}
+
+template <auto Function>
+void runLoop(const Sources &from, Results &__restrict to, unsigned lanes) {
+  mapLanes<Function>(+Function, from, to, lanes);
 }
 
 } // namespace detail
 
 template <auto Function>
-[[gnu::always_inline]] inline void
-mapLanes(const Sources &from, Results &__restrict to, unsigned lanes) {
-  detail::mapLanes<Function>(+Function, from, to, lanes);
+LaneLoop laneLoop() {
+  return forThisHost<detail::runLoop<Function>>();
 }
 
 struct VectorOperation {
@@ -110,7 +116,7 @@ public:
 
   template <auto Function>
   void add(std::string_view names, std::string_view signature) {
-    add(names, signature, mapLanes<Function>);
+    add(names, signature, laneLoop<Function>());
   }
 
   static const VectorOperation *find(std::string_view name);

@@ -35,7 +35,7 @@ struct Wave {
   u32 mode = 0;
 
   Scoreboard scoreboard;
-  /// For each wave, the operations that a barrier has shown to be finished.
+  /// For each wave, the operations that this one knows to be finished.
   std::vector<Progress> synchronised;
 
   AddressSpace *memory = nullptr;
@@ -79,7 +79,8 @@ struct Wave {
 
   void writeLanes(u32 *to, const u32 *from, u64 mask) const {
     if (mask == allLanes())
-      std::copy_n(from, lanes, to);
+      for (unsigned block = 0; block < lanes; block += 32)
+        std::memcpy(to + block, from + block, 32 * sizeof(u32));
     else
       forEachLane(mask, [&](unsigned lane) { to[lane] = from[lane]; });
   }
