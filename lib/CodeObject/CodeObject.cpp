@@ -5,6 +5,7 @@
 #include "Metadata.h"
 #include "Processors.h"
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include "llvm/Object/ELF.h"
 #include "llvm/Support/AMDHSAKernelDescriptor.h"
@@ -167,13 +168,11 @@ CodeObject CodeObject::read(std::span<const std::byte> file) {
 }
 
 const KernelCode &CodeObject::kernel(std::string_view name) const {
-  std::string names;
-  for (const KernelCode &kernel : kernels) {
+  for (const KernelCode &kernel : kernels)
     if (kernel.name == name)
       return kernel;
-    names += strCat(names.empty() ? "" : ", ", kernel.name);
-  }
-  badInput("the code object has no kernel '", name, "'; it has ", names);
+  badInput("the code object has no kernel ", quote(name), "; it has ",
+           printable(commaList(kernels, &KernelCode::name), 2000));
 }
 
 } // namespace kernelgen

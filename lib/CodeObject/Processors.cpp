@@ -3,6 +3,7 @@
 #include "Processors.h"
 
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include "llvm/BinaryFormat/ELF.h"
 
@@ -30,11 +31,8 @@ constexpr Processor processors[] = {
 // clang-format on
 
 [[noreturn]] void unknownProcessor(std::string_view which) {
-  std::string known;
-  for (const Processor &processor : processors)
-    known += strCat(known.empty() ? "" : ", ", processor.name);
   badInput("the code object is for an unknown processor (", which,
-           "); the known ones are ", known);
+           "); the known ones are ", commaList(processors, &Processor::name));
 }
 
 } // namespace

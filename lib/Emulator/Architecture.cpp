@@ -3,6 +3,7 @@
 #include "Architecture.h"
 
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 namespace kernelgen::emu {
 namespace {
@@ -39,13 +40,11 @@ constexpr Architecture architectures[] = {
 } // namespace
 
 const Architecture &architectureNamed(std::string_view name) {
-  std::string known;
-  for (const Architecture &architecture : architectures) {
+  for (const Architecture &architecture : architectures)
     if (architecture.name == name)
       return architecture;
-    known += strCat(known.empty() ? "" : ", ", architecture.name);
-  }
-  badInput("the emulator does not model ", name, "; it models ", known);
+  badInput("the emulator does not model ", name, "; it models ",
+           commaList(architectures, &Architecture::name));
 }
 
 } // namespace kernelgen::emu

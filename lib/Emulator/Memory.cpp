@@ -3,6 +3,7 @@
 #include "Memory.h"
 
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -19,7 +20,7 @@ constexpr u64 spacing = u64{16} << 30;
 constexpr u64 firstAddress = 0x1000'8000'0000;
 
 std::string describe(const Region &region) {
-  return strCat('\'', region.name, "' (", region.bytes, " bytes at ",
+  return strCat(quote(region.name), " (", region.bytes, " bytes at ",
                 Hex{region.base}, ')');
 }
 
@@ -46,7 +47,8 @@ u64 Memory::findRoom(u64 bytes) const {
 u64 Memory::allocate(std::string_view name, u64 bytes,
                      std::optional<u64> place) {
   if (bytes > maxTensorBytes)
-    badInput("tensor '", name, "' has ", bytes, " bytes; the limit is 4 TiB");
+    badInput("tensor ", quote(name), " has ", bytes,
+             " bytes; the limit is 4 TiB");
   Region region{std::string(name), place ? *place : findRoom(bytes), bytes};
   if (region.base < pageBytes || region.base >= tensorAddressLimit - bytes)
     badInput("cannot place ", describe(region), ": tensors lie from ",

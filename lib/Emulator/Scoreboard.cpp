@@ -63,7 +63,7 @@ void Scoreboard::diagnose(Registers used,
               vgprs, " vector registers");
   for (unsigned index = 0; index < counterCount; ++index) {
     auto counter = Counter(index);
-    if (loadedBy == counter && counter != Counter::Scalar)
+    if (loadedBy == counter)
       continue;
     for (const auto &[sequence, loaded, instruction] : loads[index]) {
       unsigned first = std::max(used.first, loaded.first);

@@ -1,0 +1,7 @@
+kg_test(Emulator
+  SOURCES CompiledCodeTest.cpp DeviceTest.cpp FaultTest.cpp Harness.cpp
+          InstructionTest.cpp MatrixTest.cpp TensorTransferTest.cpp
+  LINKS KGEmulator KGTestToolchain)
+target_compile_definitions(EmulatorTests PRIVATE
+  KERNELGEN_EXPRESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/Expressions.h")
+target_compile_options(EmulatorTests PRIVATE -O0 -ffp-contract=off)

@@ -1,0 +1,84 @@
+//===- CompiledCodeTest.cpp - Ordinary code, as clang compiles it ---------===//
+
+#include "Expressions.h"
+#include "Harness.h"
+#include "kernelgen/Support/File.h"
+
+#include <gtest/gtest.h>
+#include <random>
+#include <set>
+
+namespace kernelgen::test {
+namespace {
+
+constexpr uint32_t caseCount = 2000;
+
+/// Edge values, floats near 1, and any bits at all.
+Words randomOperands() {
+  constexpr uint32_t edges[] = {
+      0,          1,          2,          31,         32,         0xFFFF,
+      0x8000,     0x7C00,     0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 0x007FFFFF,
+      0x00800000, 0x3F000000, 0x3F800000, 0x3F808000, 0x40200000, 0x477FF000,
+      0x33000000, 0x7F7FFFFF, 0x7F800000, 0xFF800000, 0x7FC00000};
+  std::mt19937 random(1);
+  Words words(3 * caseCount);
+  for (uint32_t &word : words) {
+    uint32_t kind = random() % 4;
+    word = random();
+    if (kind == 0)
+      word = edges[word % std::size(edges)];
+    else if (kind == 1)
+      word = (word & 0x87FFFFFF) + 0x3C000000;
+  }
+  return words;
+}
+
+class CompiledCode : public testing::TestWithParam<std::string> {};
+
+TEST_P(CompiledCode, GivesTheHostsBits) {
+  Words operands = randomOperands();
+  std::vector<const char *> texts;
+  std::vector<uint64_t> expected;
+  for (uint32_t i = 0; i < caseCount; ++i) {
+    texts.clear();
+    expressions::evaluate(operands[3 * i], operands[3 * i + 1],
+                          operands[3 * i + 2],
+                          [&](const char *text, uint64_t bits) {
+                            texts.push_back(text);
+                            expected.push_back(bits);
+                          });
+  }
+
+  std::string object =
+      compileCpp(GetParam(), readFile(KERNELGEN_EXPRESSIONS, 1 << 20));
+  std::unique_ptr<Device> device = createEmulator();
+  for (uint32_t threads : {100, 1}) {
+    std::vector<uint64_t> actual(expected.size());
+    std::array<uint64_t, 3> arguments = {
+        device->allocate("in", 4 * operands.size(), std::nullopt),
+        device->allocate("out", 8 * actual.size(), std::nullopt), texts.size()};
+    device->write(arguments[0], std::as_bytes(std::span(operands)));
+    const char *kernel = threads > 1 ? "perThread" : "perWorkgroup";
+    device->loadKernel(asBytes(object), kernel)
+        ->launch({{caseCount / threads, 1, 1}, {threads, 1, 1}},
+                 std::as_bytes(std::span(arguments)));
+    device->read(arguments[1], std::as_writable_bytes(std::span(actual)));
+
+    std::set<size_t> reported;
+    for (size_t at = 0; at < actual.size(); ++at) {
+      size_t column = at % texts.size();
+      const uint32_t *in = &operands[at / texts.size() * 3];
+      if (actual[at] != expected[at] && reported.insert(column).second)
+        ADD_FAILURE() << strCat(kernel, ": ", texts[column], std::hex, " is ",
+                                actual[at], ", not ", expected[at], ", for ",
+                                in[0], ' ', in[1], ' ', in[2]);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulator, CompiledCode,
+                         testing::Values("gfx942", "gfx1201", "gfx1250"),
+                         [](const auto &info) { return info.param; });
+
+} // namespace
+} // namespace kernelgen::test
