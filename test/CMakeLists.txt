@@ -3,3 +3,4 @@ include(GoogleTest)
 
 add_subdirectory(Helpers)
 add_subdirectory(unit)
+add_subdirectory(e2e)

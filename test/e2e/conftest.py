@@ -1,0 +1,23 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("KERNEL_GEN", ROOT / "build/bin/kernel-gen")).resolve()
+
+
+@pytest.fixture
+def kernel_gen(tmp_path, monkeypatch):
+    """Runs kernel-gen in a scratch folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments, status=0):
+        result = subprocess.run(
+            [PROGRAM, *arguments.split()], capture_output=True, text=True, check=False
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run
