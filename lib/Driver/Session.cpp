@@ -40,6 +40,10 @@ void checkNesting(const std::filesystem::path &path, StringRef text) {
 Session::Session() {
   DialectRegistry registry;
   registerDialects(registry);
+  // Kernels are lowered on several threads, where no dialect may be loaded.
+  OpPassManager lowering;
+  addLoweringPasses(lowering);
+  lowering.getDependentDialects(registry);
   mlirContext.appendDialectRegistry(registry);
   mlirContext.loadAllAvailableDialects();
   mlirContext.printOpOnDiagnostic(false);
