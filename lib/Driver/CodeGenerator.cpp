@@ -43,7 +43,8 @@ void initializeLLVM() {
   LLVMInitializeAMDGPUAsmPrinter();
 }
 
-std::unique_ptr<llvm::TargetMachine> createMachine(const LLVMTarget &spec) {
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+  LLVMTarget spec = llvmTargetOf(target);
   static std::once_flag initialized;
   std::call_once(initialized, initializeLLVM);
   llvm::Triple triple(spec.triple);
@@ -76,9 +77,9 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
-/// As TargetMachine::addPassesToEmitFile, which cannot leave a pass out.
+/// As TargetMachine::addPassesToEmitFile, whose passes cannot be changed.
 std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
-                 const LLVMTarget &spec, llvm::CodeGenFileType type) {
+                 const Target &target, llvm::CodeGenFileType type) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
@@ -87,19 +88,13 @@ std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
   passes.add(config);
   passes.add(info);
   config->setDisableVerify(true);
-  for (const std::string &name : spec.disabledPasses) {
-    const llvm::PassInfo *pass =
-        llvm::PassRegistry::getPassRegistry()->getPassInfo(name);
-    if (!pass)
-      internalError("this LLVM has no pass named ", name);
-    config->disablePass(pass->getTypeInfo());
-  }
+  adjustMachinePasses(target, *config);
   bool failed = config->addISelPasses();
   config->addMachinePasses();
   config->setInitialized();
   if (failed || machine.addAsmPrinter(passes, stream, nullptr, type,
                                       info->getMMI().getContext()))
-    internalError("this LLVM cannot write files for ", spec.triple);
+    internalError("this LLVM cannot write files for ", target.id());
   passes.run(module);
   return std::string(bytes);
 }
@@ -138,8 +133,7 @@ void collectError(const llvm::DiagnosticInfo *info, void *errors) {
 
 GeneratedCode generateCode(mlir::ModuleOp source, const Target &target,
                            const CompileOptions &options) {
-  LLVMTarget spec = llvmTargetOf(target);
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(spec);
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   std::string errors;
   llvm::LLVMContext context;
   context.setDiagnosticHandlerCallBack(collectError, &errors);
@@ -157,10 +151,10 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target,
     llvm::raw_string_ostream(code.llvmIr) << *module;
   optimize(*module, *machine);
   if (options.emitIsa)
-    code.assembly = emit(*llvm::CloneModule(*module), *machine, spec,
+    code.assembly = emit(*llvm::CloneModule(*module), *machine, target,
                          llvm::CodeGenFileType::AssemblyFile);
   std::string object =
-      emit(*module, *machine, spec, llvm::CodeGenFileType::ObjectFile);
+      emit(*module, *machine, target, llvm::CodeGenFileType::ObjectFile);
   if (!errors.empty())
     badInput("LLVM cannot compile the kernel: ", errors);
   code.codeObject = link(object);

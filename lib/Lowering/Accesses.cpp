@@ -139,7 +139,13 @@ void LaneLowering::lowerWrite(const kg::Place &place, Value tile,
   access.data = registersOf(tile);
   if (Value owns = ownsElements(access.layout).value(); !constantOf(owns))
     access.isOwner = owns;
+  Block &block = *builder.getInsertionBlock();
+  Block::iterator before = std::prev(block.end());
   perform(access);
+  if (isa<kg::ViewType>(place.memory.getType()))
+    for (Operation &op : llvm::make_range(std::next(before), block.end()))
+      if (!isPure(&op))
+        globalWrites.insert(&op);
 }
 
 //===----------------------------------------------------------------------===//

@@ -4,7 +4,8 @@ kg_run_tablegen(${PROJECT_SOURCE_DIR}/include/kernelgen/Lowering/Passes.td
 
 kg_mlir_library(Lowering
   SOURCES Accesses.cpp Exchanges.cpp LaneLowering.cpp Passes.cpp Registers.cpp
-          Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Buffers.cpp
+          StoreOrder.cpp Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Buffers.cpp
+          AMDGPU/MachinePasses.cpp
           AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp ${passes}
   LINKS KGBuilder MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
         MLIRPass MLIRROCDLToLLVMIRTranslation)

@@ -2,6 +2,8 @@
 
 #include "LaneLowering.h"
 
+#include "StoreOrder.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -24,7 +26,8 @@ LogicalResult LaneLowering::run() {
         (kernel.getName() + ".lds").str(), Attribute(), /*alignment=*/16,
         sharedAddressSpace);
 
-  startKernel(createFunction());
+  LLVM::LLVMFuncOp function = createFunction();
+  startKernel(function);
   thread = threadId();
   wave = uniform(thread >> log2Of(target.arch().waveSize));
   if (shared)
@@ -32,6 +35,7 @@ LogicalResult LaneLowering::run() {
   if (failed(lowerBlock(*kernel.getBody())))
     return failure();
   LLVM::ReturnOp::create(builder, ValueRange());
+  function.walk([&](Block *block) { orderByStores(*block, globalWrites); });
   kernel.erase();
   return success();
 }

@@ -124,6 +124,9 @@ private:
   mlir::Value accessAt(const Access &access, mlir::Value address,
                        mlir::Value data);
   Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
+
+  /// The ops that write global memory, or branch to.
+  llvm::DenseSet<mlir::Operation *> globalWrites;
 };
 
 } // namespace kernelgen

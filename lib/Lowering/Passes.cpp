@@ -41,13 +41,8 @@ void registerLLVMTranslations(DialectRegistry &registry) {
 }
 
 LLVMTarget llvmTargetOf(const Target &target) {
-  LLVMTarget spec{"amdgcn-amd-amdhsa", std::string(target.chip().name),
-                  llvm::join(target.features(), ",")};
-  // Not the feature -vopd: that also clears the generation that implies it, and
-  // LLVM then emits no code at all.
-  if (target.arch().errata.unsafeDualIssue)
-    spec.disabledPasses.emplace_back("gcn-create-vopd");
-  return spec;
+  return {"amdgcn-amd-amdhsa", std::string(target.chip().name),
+          llvm::join(target.features(), ",")};
 }
 
 } // namespace kernelgen

@@ -50,7 +50,11 @@ Values StreamExpander::expandThroughRegisters() {
           return results;
         });
     barrier();
-    return compute(last, last % slots, carried);
+    Values results = compute(last, last % slots, carried);
+    // What follows would be scheduled into the products, where it cannot have
+    // registers.
+    kg::PhaseOp::create(builder);
+    return results;
   });
 }
 

@@ -7,6 +7,10 @@
 
 #include "mlir/Pass/Pass.h"
 
+namespace llvm {
+class TargetPassConfig;
+} // namespace llvm
+
 namespace kernelgen {
 
 #define GEN_PASS_DECL
@@ -19,11 +23,12 @@ void registerLLVMTranslations(mlir::DialectRegistry &registry);
 /// What LLVM's code generator is told of a target.
 struct LLVMTarget {
   std::string triple, processor, features;
-  /// Machine passes that must not run, by their command-line names.
-  std::vector<std::string> disabledPasses;
 };
 
 LLVMTarget llvmTargetOf(const Target &target);
+
+/// Adds and removes machine passes, before the pipeline is built.
+void adjustMachinePasses(const Target &target, llvm::TargetPassConfig &config);
 
 } // namespace kernelgen
 

@@ -1,0 +1,60 @@
+//===- MachinePasses.cpp - Mending LLVM 22's code generator ---------------===//
+
+#include "kernelgen/Lowering/Passes.h"
+#include "kernelgen/Support/Error.h"
+
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/PassInfo.h"
+#include "llvm/PassRegistry.h"
+
+using namespace llvm;
+
+namespace kernelgen {
+namespace {
+
+/// When the instruction after a barrier needs other high bits for its register
+/// numbers, LLVM 22 hoists s_set_vgpr_msb above the barrier and one instruction
+/// further, which then reads the wrong registers (llvm-project#176206). A
+/// marker after each barrier stops the hoisting, and emits no code.
+class ShieldBarriers : public MachineFunctionPass {
+public:
+  ShieldBarriers() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : make_early_inc_range(block))
+        if (info.getName(instruction.getOpcode()).starts_with("S_BARRIER"))
+          BuildMI(block, std::next(instruction.getIterator()), DebugLoc(),
+                  info.get(TargetOpcode::KILL));
+    return true;
+  }
+
+private:
+  static inline char id = 0;
+};
+
+AnalysisID passNamed(StringRef name) {
+  const PassInfo *pass = PassRegistry::getPassRegistry()->getPassInfo(name);
+  if (!pass)
+    internalError("this LLVM has no pass named ", name.str());
+  return pass->getTypeInfo();
+}
+
+} // namespace
+
+void adjustMachinePasses(const Target &target, TargetPassConfig &config) {
+  const Architecture &arch = target.arch();
+  // Not the feature -vopd: that also clears the generation that implies it, and
+  // LLVM then emits no code at all.
+  if (arch.errata.unsafeDualIssue)
+    config.disablePass(passNamed("gcn-create-vopd"));
+  constexpr unsigned encodableRegisters = 256;
+  if (arch.registersPerWave > encodableRegisters)
+    config.insertPass(passNamed("post-RA-hazard-rec"), new ShieldBarriers);
+}
+
+} // namespace kernelgen
