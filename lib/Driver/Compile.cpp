@@ -48,6 +48,16 @@ void createProblemOp(ImplicitLocOpBuilder &builder, const AlignProblem &p,
   kg::MoeAlignOp::create(builder, p.experts, p.block);
 }
 
+void createProblemOp(ImplicitLocOpBuilder &, const SoftmaxProblem &,
+                     const CompileOptions &) {
+  internalError("softmax has no kernel yet");
+}
+
+void createProblemOp(ImplicitLocOpBuilder &, const AttentionProblem &,
+                     const CompileOptions &) {
+  internalError("attention has no kernel yet");
+}
+
 void applySchedule(Operation *problem, const std::string &schedule) {
   if (!isa_and_present<kg::GemmOp, kg::MoeOp>(problem))
     badInput("only gemm and moe have a tile or a schedule to choose");

@@ -2,8 +2,10 @@
 
 #include "kernelgen/Model/Problem.h"
 
+#include "kernelgen/Support/Floats.h"
 #include "kernelgen/Support/Json.h"
 
+#include <cfloat>
 #include <nlohmann/json.hpp>
 
 using nlohmann::json;
@@ -71,6 +73,44 @@ Fault check(const GemmProblem &gemm) {
                   checkRow("k", gemm.k)});
 }
 
+Fault check(const SoftmaxProblem &softmax) {
+  if (!isFloat(softmax.type))
+    return strCat("dtype is ", nameOf(softmax.type),
+                  "; it must be f32, bf16 or fp16");
+  return checkCount("cols", softmax.cols, maxRowLength);
+}
+
+Fault checkWidths(int64_t head, int64_t value) {
+  if (head == 192 ? value == 128
+                  : head == value && (head == 64 || head == 128 || head == 256))
+    return std::nullopt;
+  return strCat("head-dim is ", head, " and value-dim is ", value,
+                "; they must both be 64, 128 or 256, or be 192 and 128");
+}
+
+Fault check(const AttentionProblem &attention) {
+  if (Fault fault =
+          firstOf({checkType(attention.type),
+                   checkCount("heads", attention.heads, maxHeads),
+                   checkCount("kv-heads", attention.kvHeads, maxHeads),
+                   checkWidths(attention.headDim, attention.valueDim)}))
+    return fault;
+  if (attention.heads % attention.kvHeads != 0)
+    return strCat("heads is ", attention.heads,
+                  "; it must be a multiple of kv-heads, ", attention.kvHeads);
+  if (attention.window < 0 || attention.window > maxWindow)
+    return strCat("window is ", attention.window, "; it must be from 1 to ",
+                  maxWindow, ", or 0 for none");
+  if (attention.window != 0 && !attention.causal)
+    return strCat("window is ", attention.window,
+                  "; only causal attention may have one");
+  // Kernels hold the scale in f32, times log2(e).
+  if (attention.scale >= FLT_MIN && attention.scale <= FLT_MAX / 2)
+    return std::nullopt;
+  return strCat("scale is ", attention.scale,
+                "; it must be above 0, and within the range of f32");
+}
+
 json describe(const MoeProblem &moe) {
   return {{"kind", "moe"},
           {"dtype", nameOf(moe.type)},
@@ -94,6 +134,21 @@ json describe(const GemmProblem &gemm) {
           {"k", gemm.k}};
 }
 
+json describe(const SoftmaxProblem &softmax) {
+  return {{"kind", "softmax"},
+          {"dtype", nameOf(softmax.type)},
+          {"cols", softmax.cols}};
+}
+
+json describe(const AttentionProblem &attention) {
+  return {{"kind", "attention"},           {"dtype", nameOf(attention.type)},
+          {"heads", attention.heads},      {"kv_heads", attention.kvHeads},
+          {"head_dim", attention.headDim}, {"value_dim", attention.valueDim},
+          {"causal", attention.causal},    {"window", attention.window},
+          {"sinks", attention.sinks},      {"packed", attention.packed},
+          {"lse", attention.lse},          {"scale", attention.scale}};
+}
+
 Problem readProblem(const JsonField &field) {
   std::string kind = field["kind"].asString();
   if (kind == "moe")
@@ -110,7 +165,18 @@ Problem readProblem(const JsonField &field) {
   if (kind == "gemm")
     return GemmProblem{field["dtype"].asDataType(), field["n"].asInteger(),
                        field["k"].asInteger()};
-  field["kind"].mustBe("one of moe, align, gemm");
+  if (kind == "softmax")
+    return SoftmaxProblem{field["dtype"].asDataType(),
+                          field["cols"].asInteger()};
+  if (kind == "attention")
+    return AttentionProblem{
+        field["dtype"].asDataType(),    field["heads"].asInteger(),
+        field["kv_heads"].asInteger(),  field["head_dim"].asInteger(),
+        field["value_dim"].asInteger(), field["causal"].asBool(),
+        field["window"].asInteger(),    field["sinks"].asBool(),
+        field["packed"].asBool(),       field["lse"].asBool(),
+        field["scale"].asNumber()};
+  field["kind"].mustBe("one of moe, align, gemm, softmax, attention");
 }
 
 } // namespace

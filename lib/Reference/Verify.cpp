@@ -92,6 +92,8 @@ public:
     run(1, false);
   }
 
+  void operator()(const auto &) { internalError("there is no reference yet"); }
+
 private:
   void runMoe(const MoeProblem &moe, int64_t maxInUse) {
     int64_t maxTiles = flopBudget / (6 * moe.hidden * moe.inter * tileRows);

@@ -87,9 +87,19 @@ TensorSpec readTensor(const JsonField &field, NameSet &names) {
                     field["dtype"].asDataType(),
                     readAll(field["shape"], 0, maxRank, readExpr),
                     field["optional"].asBool(),
-                    field["layout"].asString()};
+                    field["layout"].asString(),
+                    field["strided"].asBool(),
+                    field["alignment"].asInteger(1, maxAlignment)};
   if (tensor.layout != "plain")
     field["layout"].mustBe("plain");
+  if (maxAlignment % tensor.alignment != 0)
+    field["alignment"].mustBe("a power of two");
+  for (const JsonField &limit : field["max_strides"].elements(maxRank))
+    tensor.maxStrides.push_back(limit.asInteger(0));
+  if (!tensor.maxStrides.empty() &&
+      (!tensor.strided || tensor.maxStrides.size() != tensor.shape.size()))
+    field["max_strides"].mustBe(
+        "empty, or a limit for each dimension of a strided tensor");
   return tensor;
 }
 
@@ -119,6 +129,8 @@ public:
             field["sizes"].reject("lacks ", quote(name),
                                   ", which the shape of ", tensor.name,
                                   " uses");
+    for (const TensorSpec &tensor : tensors)
+      declareLayoutNames(tensor, field["sizes"]);
     target.kernels = readAll(field["kernels"], 1, maxKernels,
                              std::bind_front(&TargetReader::readKernel, this));
     target.plans = readAll(field["plans"], 1, maxPlans,
@@ -127,6 +139,18 @@ public:
   }
 
 private:
+  /// These come after the check of the shapes, which must not use them.
+  void declareLayoutNames(const TensorSpec &tensor, const JsonField &sizes) {
+    for (size_t axis = 0; tensor.strided && axis < tensor.shape.size();
+         ++axis) {
+      std::string name = axis + 1 < tensor.shape.size()
+                             ? tensor.strideName(axis)
+                             : tensor.alignmentName();
+      if (!sizeNames.insert(name).second)
+        sizes.reject("has ", quote(name), ", which the runtime defines");
+    }
+  }
+
   SizeSpec readSize(const JsonField &field) {
     SizeSpec size{declare(field["name"], sizeNames), field["max"].asInteger(0)};
     auto binds = [&](const TensorSpec &tensor) {

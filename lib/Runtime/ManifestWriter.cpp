@@ -12,6 +12,8 @@ namespace {
 template <typename Range>
 json describeAll(const Range &items);
 
+json describe(int64_t number) { return number; }
+
 json describe(const Expr &expr) { return expr.str(); }
 
 json describe(const SizeSpec &size) {
@@ -19,10 +21,15 @@ json describe(const SizeSpec &size) {
 }
 
 json describe(const TensorSpec &tensor) {
-  return {
-      {"name", tensor.name},          {"role", roleNames.nameOf(tensor.role)},
-      {"dtype", nameOf(tensor.type)}, {"shape", describeAll(tensor.shape)},
-      {"optional", tensor.optional},  {"layout", tensor.layout}};
+  return {{"name", tensor.name},
+          {"role", roleNames.nameOf(tensor.role)},
+          {"dtype", nameOf(tensor.type)},
+          {"shape", describeAll(tensor.shape)},
+          {"optional", tensor.optional},
+          {"layout", tensor.layout},
+          {"strided", tensor.strided},
+          {"alignment", tensor.alignment},
+          {"max_strides", describeAll(tensor.maxStrides)}};
 }
 
 json describe(const WorkspaceRegion &region) {

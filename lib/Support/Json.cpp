@@ -130,6 +130,12 @@ int64_t JsonField::asInteger(int64_t least, int64_t most) const {
   return integer;
 }
 
+double JsonField::asNumber() const {
+  if (!value->is_number())
+    mustBe("a number");
+  return value->get<double>();
+}
+
 const std::string &JsonField::asString() const {
   if (!value->is_string())
     mustBe("a string");

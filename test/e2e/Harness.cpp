@@ -37,6 +37,8 @@ Bundle build(const std::string &arguments) {
   return Bundle::open(folder / "out");
 }
 
+std::string flagsFor(const auto &) { return {}; }
+
 } // namespace
 
 Outcome shell(const Scratch &folder, const std::string &command) {

@@ -16,6 +16,12 @@ struct CompileOptions {
   std::optional<std::string> schedule;
   /// Builds only the variant that is best for this many rows of a GEMM.
   std::optional<int64_t> rows;
+  /// Builds only the variants of attention that serve these lengths.
+  std::vector<int64_t> sequenceLengths;
+  /// "auto", "fast" or "guarded".
+  std::string exp2 = "auto";
+  /// Attention runs on a fixed number of workgroups, which loop over the tiles.
+  bool persistent = false;
   bool hoistDescriptors = true;
   bool pinSgprs = true;
   int64_t codeObjectVersion = 5;

@@ -23,6 +23,8 @@ inline constexpr int64_t maxExpertBytes = int64_t{1} << 31;
 inline constexpr int64_t maxGemmColumns = int64_t{1} << 30;
 /// Summed rows are multiples of this many elements, which fill 16 bytes.
 inline constexpr int64_t rowGranule = 8;
+inline constexpr int64_t maxHeads = 1024;
+inline constexpr int64_t maxWindow = int64_t{1} << 30;
 
 enum class Activation { Silu, Gelu, GeluTanh };
 enum class Combine { Reduce, Atomic };
@@ -60,7 +62,39 @@ struct GemmProblem {
   int64_t k = 0;
 };
 
-using Problem = std::variant<MoeProblem, AlignProblem, GemmProblem>;
+/// Softmax along each row; a row of only -inf gives zeros. The run-time size is
+/// `rows`.
+struct SoftmaxProblem {
+  DataType type = DataType::BF16;
+  int64_t cols = 0;
+};
+
+/// out = softmax(scale q k^T) v, with zeros for a query that sees no key. The
+/// run-time sizes are `batch`, `seq_q` and `seq_k`; when packed, `total_q`,
+/// `total_k` and `bounds`, which is one more than the number of sequences.
+struct AttentionProblem {
+  DataType type = DataType::BF16;
+  int64_t heads = 0;
+  int64_t kvHeads = 0;
+  int64_t headDim = 0;
+  int64_t valueDim = 0;
+  /// A query sees no key after its own place. The last query's place is that of
+  /// the last key.
+  bool causal = false;
+  /// Unless 0, a causal query sees only this many keys, its own included.
+  int64_t window = 0;
+  /// Each head has a logit, not scaled, that joins only the denominator.
+  bool sinks = false;
+  /// Sequences lie end to end, divided by `cu_seqlens_q` and `cu_seqlens_k`.
+  bool packed = false;
+  /// Also gives the natural logarithm of each denominator.
+  bool lse = false;
+  /// Serves the calls that bring no `scale` tensor.
+  double scale = 0;
+};
+
+using Problem = std::variant<MoeProblem, AlignProblem, GemmProblem,
+                             SoftmaxProblem, AttentionProblem>;
 
 /// Names the first value that is out of range, and what is allowed. It does not
 /// throw, so that op verifiers can call it.

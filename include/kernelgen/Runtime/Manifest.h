@@ -31,6 +31,11 @@ inline constexpr size_t maxRegions = 32;
 inline constexpr size_t maxArguments = 64;
 inline constexpr size_t maxLaunches = 16;
 
+/// The greatest alignment that a tensor can ask for or report, in bytes.
+inline constexpr int64_t maxAlignment = 16;
+/// In elements.
+inline constexpr int64_t maxStride = int64_t{1} << 40;
+
 /// A size that is only known at the call, such as `tokens`. It is at least 0.
 struct SizeSpec {
   std::string name;
@@ -39,7 +44,7 @@ struct SizeSpec {
 
 enum class TensorRole { Input, Output, InOut };
 
-/// A tensor of the caller's: row-major, contiguous, and aligned to 16 bytes.
+/// A tensor of the caller's. It is row-major and contiguous unless `strided`.
 struct TensorSpec {
   std::string name;
   TensorRole role = TensorRole::Input;
@@ -50,8 +55,21 @@ struct TensorSpec {
   bool optional = false;
   /// How the elements are arranged. Version 1 knows only "plain".
   std::string layout = "plain";
+  /// Every dimension but the last may have a stride from 0 to `maxStride`.
+  /// Expressions can then use the names below.
+  bool strided = false;
+  /// A power of two that must divide the address and every stride in bytes.
+  int64_t alignment = maxAlignment;
+  /// A lower limit than `maxStride` for each dimension; or empty.
+  std::vector<int64_t> maxStrides;
 
   std::string presenceName() const { return "has_" + name; }
+  /// The stride in elements, of any dimension but the last.
+  std::string strideName(size_t axis) const {
+    return name + "_stride" + std::to_string(axis);
+  }
+  /// The greatest `alignment` that the tensor of a call would meet.
+  std::string alignmentName() const { return name + "_align"; }
 };
 
 /// A part of the workspace. Its contents before the call do not matter.

@@ -36,6 +36,7 @@ public:
 
   bool asBool() const;
   int64_t asInteger(int64_t least = INT64_MIN, int64_t most = INT64_MAX) const;
+  double asNumber() const;
   const std::string &asString() const;
   DataType asDataType() const;
 
