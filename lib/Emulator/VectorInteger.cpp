@@ -45,7 +45,8 @@ Flagged<u64> multiplyAddI64(i32 a, i32 b, i64 c) {
   return {static_cast<u64>(sum), (sum < 0) != overflows};
 }
 
-u32 permuteBytes(u32 high, u32 low, u32 selectors) {
+[[gnu::always_inline]] inline u32 permuteBytes(u32 high, u32 low,
+                                               u32 selectors) {
   u32 result = 0;
 #pragma GCC unroll 4
   for (unsigned at = 0; at < 32; at += 8) {
