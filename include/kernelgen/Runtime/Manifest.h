@@ -14,6 +14,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,10 @@ inline constexpr size_t maxLaunches = 16;
 inline constexpr int64_t maxAlignment = 16;
 /// In elements.
 inline constexpr int64_t maxStride = int64_t{1} << 40;
+
+/// Every expression but a shape may use this name: the number of compute units
+/// or multiprocessors, as the device reports it.
+inline constexpr std::string_view unitCountName = "units";
 
 /// A size that is only known at the call, such as `tokens`. It is at least 0.
 struct SizeSpec {
@@ -78,6 +83,20 @@ struct WorkspaceRegion {
   Expr bytes;
 };
 
+/// How NVIDIA's copy engine sees a tensor or region; the runtime encodes it for
+/// each call. Axes run from the innermost, which is contiguous. Elements beyond
+/// an extent read as zero.
+struct TensorMapSpec {
+  int64_t elementBytes = 0;
+  std::vector<Expr> extents;
+  /// In bytes, of each axis but the innermost.
+  std::vector<Expr> strides;
+  /// The extents of one transfer.
+  std::vector<int64_t> box;
+  /// The width of the pattern in shared memory: 0, 32, 64 or 128.
+  int64_t swizzleBytes = 0;
+};
+
 /// Arguments are packed in order, each at its natural alignment.
 struct Argument {
   enum class Kind { Tensor, Workspace, I32, I64 };
@@ -86,6 +105,8 @@ struct Argument {
   std::string name;
   /// The value, for a scalar.
   Expr value;
+  /// Passed in place of the pointer: 128 bytes, aligned to 64.
+  std::optional<TensorMapSpec> map;
 };
 
 /// A launch whose grid is empty is skipped.
@@ -109,7 +130,7 @@ struct Plan {
 
 struct KernelSpec {
   std::string name;
-  /// Relative to the bundle: ARCH/NAME.hsaco.
+  /// Relative to the bundle: ARCH/NAME.hsaco or ARCH/NAME.ptx.
   std::string file;
   std::string sha256;
   /// Threads in a workgroup, all along x.
@@ -117,6 +138,13 @@ struct KernelSpec {
   /// "MxNxK", and the whole schedule as `--schedule` takes it; or empty.
   std::string tile;
   std::string schedule;
+  /// Shared memory that each launch asks for, beyond what the file declares.
+  uint32_t dynamicSharedBytes = 0;
+  /// The kernel itself waits for the launch before it, so may start early.
+  bool awaitsPrevious = false;
+  /// ARCH/NAME.cubin, assembled from `file`, and its hash; or empty.
+  std::string cubin;
+  std::string cubinSha256;
 };
 
 struct TargetSpec {
