@@ -131,9 +131,7 @@ KernelCode readKernel(std::span<const std::byte> image, const Symbols &symbols,
   return kernel;
 }
 
-} // namespace
-
-CodeObject CodeObject::read(std::span<const std::byte> file) {
+CodeObject readElf(std::span<const std::byte> file) {
   // LLVM reads ELF structures in place, so they must be aligned.
   std::vector<uint64_t> aligned(file.size() / 8 + 1);
   std::ranges::copy(file, reinterpret_cast<std::byte *>(aligned.data()));
@@ -165,6 +163,20 @@ CodeObject CodeObject::read(std::span<const std::byte> file) {
     badInput("the code object holds no kernel: no symbol ends in .kd");
   std::ranges::sort(object.kernels, {}, &KernelCode::entry);
   return object;
+}
+
+} // namespace
+
+CodeObject CodeObject::read(std::span<const std::byte> file,
+                            std::string_view source) {
+  try {
+    return readElf(file);
+  } catch (const Error &error) {
+    if (source.empty())
+      throw;
+    throw Error(error.kind(),
+                strCat('\'', printable(source, 4096), "': ", error.what()));
+  }
 }
 
 const KernelCode &CodeObject::kernel(std::string_view name) const {

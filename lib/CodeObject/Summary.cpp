@@ -68,8 +68,9 @@ summarizeMetadata(std::span<const std::byte> codeObject) {
   return summarizeObject(CodeObject::read(codeObject));
 }
 
-std::vector<KernelSummary> summarize(std::span<const std::byte> codeObject) {
-  CodeObject object = CodeObject::read(codeObject);
+std::vector<KernelSummary> summarize(std::span<const std::byte> codeObject,
+                                     std::string_view source) {
+  CodeObject object = CodeObject::read(codeObject, source);
   std::vector<KernelSummary> summaries = summarizeObject(object);
   for (size_t i = 0; i < summaries.size(); ++i) {
     std::vector<DecodedInstruction> code =

@@ -122,11 +122,14 @@ Action decodeRowPermute(Statement &statement) {
   };
 }
 
-/// Exchanges data between two registers: all of it, or the first one's odd rows
-/// with the second one's even rows.
+/// Exchanges data between two registers: all of it, or the first one's odd runs
+/// of 16 or 32 lanes with the second one's even runs.
 Action decodeSwap(Statement &statement) {
-  bool byRows = statement.name() == "v_permlane16_swap_b32";
-  if (!byRows && !isOneOf(statement.name(), "v_swap_b32 v_swap_b16"))
+  std::string_view name = statement.name();
+  unsigned run = name == "v_permlane16_swap_b32"   ? 16
+                 : name == "v_permlane32_swap_b32" ? 32
+                                                   : 0;
+  if (!run && !isOneOf(name, "v_swap_b32 v_swap_b16"))
     return {};
   Operand first = statement.vector(Slot::Dst);
   Operand second = statement.vector(Slot::Src0);
@@ -137,9 +140,9 @@ Action decodeSwap(Statement &statement) {
     u32 field = lowBits(first.half == Half::Both ? 32 : 16);
     u64 exec = wave.exec();
     forEachLane(wave.allLanes(), [&](unsigned lane) {
-      if (byRows && !(lane & 16))
+      if (~lane & run)
         return;
-      unsigned partner = byRows ? lane - 16 : lane;
+      unsigned partner = lane - run;
       u32 difference = (a[lane] >> shiftA ^ b[partner] >> shiftB) & field;
       if (bitField(exec, lane, 1))
         a[lane] ^= difference << shiftA;

@@ -5,6 +5,7 @@
 #include "Decoders.h"
 #include "Lds.h"
 #include "Memory.h"
+#include "Transpose.h"
 
 #include <atomic>
 #include <utility>
@@ -71,6 +72,26 @@ Action decodeLoad(Statement &statement, Space space, DataFormat format) {
                       });
     });
     issue(wave, space, Counter::Load, to);
+  };
+}
+
+Action decodeTransposingLoad(Statement &statement, Transpose transpose) {
+  Addressing addressing(statement, Space::Global, transpose.bytes);
+  Operand to = statement.loadDestination(Counter::Load);
+  addressing.takeVectorPart(statement);
+  addressing.takeScalarPart(statement);
+  return [=](Wave &wave) {
+    if (wave.exec()) {
+      wave.requireEveryLane("a transposing load");
+      LaneAddresses lanes;
+      addressing.resolve(wave, lanes);
+      PerLane<const std::byte *> rows;
+      for (unsigned lane = 0; lane < wave.lanes; ++lane)
+        rows[lane] =
+            wave.memory->forReading(lanes.address[lane], transpose.bytes);
+      transpose.trade(rows, wave.vgpr(to), wave.lanes);
+    }
+    issue(wave, Space::Global, Counter::Load, to);
   };
 }
 
@@ -188,7 +209,9 @@ Action decodeGlobalAccess(Statement &statement) {
     return {};
 
   Action action;
-  if (consumePrefix(name, "atomic_")) {
+  if (auto transpose = Transpose::parse(statement.name())) {
+    action = decodeTransposingLoad(statement, *transpose);
+  } else if (consumePrefix(name, "atomic_")) {
     if (auto operation = AtomicOperation::parse(name))
       action = decodeAtomic(statement, space, *operation);
   } else if (consumePrefix(name, "store_")) {

@@ -3,6 +3,7 @@
 #include "DataFormat.h"
 #include "Decoders.h"
 #include "Lds.h"
+#include "Transpose.h"
 
 namespace kernelgen::emu {
 namespace {
@@ -84,45 +85,20 @@ Action decodeStore(Statement &statement, const Places &places) {
   };
 }
 
-/// Every lane loads eight elements, and then the lanes trade them: element `e`
-/// of lane `l` is element `l % 8` of the lane that `sourceLane` names.
-struct Transpose {
-  std::string_view name;
-  size_t elementBytes;
-  unsigned (*sourceLane)(unsigned l, unsigned e);
-};
-
-constexpr Transpose transposes[] = {
-    {"ds_load_tr16_b128", 2,
-     [](unsigned l, unsigned e) { return (l & 24) + e; }},
-    {"ds_load_tr8_b64", 1,
-     [](unsigned l, unsigned e) {
-       return (l & 16) + (l & 8) / 2 + e % 4 + e / 4 * 8;
-     }},
-};
-
-Action decodeTransposingLoad(Statement &statement, const Transpose &transpose) {
+Action decodeTransposingLoad(Statement &statement, Transpose transpose) {
   Operand to = statement.loadDestination(Counter::Ds);
   Operand address = statement.vector(Slot::Src0);
   return
       [=, offset = static_cast<u32>(statement.number("offset"))](Wave &wave) {
         LdsAccess lds(wave, Counter::Ds);
-        size_t size = transpose.elementBytes;
         // It acts on every lane, unless none is active.
-        u64 active = wave.exec() ? wave.allLanes() : 0;
-        PerLane<const std::byte *> rows;
-        forEachLane(active, [&](unsigned lane) {
-          rows[lane] = lds.read(wave.vgpr(address)[lane] + offset, 8 * size);
-        });
-        forEachLane(active, [&](unsigned lane) {
-          std::array<u32, 4> dwords;
-          auto *bytes = reinterpret_cast<std::byte *>(dwords.data());
-          for (unsigned e = 0; e < 8; ++e)
-            std::copy_n(rows[transpose.sourceLane(lane, e)] + lane % 8 * size,
-                        size, bytes + e * size);
-          for (unsigned dword = 0; dword < 2 * size; ++dword)
-            wave.vgpr(to, dword)[lane] = dwords[dword];
-        });
+        if (wave.exec()) {
+          PerLane<const std::byte *> rows;
+          for (unsigned lane = 0; lane < wave.lanes; ++lane)
+            rows[lane] =
+                lds.read(wave.vgpr(address)[lane] + offset, transpose.bytes);
+          transpose.trade(rows, wave.vgpr(to), wave.lanes);
+        }
         wave.expect(Counter::Ds, to);
       };
 }
@@ -167,12 +143,10 @@ Action decodeAtomic(Statement &statement, std::string name) {
 
 Action decodeLdsInstruction(Statement &statement) {
   std::string_view name = statement.name();
-  const Transpose *transpose =
-      std::ranges::find(transposes, name, &Transpose::name);
-  if (transpose != std::end(transposes))
-    return decodeTransposingLoad(statement, *transpose);
   if (!consumePrefix(name, "ds_"))
     return {};
+  if (auto transpose = Transpose::parse(statement.name()))
+    return decodeTransposingLoad(statement, *transpose);
   if (Action atomic = decodeAtomic(statement, std::string(name)))
     return atomic;
 

@@ -160,9 +160,7 @@ Action decodeMatrix(Statement &statement) {
   return [=, multiply = forThisHost<multiply>()](Wave &wave) {
     if (!wave.exec())
       return;
-    if (wave.exec() != wave.allLanes())
-      failCheck("a matrix instruction needs every lane, but EXEC is ",
-                Hex{wave.exec()});
+    wave.requireEveryLane("a matrix instruction");
     size_t count = size_t{product.m} * product.m;
     std::array<u32, size_t{maxM} * maxM> copy;
     const u32 *addend = copy.data();

@@ -5,6 +5,8 @@
 
 #include "Scoreboard.h"
 
+#include "kernelgen/Support/Error.h"
+
 #include <algorithm>
 
 namespace kernelgen::emu {
@@ -50,6 +52,11 @@ struct Wave {
   u64 exec() const { return maskAt(sgpr::exec); }
   Operand maskOperand(u16 index) const {
     return Operand::scalar(index, lanes / 32);
+  }
+
+  void requireEveryLane(std::string_view what) const {
+    if (exec() != allLanes())
+      failCheck(what, " needs every lane, but EXEC is ", Hex{exec()});
   }
 
   /// Reads a scalar operand of at most two dwords.

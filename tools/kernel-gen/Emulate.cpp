@@ -154,7 +154,7 @@ void emulate(const EmulateOptions &options) {
                       .statistics = &statistics});
 
   MappedFile file(options.file);
-  CodeObject object = CodeObject::read(file.bytes());
+  CodeObject object = CodeObject::read(file.bytes(), options.file);
   std::unique_ptr<DeviceKernel> kernel =
       device->loadKernel(file.bytes(), options.kernel);
   TensorFile inputs(options.inputs);

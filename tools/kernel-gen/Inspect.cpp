@@ -97,7 +97,8 @@ using KernelsByName = std::map<std::string, BundledKernel>;
 KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
   KernelsByName kernels;
   for (const KernelSpec &spec : target.kernels) {
-    std::vector<KernelSummary> found = summarize(bundle.codeObject(spec));
+    std::vector<KernelSummary> found =
+        summarize(bundle.codeObject(spec), spec.file);
     auto summary = std::ranges::find(found, spec.name, &KernelSummary::name);
     if (summary == found.end())
       badInput(quote(spec.file), " has no kernel ", quote(spec.name),
@@ -161,7 +162,8 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
 }
 
 void inspectCodeObject(const std::filesystem::path &path, bool json) {
-  std::vector<KernelSummary> kernels = summarize(MappedFile(path).bytes());
+  std::vector<KernelSummary> kernels =
+      summarize(MappedFile(path).bytes(), path.native());
   if (json) {
     Json list = Json::array();
     for (const KernelSummary &kernel : kernels)

@@ -66,7 +66,9 @@ struct CodeObject {
   std::vector<KernelCode> kernels;
 
   /// Throws BadInput unless `file` is a sound, linked AMDGPU code object.
-  static CodeObject read(std::span<const std::byte> file);
+  /// `source` names the file in that message.
+  static CodeObject read(std::span<const std::byte> file,
+                         std::string_view source = {});
 
   /// Throws BadInput, listing the kernels that there are.
   const KernelCode &kernel(std::string_view name) const;

@@ -68,7 +68,9 @@ struct KernelSummary {
 };
 
 /// Throws BadInput if the file is not a sound AMDGPU code object.
-std::vector<KernelSummary> summarize(std::span<const std::byte> codeObject);
+/// `source` names the file in that message.
+std::vector<KernelSummary> summarize(std::span<const std::byte> codeObject,
+                                     std::string_view source = {});
 
 /// Decodes nothing, and so leaves `instructions` and `hotLoop` empty.
 std::vector<KernelSummary>
