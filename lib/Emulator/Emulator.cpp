@@ -197,6 +197,17 @@ class Emulator : public Device {
 public:
   explicit Emulator(const EmulatorOptions &options) : options(options) {}
 
+  /// What HIP reports: on RDNA, pairs of compute units.
+  int64_t unitCount(std::string_view arch) const override {
+    static constexpr std::pair<std::string_view, int64_t> counts[] = {
+        {"gfx90a", 110}, {"gfx942", 304}, {"gfx950", 256}, {"gfx1100", 48},
+        {"gfx1151", 20}, {"gfx1201", 32}, {"gfx1250", 256}};
+    for (auto [name, count] : counts)
+      if (name == arch)
+        return count;
+    badInput("the emulator cannot run ", arch);
+  }
+
   DeviceAddress allocate(std::string_view name, uint64_t bytes,
                          std::optional<DeviceAddress> place) override {
     return memory.allocate(name, bytes, place);

@@ -44,15 +44,20 @@ Manifest readManifest(const fs::path &folder) {
 Bundle Bundle::open(const fs::path &folder) {
   Bundle bundle;
   bundle.contents = readManifest(folder);
+  auto load = [&](const std::string &name, const std::string &expectedHash) {
+    fs::path file = folder / name;
+    std::string bytes = readFile(file, maxCodeObjectBytes);
+    if (std::string hash = sha256(bytes); hash != expectedHash)
+      badInput("'", file.string(),
+               "' has changed since it was built: its SHA-256 is ", hash,
+               " and the manifest says ", expectedHash);
+    bundle.codeObjects[name] = std::move(bytes);
+  };
   for (const TargetSpec &target : bundle.contents.targets) {
     for (const KernelSpec &kernel : target.kernels) {
-      fs::path file = folder / kernel.file;
-      std::string bytes = readFile(file, maxCodeObjectBytes);
-      if (std::string hash = sha256(bytes); hash != kernel.sha256)
-        badInput("'", file.string(),
-                 "' has changed since it was built: its SHA-256 is ", hash,
-                 " and the manifest says ", kernel.sha256);
-      bundle.codeObjects[kernel.file] = std::move(bytes);
+      load(kernel.file, kernel.sha256);
+      if (!kernel.cubin.empty())
+        load(kernel.cubin, kernel.cubinSha256);
     }
   }
   return bundle;
@@ -73,6 +78,15 @@ const TargetSpec &Bundle::target(std::string_view name) const {
 
 std::span<const std::byte> Bundle::codeObject(const KernelSpec &kernel) const {
   return asBytes(codeObjects.at(kernel.file));
+}
+
+KernelImage Bundle::image(const KernelSpec &kernel) const {
+  KernelImage image{kernel.name, codeObject(kernel)};
+  if (!kernel.cubin.empty())
+    image.cubin = asBytes(codeObjects.at(kernel.cubin));
+  image.dynamicSharedBytes = kernel.dynamicSharedBytes;
+  image.awaitsPrevious = kernel.awaitsPrevious;
+  return image;
 }
 
 } // namespace kernelgen

@@ -105,8 +105,9 @@ std::vector<fs::path> findOwnFiles(const Manifest &manifest,
   std::set<fs::path> files;
   for (const TargetSpec &target : manifest.targets)
     for (const KernelSpec &kernel : target.kernels)
-      if (isPlainFile(kernel.file))
-        files.insert(kernel.file);
+      for (const std::string &file : {kernel.file, kernel.cubin})
+        if (isPlainFile(file))
+          files.insert(file);
   for (const auto &[file, hash] : manifest.listings)
     if (isPlainFile(file) &&
         sha256(asText(MappedFile(folder / file).bytes())) == hash)
@@ -120,12 +121,17 @@ std::string sealManifest(Manifest manifest, const BundleFiles &files) {
   manifest.listings.clear();
   for (const auto &[file, bytes] : files)
     manifest.listings[file] = sha256(bytes);
+  auto claim = [&](const std::string &file) {
+    if (!files.contains(file))
+      internalError("the new bundle lacks ", file);
+    manifest.listings.erase(file);
+    return sha256(files.at(file));
+  };
   for (TargetSpec &target : manifest.targets) {
     for (KernelSpec &kernel : target.kernels) {
-      if (!files.contains(kernel.file))
-        internalError("the new bundle lacks ", kernel.file);
-      kernel.sha256 = sha256(files.at(kernel.file));
-      manifest.listings.erase(kernel.file);
+      kernel.sha256 = claim(kernel.file);
+      if (!kernel.cubin.empty())
+        kernel.cubinSha256 = claim(kernel.cubin);
     }
   }
   std::string text = manifestToJson(manifest);

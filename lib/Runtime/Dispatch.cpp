@@ -2,6 +2,7 @@
 
 #include "kernelgen/Runtime/Dispatch.h"
 
+#include "ManifestNames.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -43,15 +44,17 @@ bool isInRange(const SizeSpec &size, int64_t value) {
   return value >= 0 && value <= size.max;
 }
 
-} // namespace
-
-std::string CallSizes::str() const {
-  if (count == 0)
+std::string describe(std::span<const NamedSize> sizes) {
+  if (sizes.empty())
     return "no sizes";
-  return commaList(list(), [](const NamedSize &size) {
+  return commaList(sizes, [](const NamedSize &size) {
     return strCat(size.name, '=', size.value);
   });
 }
+
+} // namespace
+
+std::string CallSizes::str() const { return describe(shapeSizes()); }
 
 std::vector<int64_t> shapeOf(const TensorSpec &tensor, const CallSizes &sizes) {
   std::vector<int64_t> shape;
@@ -60,10 +63,18 @@ std::vector<int64_t> shapeOf(const TensorSpec &tensor, const CallSizes &sizes) {
   return shape;
 }
 
-Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target)
-    : tensorSpecs(manifest.tensors), targetSpec(target) {
-  for (const TensorSpec &tensor : tensorSpecs)
+bool isPresent(const TensorSpec &tensor, const CallSizes &sizes) {
+  return !tensor.optional ||
+         Expr::named(tensor.presenceName()).evaluate(sizes.list()) != 0;
+}
+
+Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target,
+                       int64_t unitCount)
+    : tensorSpecs(manifest.tensors), targetSpec(target), unitCount(unitCount) {
+  for (const TensorSpec &tensor : tensorSpecs) {
     presenceNames.push_back(tensor.presenceName());
+    layoutNames.push_back(layoutNamesOf(tensor));
+  }
   for (const SizeSpec &size : target.sizes) {
     auto &places = bindings.emplace_back();
     for (size_t index = 0; index < tensorSpecs.size(); ++index)
@@ -71,6 +82,19 @@ Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target)
         if (tensorSpecs[index].shape[axis].asName() == size.name)
           places.emplace_back(index, axis);
   }
+}
+
+void Dispatcher::endShapeSizes(CallSizes &sizes) const {
+  sizes.shapeCount = sizes.count;
+  sizes.append({unitCountName, unitCount});
+}
+
+void Dispatcher::appendLayout(size_t tensor, const Footprint &footprint,
+                              CallSizes &sizes) const {
+  const std::vector<std::string> &names = layoutNames[tensor];
+  for (size_t axis = 0; axis < names.size(); ++axis)
+    sizes.append({names[axis], axis + 1 < names.size() ? footprint.strides[axis]
+                                                       : footprint.alignment});
 }
 
 CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
@@ -100,14 +124,21 @@ CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
   for (size_t index = 0; index < tensors.size(); ++index)
     if (tensorSpecs[index].optional)
       sizes.append({presenceNames[index], tensors[index].has_value()});
+  endShapeSizes(sizes);
 
-  for (size_t index = 0; index < tensors.size(); ++index)
-    if (tensors[index])
-      checkExtents(tensorSpecs[index], *tensors[index], sizes);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    Footprint footprint;
+    if (const std::optional<TensorRef> &tensor = tensors[index]) {
+      checkExtents(tensorSpecs[index], *tensor, sizes);
+      footprint = footprintOf(tensorSpecs[index], *tensor);
+    }
+    appendLayout(index, footprint, sizes);
+  }
   return sizes;
 }
 
-CallSizes Dispatcher::bindSizes(const Sizes &values) const {
+CallSizes Dispatcher::bindSizes(const Sizes &values,
+                                const TensorLayouts &layouts) const {
   CallSizes sizes;
   for (const SizeSpec &size : targetSpec.sizes) {
     auto found = values.find(size.name);
@@ -124,6 +155,22 @@ CallSizes Dispatcher::bindSizes(const Sizes &values) const {
       sizes.append(
           {presenceNames[index], found != values.end() && found->second != 0});
   }
+  endShapeSizes(sizes);
+
+  for (size_t index = 0; index < tensorSpecs.size(); ++index) {
+    const TensorSpec &spec = tensorSpecs[index];
+    if (!spec.strided)
+      continue;
+    std::vector<int64_t> shape = shapeOf(spec, sizes);
+    TensorRef tensor{spec.type, shape};
+    if (auto found = layouts.find(spec.name); found != layouts.end()) {
+      tensor.address = found->second.offset * bytesOf(spec.type);
+      tensor.strides = found->second.strides;
+    }
+    appendLayout(
+        index, isPresent(spec, sizes) ? footprintOf(spec, tensor) : Footprint{},
+        sizes);
+  }
   return sizes;
 }
 
@@ -137,7 +184,7 @@ const Plan *Dispatcher::findPlan(const CallSizes &sizes) const {
 const Plan &Dispatcher::choosePlan(const CallSizes &sizes) const {
   if (const Plan *plan = findPlan(sizes))
     return *plan;
-  badInput("no plan for ", targetSpec.arch, " serves ", sizes.str(),
+  badInput("no plan for ", targetSpec.arch, " serves ", describe(sizes.list()),
            "; the plans serve ",
            commaList(targetSpec.plans,
                      [](const Plan &plan) { return plan.when.str(); }));

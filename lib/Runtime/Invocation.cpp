@@ -3,7 +3,6 @@
 #include "kernelgen/Runtime/Invocation.h"
 
 #include "kernelgen/Support/Error.h"
-#include "kernelgen/Support/Math.h"
 #include "kernelgen/Support/Text.h"
 
 #include <algorithm>
@@ -13,19 +12,11 @@ namespace {
 
 constexpr const char *workspaceName = "workspace";
 
-bool isPresent(const TensorSpec &tensor, const CallSizes &sizes) {
-  return !tensor.optional ||
-         Expr::named(tensor.presenceName()).evaluate(sizes.list()) != 0;
-}
-
-int64_t tensorBytes(const TensorSpec &tensor, const CallSizes &sizes) {
-  std::vector<int64_t> shape = shapeOf(tensor, sizes);
-  std::optional<int64_t> bytes = arrayBytes(shape, bytesOf(tensor.type));
-  if (!bytes ||
-      std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
-    badInput("with ", sizes.str(), ", tensor '", tensor.name,
-             "' has the impossible shape ", formatShape(shape));
-  return *bytes;
+Sizes valuesOf(const CallSizes &sizes) {
+  Sizes values;
+  for (const NamedSize &size : sizes.shapeSizes())
+    values.emplace(size.name, size.value);
+  return values;
 }
 
 bool isGiven(const TensorSpec &tensor, const TensorFile &inputs) {
@@ -49,48 +40,20 @@ CallSizes sizesOf(const Dispatcher &dispatcher, const TensorFile &inputs) {
                "; it must be ", storedName(spec.type));
     tensor = TensorRef{spec.type, stored.shape};
   }
-  CallSizes bound = dispatcher.bindSizes(tensors);
-  for (const NamedSize &size : bound.list())
-    values.emplace(size.name, size.value);
+  values.merge(valuesOf(dispatcher.bindSizes(tensors)));
   return dispatcher.bindSizes(values);
 }
 
 } // namespace
 
-DeviceBuffer::DeviceBuffer(Device &device, std::string_view name, int64_t bytes,
-                           std::optional<DeviceAddress> place)
-    : device(device), size(bytes) {
-  if (bytes != 0)
-    start = device.allocate(name, bytes, place);
-}
-
-DeviceBuffer::~DeviceBuffer() {
-  if (size != 0)
-    device.free(start);
-}
-
-void DeviceBuffer::write(std::span<const std::byte> from, int64_t offset) {
-  if (!from.empty())
-    device.write(start + offset, from);
-}
-
-void DeviceBuffer::read(std::span<std::byte> to, int64_t offset) const {
-  if (!to.empty())
-    device.read(start + offset, to);
-}
-
-void DeviceBuffer::poison() {
-  static const std::vector<uint16_t> pattern(1 << 18, poisonPattern);
-  std::span<const std::byte> chunk = std::as_bytes(std::span(pattern));
-  for (int64_t offset = 0; offset < size; offset += std::ssize(chunk))
-    write(chunk.first(std::min<size_t>(chunk.size(), size - offset)), offset);
-}
-
 Invocation::Invocation(const Program &program, const CallSizes &sizes,
                        const InvocationOptions &options)
-    : program(program), callSizes(sizes), options(options),
-      chosenPlan(options.forcedPlan ? *options.forcedPlan
-                                    : program.dispatcher().choosePlan(sizes)) {
+    : program(program), callSizes(program.dispatcher().bindSizes(
+                            valuesOf(sizes), options.layouts)),
+      options(options),
+      chosenPlan(options.forcedPlan
+                     ? *options.forcedPlan
+                     : program.dispatcher().choosePlan(callSizes)) {
   const Dispatcher &dispatcher = program.dispatcher();
   for (const auto &[name, address] : options.places)
     if (name != workspaceName &&
@@ -109,13 +72,14 @@ Invocation::Invocation(const Program &program, const CallSizes &sizes,
     for (const TensorSpec &tensor : dispatcher.tensors())
       if (isPresent(tensor, sizes) &&
           options.places.contains(tensor.name) == placed)
-        buffers.try_emplace(tensor.name, program.device(), tensor.name,
-                            tensorBytes(tensor, sizes), placeOf(tensor.name));
+        buffers.try_emplace(
+            tensor.name, program.device(), tensor, shapeOf(tensor, sizes),
+            this->options.layouts[tensor.name], placeOf(tensor.name));
     if (options.places.contains(workspaceName) == placed)
       workspace.emplace(program.device(), workspaceName,
                         options.forcedPlan
-                            ? layOutWorkspace(chosenPlan, sizes).bytes
-                            : dispatcher.workspaceBytes(sizes),
+                            ? layOutWorkspace(chosenPlan, callSizes).bytes
+                            : dispatcher.workspaceBytes(callSizes),
                         placeOf(workspaceName));
   }
 }
@@ -155,12 +119,15 @@ void Invocation::run() {
       buffer(spec.name).poison();
     shapes[index] = shapeOf(spec, callSizes);
     tensors[index] =
-        TensorRef{spec.type, shapes[index], buffer(spec.name).address()};
+        TensorRef{spec.type, shapes[index], buffer(spec.name).address(),
+                  options.layouts[spec.name].strides};
   }
   if (options.poisonWorkspace)
     workspace->poison();
   program.launch(tensors, {workspace->address(), workspace->bytes()},
                  options.forcedPlan);
+  for (const auto &[name, tensor] : buffers)
+    tensor.checkGaps();
 }
 
 } // namespace kernelgen

@@ -7,6 +7,7 @@
 
 #include "ManifestNames.h"
 
+#include "kernelgen/Runtime/Device.h"
 #include "kernelgen/Support/Json.h"
 
 #include <regex>
@@ -19,6 +20,8 @@ constexpr size_t maxKernels = 4096;
 constexpr size_t maxPlans = 1024;
 constexpr int64_t maxThreads = 1024;
 constexpr int64_t maxTileRows = 4096;
+constexpr int64_t maxSharedBytes = 1 << 20;
+constexpr int64_t maxBoxExtent = 256;
 
 using NameSet = std::set<std::string>;
 
@@ -131,6 +134,7 @@ public:
                                   " uses");
     for (const TensorSpec &tensor : tensors)
       declareLayoutNames(tensor, field["sizes"]);
+    declareCallName(std::string(unitCountName), field["sizes"]);
     target.kernels = readAll(field["kernels"], 1, maxKernels,
                              std::bind_front(&TargetReader::readKernel, this));
     target.plans = readAll(field["plans"], 1, maxPlans,
@@ -140,15 +144,14 @@ public:
 
 private:
   /// These come after the check of the shapes, which must not use them.
+  void declareCallName(const std::string &name, const JsonField &sizes) {
+    if (!sizeNames.insert(name).second)
+      sizes.reject("has ", quote(name), ", which the runtime defines");
+  }
+
   void declareLayoutNames(const TensorSpec &tensor, const JsonField &sizes) {
-    for (size_t axis = 0; tensor.strided && axis < tensor.shape.size();
-         ++axis) {
-      std::string name = axis + 1 < tensor.shape.size()
-                             ? tensor.strideName(axis)
-                             : tensor.alignmentName();
-      if (!sizeNames.insert(name).second)
-        sizes.reject("has ", quote(name), ", which the runtime defines");
-    }
+    for (const std::string &name : layoutNamesOf(tensor))
+      declareCallName(name, sizes);
   }
 
   SizeSpec readSize(const JsonField &field) {
@@ -169,8 +172,16 @@ private:
         readHash(field["sha256"]),
         static_cast<uint32_t>(field["threads"].asInteger(1, maxThreads)),
         field["tile"].asString(),
-        field["schedule"].asString()};
+        field["schedule"].asString(),
+        static_cast<uint32_t>(
+            field["dynamic_shared_bytes"].asInteger(0, maxSharedBytes)),
+        field["awaits_previous"].asBool()};
     checkPath(kernel.file, field["file"]);
+    if (std::optional<JsonField> cubin = field.find("cubin")) {
+      kernel.cubin = (*cubin)["file"].asString();
+      kernel.cubinSha256 = readHash((*cubin)["sha256"]);
+      checkPath(kernel.cubin, (*cubin)["file"]);
+    }
     return kernel;
   }
 
@@ -194,14 +205,21 @@ private:
     std::vector<Expr> grid =
         readAll(field["grid"], 3, 3,
                 std::bind_front(&TargetReader::readSizeExpr, this));
-    return {refer(field["kernel"], kernelNames),
-            {grid[0], grid[1], grid[2]},
-            readAll(field["arguments"], 0, maxArguments,
-                    std::bind_front(&TargetReader::readArgument, this))};
+    Launch launch{refer(field["kernel"], kernelNames),
+                  {grid[0], grid[1], grid[2]},
+                  readAll(field["arguments"], 0, maxArguments,
+                          std::bind_front(&TargetReader::readArgument, this))};
+    size_t maps = std::ranges::count_if(
+        launch.arguments, [](const Argument &each) { return !!each.map; });
+    if (maps > maxTensorMaps)
+      field["arguments"].reject("has ", maps, " maps; at most ", maxTensorMaps,
+                                " are allowed");
+    return launch;
   }
 
   Argument readArgument(const JsonField &field) const {
     auto members = field.members();
+    std::erase_if(members, [](auto &member) { return member.first == "map"; });
     std::optional<Argument::Kind> kind;
     if (members.size() == 1)
       kind = argumentKindNames.parse(members.front().first);
@@ -209,11 +227,33 @@ private:
       field.mustBe("an object with one key out of ",
                    commaList(argumentKindNames.names));
     const JsonField &value = members.front().second;
+    std::optional<TensorMapSpec> map;
+    if (std::optional<JsonField> mapField = field.find("map"))
+      map = readMap(*mapField);
     if (kind == Argument::Kind::Tensor)
-      return {*kind, refer(value, tensorNames)};
+      return {*kind, refer(value, tensorNames), 0, map};
     if (kind == Argument::Kind::Workspace)
-      return {*kind, refer(value, regionNames)};
+      return {*kind, refer(value, regionNames), 0, map};
+    if (map)
+      field.reject("has a map; only a tensor or a region can have one");
     return {*kind, "", readSizeExpr(value)};
+  }
+
+  TensorMapSpec readMap(const JsonField &field) const {
+    auto read = std::bind_front(&TargetReader::readSizeExpr, this);
+    TensorMapSpec map{field["element_bytes"].asInteger(1, 8),
+                      readAll(field["extents"], 1, TensorMap::maxRank, read)};
+    size_t rank = map.extents.size();
+    map.strides = readAll(field["strides"], rank - 1, rank - 1, read);
+    map.box = readAll(field["box"], rank, rank, [](const JsonField &extent) {
+      return extent.asInteger(1, maxBoxExtent);
+    });
+    map.swizzleBytes = field["swizzle_bytes"].asInteger(0, 128);
+    if (8 % map.elementBytes != 0)
+      field["element_bytes"].mustBe("1, 2, 4 or 8");
+    if (map.swizzleBytes % 32 != 0 || map.swizzleBytes == 96)
+      field["swizzle_bytes"].mustBe("0, 32, 64 or 128");
+    return map;
   }
 
   Expr readSizeExpr(const JsonField &field) const {
@@ -247,6 +287,11 @@ Manifest manifestFromJson(std::string_view text, const std::string &source) {
       readAll(root["tensors"], 0, maxTensors, [&](const JsonField &field) {
         return readTensor(field, tensorNames);
       });
+  size_t strided =
+      std::ranges::count_if(manifest.tensors, &TensorSpec::strided);
+  if (strided > maxStridedTensors)
+    root["tensors"].reject("has ", strided, " strided tensors; at most ",
+                           maxStridedTensors, " are allowed");
   NameSet archNames;
   manifest.targets =
       readAll(root["targets"], 1, maxTargets, [&](const JsonField &field) {

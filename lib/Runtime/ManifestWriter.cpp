@@ -36,12 +36,22 @@ json describe(const WorkspaceRegion &region) {
   return {{"name", region.name}, {"bytes", describe(region.bytes)}};
 }
 
+json describe(const TensorMapSpec &map) {
+  return {{"element_bytes", map.elementBytes},
+          {"extents", describeAll(map.extents)},
+          {"strides", describeAll(map.strides)},
+          {"box", map.box},
+          {"swizzle_bytes", map.swizzleBytes}};
+}
+
 json describe(const Argument &argument) {
   bool isPointer = argument.kind == Argument::Kind::Tensor ||
                    argument.kind == Argument::Kind::Workspace;
   json object;
   object[argumentKindNames.nameOf(argument.kind)] =
       isPointer ? argument.name : argument.value.str();
+  if (argument.map)
+    object["map"] = describe(*argument.map);
   return object;
 }
 
@@ -61,9 +71,17 @@ json describe(const Plan &plan) {
 }
 
 json describe(const KernelSpec &kernel) {
-  return {{"name", kernel.name},     {"file", kernel.file},
-          {"sha256", kernel.sha256}, {"threads", kernel.threads},
-          {"tile", kernel.tile},     {"schedule", kernel.schedule}};
+  json object{{"name", kernel.name},
+              {"file", kernel.file},
+              {"sha256", kernel.sha256},
+              {"threads", kernel.threads},
+              {"tile", kernel.tile},
+              {"schedule", kernel.schedule},
+              {"dynamic_shared_bytes", kernel.dynamicSharedBytes},
+              {"awaits_previous", kernel.awaitsPrevious}};
+  if (!kernel.cubin.empty())
+    object["cubin"] = {{"file", kernel.cubin}, {"sha256", kernel.cubinSha256}};
+  return object;
 }
 
 json describe(const TargetSpec &target) {

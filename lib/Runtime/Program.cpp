@@ -34,12 +34,10 @@ Buffer bufferOf(const TensorSpec &spec,
       badInput("tensor '", spec.name, "' is missing");
     return {};
   }
-  std::optional<int64_t> bytes = arrayBytes(tensor->shape, bytesOf(spec.type));
-  if (!bytes || *bytes < 0)
-    badInput("tensor '", spec.name, "' cannot have the shape ",
-             formatShape(tensor->shape));
-  return {spec.name, tensor->address, static_cast<uint64_t>(*bytes),
-          tensorAlignment, spec.role != TensorRole::Input};
+  return {spec.name, tensor->address,
+          static_cast<uint64_t>(footprintOf(spec, *tensor).bytes),
+          std::max<uint64_t>(spec.alignment, bytesOf(spec.type)),
+          spec.role != TensorRole::Input};
 }
 
 void checkBuffers(std::span<const TensorSpec> specs, CallTensors tensors,
@@ -73,11 +71,16 @@ struct ReadyLaunch {
   bool empty = false;
   LaunchShape shape;
   size_t argumentBytes = 0;
-  std::array<std::byte, maxArguments * sizeof(uint64_t)> arguments{};
+  /// Left unset beyond `argumentBytes`: clearing it would double a call's cost.
+  std::array<std::byte, maxArguments * sizeof(uint64_t) +
+                            maxTensorMaps * (sizeof(TensorMap::Encoded) +
+                                             alignof(TensorMap::Encoded))>
+      arguments;
 
-  template <typename Scalar>
-  void push(Scalar value) {
-    size_t offset = roundUp(argumentBytes, sizeof value);
+  template <typename Value>
+  void push(const Value &value) {
+    size_t offset = roundUp(argumentBytes, alignof(Value));
+    std::memset(&arguments.at(argumentBytes), 0, offset - argumentBytes);
     std::memcpy(&arguments.at(offset), &value, sizeof value);
     argumentBytes = offset + sizeof value;
   }
@@ -86,24 +89,28 @@ struct ReadyLaunch {
 /// Everything that the launches of one call share.
 struct Call {
   const Dispatcher &dispatcher;
+  const Device &device;
   const DeviceLimits &limits;
   const Plan &plan;
   const CallSizes &sizes;
   CallTensors tensors;
   DeviceAddress workspace;
   WorkspaceLayout layout;
+  Stream stream;
 
-  ReadyLaunch prepare(const Launch &launch) const {
-    ReadyLaunch ready;
+  void prepare(const Launch &launch, ReadyLaunch &ready) const {
     ready.kernel =
         indexOf<KernelSpec>(dispatcher.target().kernels, launch.kernel);
-    ready.shape.block[0] = dispatcher.target().kernels[ready.kernel].threads;
+    const KernelSpec &kernel = dispatcher.target().kernels[ready.kernel];
+    ready.shape.block[0] = kernel.threads;
+    ready.shape.dynamicLdsBytes = kernel.dynamicSharedBytes;
+    ready.shape.stream = stream;
     std::array<int64_t, 3> grid{};
     for (size_t axis = 0; axis < grid.size(); ++axis)
       grid[axis] = launch.grid[axis].evaluate(sizes.list());
     ready.empty = std::ranges::min(grid) == 0;
     if (ready.empty)
-      return ready;
+      return;
 
     for (size_t axis = 0; axis < grid.size(); ++axis) {
       int64_t most = std::min(limits.grid[axis], limits.threadsAlongAxis /
@@ -116,21 +123,40 @@ struct Call {
     }
     for (const Argument &argument : launch.arguments)
       pack(argument, launch, ready);
-    return ready;
+  }
+
+  DeviceAddress addressOf(const Argument &argument) const {
+    if (argument.kind == Argument::Kind::Workspace)
+      return workspace + layout.offsets[indexOf<WorkspaceRegion>(
+                             plan.workspace, argument.name)];
+    const auto &tensor = tensors[indexOf(dispatcher.tensors(), argument.name)];
+    return tensor ? tensor->address : 0;
+  }
+
+  /// A map of nothing cannot be encoded, and no kernel uses it: it is zeros.
+  TensorMap::Encoded encode(const TensorMapSpec &spec,
+                            const Argument &argument) const {
+    TensorMap map{addressOf(argument), static_cast<uint32_t>(spec.elementBytes),
+                  static_cast<uint32_t>(spec.swizzleBytes),
+                  static_cast<uint32_t>(spec.extents.size())};
+    for (size_t axis = 0; axis < map.rank; ++axis) {
+      map.extents[axis] = spec.extents[axis].evaluate(sizes.list());
+      map.box[axis] = spec.box[axis];
+      if (axis > 0)
+        map.strides[axis - 1] = spec.strides[axis - 1].evaluate(sizes.list());
+      if (map.extents[axis] == 0 || map.address == 0)
+        return {};
+    }
+    return device.encode(map, argument.name);
   }
 
   void pack(const Argument &argument, const Launch &launch,
             ReadyLaunch &ready) const {
     switch (argument.kind) {
-    case Argument::Kind::Tensor: {
-      const auto &tensor =
-          tensors[indexOf(dispatcher.tensors(), argument.name)];
-      return ready.push<DeviceAddress>(tensor ? tensor->address : 0);
-    }
+    case Argument::Kind::Tensor:
     case Argument::Kind::Workspace:
-      return ready.push<DeviceAddress>(
-          workspace + layout.offsets[indexOf<WorkspaceRegion>(plan.workspace,
-                                                              argument.name)]);
+      return argument.map ? ready.push(encode(*argument.map, argument))
+                          : ready.push(addressOf(argument));
     case Argument::Kind::I64:
       return ready.push(argument.value.evaluate(sizes.list()));
     case Argument::Kind::I32: {
@@ -148,24 +174,25 @@ struct Call {
 } // namespace
 
 Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
-    : dispatch(bundle.manifest(), target), owner(device),
-      limits(device.limits()) {
+    : dispatch(bundle.manifest(), target, device.unitCount(target.arch)),
+      owner(device), limits(device.limits()) {
   for (const KernelSpec &kernel : target.kernels)
-    kernels.push_back(
-        device.loadKernel(bundle.codeObject(kernel), kernel.name));
+    kernels.push_back(device.loadImage(bundle.image(kernel)));
 }
 
 void Program::launch(CallTensors tensors, Workspace workspace,
-                     const Plan *forced) const {
+                     const Plan *forced, Stream stream) const {
   CallSizes sizes = dispatch.bindSizes(tensors);
   const Plan &plan = forced ? *forced : dispatch.choosePlan(sizes);
   Call call{dispatch,
+            owner,
             limits,
             plan,
             sizes,
             tensors,
             workspace.address,
-            layOutWorkspace(plan, sizes)};
+            layOutWorkspace(plan, sizes),
+            stream};
   if (!forced)
     dispatch.checkWorkspace(sizes, workspace.bytes);
   else if (workspace.bytes < call.layout.bytes)
@@ -175,7 +202,7 @@ void Program::launch(CallTensors tensors, Workspace workspace,
 
   std::array<ReadyLaunch, maxLaunches> launches;
   for (size_t index = 0; index < plan.launches.size(); ++index)
-    launches.at(index) = call.prepare(plan.launches[index]);
+    call.prepare(plan.launches[index], launches.at(index));
   for (const ReadyLaunch &ready :
        std::span(launches).first(plan.launches.size()))
     if (!ready.empty)

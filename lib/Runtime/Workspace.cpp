@@ -4,7 +4,8 @@
 // may take another plan that needs more, so the advertised size is the greatest
 // need of any sizes up to the given ones. Branch and bound finds it: interval
 // arithmetic bounds the need over a box of sizes, and a box is halved only
-// while its bound is above the greatest need seen.
+// while its bound is above the greatest need seen. Strides and alignments
+// span their whole range in every box, so the answer holds for any of them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,12 +27,15 @@ public:
   /// Looks only for needs above `floor`.
   NeedSearch(const Dispatcher &dispatcher, const CallSizes &sizes,
              int64_t floor)
-      : dispatcher(dispatcher), box(storage.data(), sizes.list().size()),
-        seen(floor) {
-    std::ranges::transform(sizes.list(), box.begin(),
-                           [](const NamedSize &size) {
-                             return NamedInterval{size.name, {0, size.value}};
-                           });
+      : dispatcher(dispatcher), corner(sizes),
+        box(storage.data(), sizes.list().size()),
+        shapeBox(box.first(sizes.shapeSizes().size())), seen(floor) {
+    for (size_t index = 0; index < box.size(); ++index) {
+      auto [name, value] = sizes.list()[index];
+      box[index] = {name, index < shapeBox.size() ? Interval{0, value}
+                          : name == unitCountName ? Interval{value, value}
+                                                  : Interval{0, maxStride}};
+    }
     search();
   }
 
@@ -45,14 +49,14 @@ private:
     int64_t bound = boundOverBox();
     if (bound > seen)
       seen = std::max(seen, needAtCorner());
+    if (bound <= seen)
+      return;
     auto widest =
-        std::ranges::max_element(box, {}, [](const NamedInterval &size) {
+        std::ranges::max_element(shapeBox, {}, [](const NamedInterval &size) {
           return size.range.high - size.range.low;
         });
-    if (bound <= seen || widest == box.end() ||
-        widest->range.low == widest->range.high)
-      return;
-    if (splitsLeft == 0) {
+    if (splitsLeft == 0 || widest == shapeBox.end() ||
+        widest->range.low == widest->range.high) {
       unexplored = std::max(unexplored, bound);
       return;
     }
@@ -67,10 +71,9 @@ private:
     widest->range = whole;
   }
 
-  int64_t needAtCorner() const {
-    CallSizes corner;
-    for (const NamedInterval &size : box)
-      corner.append({size.name, size.range.high});
+  int64_t needAtCorner() {
+    for (size_t index = 0; index < shapeBox.size(); ++index)
+      corner.list()[index].value = shapeBox[index].range.high;
     const Plan *plan = dispatcher.findPlan(corner);
     return plan ? layOutWorkspace(*plan, corner).bytes : 0;
   }
@@ -94,8 +97,11 @@ private:
   }
 
   const Dispatcher &dispatcher;
+  CallSizes corner;
   std::array<NamedInterval, CallSizes::capacity> storage;
   std::span<NamedInterval> box;
+  /// The part of the box that is halved.
+  std::span<NamedInterval> shapeBox;
   int64_t seen;
   int64_t unexplored = 0;
   /// A threshold takes one split for each bit of a size. Only a predicate such

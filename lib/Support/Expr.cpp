@@ -11,6 +11,11 @@ using Node = Expr::Node;
 
 bool isLeaf(const Node &node) { return !node.left; }
 
+/// Whether the value is always 0 or 1.
+bool isCondition(const Node &node) {
+  return node.op >= ExprOp::Or && node.op <= ExprOp::Greater;
+}
+
 const ExprSyntax &syntaxOf(const Node &node) {
   return *std::ranges::find(exprSyntax, node.op, &ExprSyntax::op);
 }
@@ -113,6 +118,42 @@ Expr operator/(const Expr &a, const Expr &b) {
 
 Expr operator<=(const Expr &a, const Expr &b) {
   return Expr(fold(ExprOp::LessEqual, a.node, b.node));
+}
+
+Expr operator%(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::Remainder, a.node, b.node));
+}
+
+Expr operator<(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::Less, a.node, b.node));
+}
+
+Expr operator>(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::Greater, a.node, b.node));
+}
+
+Expr operator>=(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::GreaterEqual, a.node, b.node));
+}
+
+Expr operator||(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::Or, a.node, b.node));
+}
+
+Expr isEqual(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::Equal, a.node, b.node));
+}
+
+Expr isUnequal(const Expr &a, const Expr &b) {
+  return Expr(fold(ExprOp::NotEqual, a.node, b.node));
+}
+
+Expr operator&&(const Expr &a, const Expr &b) {
+  if (a.asConstant() == 1 && isCondition(*b.node))
+    return b;
+  if (b.asConstant() == 1 && isCondition(*a.node))
+    return a;
+  return Expr(fold(ExprOp::And, a.node, b.node));
 }
 
 Expr min(const Expr &a, const Expr &b) {

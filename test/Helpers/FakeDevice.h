@@ -20,6 +20,7 @@ public:
 
   size_t liveAllocations() const { return memory.size(); }
 
+  int64_t unitCount(std::string_view arch) const override { return 7; }
   DeviceAddress allocate(std::string_view name, uint64_t bytes,
                          std::optional<DeviceAddress> place) override;
   void free(DeviceAddress address) override;

@@ -40,7 +40,7 @@ Trial verifyFiles(const Program &program, const TensorFile &inputs,
   Invocation call(program, inputs);
   Trial trial{.plan = &call.plan(),
               .verdict = checkExpected(call, expected, problem)};
-  for (const NamedSize &size : call.sizes().list())
+  for (const NamedSize &size : call.sizes().shapeSizes())
     trial.sizes.emplace(size.name, size.value);
   return trial;
 }

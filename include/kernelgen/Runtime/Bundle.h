@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_RUNTIME_BUNDLE_H
 #define KERNELGEN_RUNTIME_BUNDLE_H
 
+#include "kernelgen/Runtime/Device.h"
 #include "kernelgen/Runtime/Manifest.h"
 
 #include <filesystem>
@@ -30,6 +31,7 @@ public:
   const TargetSpec &target(std::string_view name) const;
 
   std::span<const std::byte> codeObject(const KernelSpec &kernel) const;
+  KernelImage image(const KernelSpec &kernel) const;
 
 private:
   Manifest contents;
@@ -41,8 +43,8 @@ private:
 void checkBundleDestination(const std::filesystem::path &folder);
 
 /// Writes the whole bundle or changes nothing. `files` holds each kernel's file
-/// and any listings; the manifest's hashes are filled in here. An earlier
-/// bundle is replaced, and every file that is not its own stays.
+/// and cubin, and any listings; the manifest's hashes are filled in here. An
+/// earlier bundle is replaced, and every file that is not its own stays.
 void writeBundle(Manifest manifest, const BundleFiles &files,
                  const std::filesystem::path &folder);
 

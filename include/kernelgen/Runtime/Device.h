@@ -14,12 +14,15 @@
 namespace kernelgen {
 
 using DeviceAddress = uint64_t;
+/// A hipStream_t or a CUstream. Null is the default stream.
+using Stream = void *;
 
 struct LaunchShape {
   /// Counts workgroups. No extent is zero.
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{1, 1, 1};
   uint32_t dynamicLdsBytes = 0;
+  Stream stream = nullptr;
 };
 
 /// The defaults are what every supported GPU allows.
@@ -28,6 +31,31 @@ struct DeviceLimits {
   std::array<int64_t, 3> grid{INT32_MAX, UINT16_MAX, UINT16_MAX};
   /// A dispatch packet counts the threads along an axis in 32 bits.
   int64_t threadsAlongAxis = UINT32_MAX;
+};
+
+/// A kernel of a bundle. KernelSpec explains the fields.
+struct KernelImage {
+  std::string_view name;
+  std::span<const std::byte> code;
+  std::span<const std::byte> cubin;
+  uint32_t dynamicSharedBytes = 0;
+  bool awaitsPrevious = false;
+};
+
+/// A TensorMapSpec with the values of one call. No extent is zero.
+struct TensorMap {
+  static constexpr size_t maxRank = 5;
+  struct alignas(64) Encoded {
+    std::array<std::byte, 128> bytes{};
+  };
+
+  DeviceAddress address = 0;
+  uint32_t elementBytes = 0;
+  uint32_t swizzleBytes = 0;
+  uint32_t rank = 0;
+  std::array<uint64_t, maxRank> extents{};
+  std::array<uint64_t, maxRank - 1> strides{};
+  std::array<uint32_t, maxRank> box{};
 };
 
 /// A kernel that is ready to run. It must not outlive its device.
@@ -47,6 +75,10 @@ public:
 
   virtual DeviceLimits limits() const { return {}; }
 
+  /// Compute units or multiprocessors. The emulator can be any processor, and
+  /// answers for the product that `arch` is found in.
+  virtual int64_t unitCount(std::string_view arch) const = 0;
+
   /// Allocates zeroed memory, aligned to 256 bytes unless placed. `name` is for
   /// messages. Only the emulator honours `place`; there, pages that are never
   /// written cost nothing.
@@ -60,6 +92,12 @@ public:
 
   virtual std::unique_ptr<DeviceKernel>
   loadKernel(std::span<const std::byte> codeObject, std::string_view name) = 0;
+  /// For a device that needs more of a kernel than its code.
+  virtual std::unique_ptr<DeviceKernel> loadImage(const KernelImage &image);
+
+  /// `name` is for messages. Only NVIDIA's GPUs have such maps.
+  virtual TensorMap::Encoded encode(const TensorMap &map,
+                                    std::string_view name) const;
 };
 
 } // namespace kernelgen

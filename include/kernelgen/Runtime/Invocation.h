@@ -3,14 +3,11 @@
 #ifndef KERNELGEN_RUNTIME_INVOCATION_H
 #define KERNELGEN_RUNTIME_INVOCATION_H
 
+#include "kernelgen/Runtime/DeviceBuffer.h"
 #include "kernelgen/Runtime/Program.h"
 #include "kernelgen/Runtime/TensorFile.h"
 
 namespace kernelgen {
-
-/// Repeated over outputs and the workspace before a run. It reads as NaN in
-/// bf16, fp16 and f32, and as a far-off index (not -1, which has a meaning).
-inline constexpr uint16_t poisonPattern = 0xffa5;
 
 /// Addresses for the emulator, by the name of a tensor or "workspace".
 using Placements = std::map<std::string, DeviceAddress>;
@@ -20,35 +17,8 @@ struct InvocationOptions {
   Placements places;
   /// Without poison, the emulator pays only for the pages that a call uses.
   bool poisonWorkspace = true;
-};
-
-/// Device memory that is freed when this goes. Empty memory is null.
-class DeviceBuffer {
-public:
-  DeviceBuffer(Device &device, std::string_view name, int64_t bytes,
-               std::optional<DeviceAddress> place = std::nullopt);
-  DeviceBuffer(const DeviceBuffer &) = delete;
-  DeviceBuffer &operator=(const DeviceBuffer &) = delete;
-  ~DeviceBuffer();
-
-  DeviceAddress address() const { return start; }
-  int64_t bytes() const { return size; }
-
-  void write(std::span<const std::byte> from, int64_t offset = 0);
-  void read(std::span<std::byte> to, int64_t offset = 0) const;
-  void poison();
-
-  template <typename Element>
-  std::vector<Element> readAll() const {
-    std::vector<Element> elements(size / sizeof(Element));
-    read(std::as_writable_bytes(std::span(elements)));
-    return elements;
-  }
-
-private:
-  Device &device;
-  int64_t size;
-  DeviceAddress start = 0;
+  /// These replace any strides that the sizes were bound with.
+  TensorLayouts layouts;
 };
 
 /// The tensors and workspace of one call, for `run`, `verify` and tests. Inputs
@@ -70,7 +40,8 @@ public:
 
   DeviceBuffer &buffer(std::string_view name);
 
-  /// Poisons the outputs and the workspace, and launches.
+  /// Poisons the outputs and the workspace, launches, and checks that the
+  /// gaps of strided tensors are untouched.
   void run();
 
 private:

@@ -26,10 +26,13 @@ inline constexpr int64_t bundleFormatVersion = 1;
 
 /// These bound what a call keeps on its stack.
 inline constexpr size_t maxTensors = 32;
+inline constexpr size_t maxStridedTensors = 8;
 inline constexpr size_t maxSizes = 16;
 inline constexpr size_t maxRank = 8;
 inline constexpr size_t maxRegions = 32;
 inline constexpr size_t maxArguments = 64;
+/// In one launch.
+inline constexpr size_t maxTensorMaps = 8;
 inline constexpr size_t maxLaunches = 16;
 
 /// The greatest alignment that a tensor can ask for or report, in bytes.
@@ -63,13 +66,15 @@ struct TensorSpec {
   /// Every dimension but the last may have a stride from 0 to `maxStride`.
   /// Expressions can then use the names below.
   bool strided = false;
-  /// A power of two that must divide the address and every stride in bytes.
+  /// A power of two that must divide the address and, if `strided`, every
+  /// stride but the last in bytes.
   int64_t alignment = maxAlignment;
   /// A lower limit than `maxStride` for each dimension; or empty.
   std::vector<int64_t> maxStrides;
 
   std::string presenceName() const { return "has_" + name; }
-  /// The stride in elements, of any dimension but the last.
+  /// The stride in elements, of any dimension but the last. It is 0 for a
+  /// dimension of 1, and throughout an empty or absent tensor.
   std::string strideName(size_t axis) const {
     return name + "_stride" + std::to_string(axis);
   }

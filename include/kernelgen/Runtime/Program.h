@@ -26,7 +26,7 @@ public:
   /// state here, and allocates only to fail. A `forced` plan of this target
   /// runs whatever its predicate says, and needs only its own workspace.
   void launch(CallTensors tensors, Workspace workspace,
-              const Plan *forced = nullptr) const;
+              const Plan *forced = nullptr, Stream stream = nullptr) const;
 
 private:
   Dispatcher dispatch;

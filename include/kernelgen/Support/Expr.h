@@ -73,7 +73,16 @@ public:
   friend Expr operator-(const Expr &a, const Expr &b);
   friend Expr operator*(const Expr &a, const Expr &b);
   friend Expr operator/(const Expr &a, const Expr &b);
+  friend Expr operator%(const Expr &a, const Expr &b);
+  friend Expr operator<(const Expr &a, const Expr &b);
   friend Expr operator<=(const Expr &a, const Expr &b);
+  friend Expr operator>(const Expr &a, const Expr &b);
+  friend Expr operator>=(const Expr &a, const Expr &b);
+  friend Expr operator&&(const Expr &a, const Expr &b);
+  friend Expr operator||(const Expr &a, const Expr &b);
+  /// Not `==` and `!=`, which C++ expects to compare the expressions.
+  friend Expr isEqual(const Expr &a, const Expr &b);
+  friend Expr isUnequal(const Expr &a, const Expr &b);
   friend Expr min(const Expr &a, const Expr &b);
   friend Expr max(const Expr &a, const Expr &b);
   friend Expr ceilDiv(const Expr &a, const Expr &b);

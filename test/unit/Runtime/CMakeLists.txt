@@ -4,6 +4,7 @@ kg_test(Runtime
     DispatchTest.cpp
     ManifestTest.cpp
     SampleManifest.cpp
+    StridesTest.cpp
     TensorFileTest.cpp
   LINKS KGTestHelpers)
 

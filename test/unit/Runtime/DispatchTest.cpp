@@ -136,7 +136,7 @@ TEST_F(Dispatch, AWorkspaceCoversEverySmallerProblemAndNoMore) {
 TEST_F(Dispatch, AWorkspaceIsSafeUnderAPredicateThatDefiesBounds) {
   Manifest manifest = sampleManifest();
   manifest.targets[0].plans[0].when = Expr::parse("m % 1000 == 1");
-  Dispatcher erratic(manifest, manifest.targets[0]);
+  Dispatcher erratic(manifest, manifest.targets[0], 1);
   int64_t bytes =
       erratic.workspaceBytes(erratic.bindSizes({{"m", 2000000000}}));
   EXPECT_GE(bytes, 256 + int64_t{1999999001} * 100);
@@ -146,8 +146,8 @@ TEST_F(Dispatch, SaysWhichSizesThePlansServe) {
   Manifest manifest = sampleManifest();
   manifest.targets[0].plans.pop_back();
   EXPECT_REFUSED(
-      Dispatcher(manifest, manifest.targets[0]).choosePlan(sizes(17)), "m=17",
-      "m <= 16");
+      Dispatcher(manifest, manifest.targets[0], 1).choosePlan(sizes(17)),
+      "m=17", "m <= 16");
 }
 
 TEST_F(Dispatch, AnInvocationPoisonsOutputsAndWorkspace) {
