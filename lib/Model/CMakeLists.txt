@@ -1,1 +1,3 @@
-kg_library(Model SOURCES Config.cpp Problem.cpp LINKS KGSupport)
+kg_library(Model
+  SOURCES AttentionConfig.cpp ConfigFile.cpp MoeConfig.cpp Problem.cpp
+  LINKS KGSupport)

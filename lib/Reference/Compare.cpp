@@ -51,7 +51,7 @@ struct RowError {
   std::optional<size_t> column;
 };
 
-RowError measure(Row actual, Row expected, double tolerance,
+RowError measure(Row actual, Row expected, double tolerance, double leastNormal,
                  double leastScale) {
   double energy = 0;
   double errorEnergy = 0;
@@ -68,9 +68,11 @@ RowError measure(Row actual, Row expected, double tolerance,
   if (errorEnergy == 0)
     return {};
 
-  double scale = std::max(std::sqrt(energy / actual.size()), leastScale);
+  double magnitude = std::sqrt(energy / actual.size());
+  double scale = std::max({magnitude, leastNormal, leastScale});
   RowError error{std::sqrt(errorEnergy / actual.size()) / scale};
   bool allZero =
+      magnitude > tolerance * leastScale &&
       std::ranges::all_of(actual, [](float value) { return value == 0; });
   for (size_t i = 0; i < actual.size() && !error.column; ++i) {
     double allowed =
@@ -105,6 +107,16 @@ double toleranceOf(const MoeProblem &problem) {
   return toleranceOf(problem.type) * std::max(growth, 1.0);
 }
 
+double toleranceOf(const SoftmaxProblem &problem) {
+  return problem.type == DataType::F32 ? 2e-5 : toleranceOf(problem.type);
+}
+
+double toleranceOf(const AttentionProblem &problem) {
+  // Half a unit for the probabilities, and half for the result. Rows are too
+  // long for every element to round the wrong way.
+  return problem.type == DataType::BF16 ? 0x1p-7 : 0x1p-10;
+}
+
 void Verdict::judgeRow(std::string_view tensor, int64_t row, DataType type,
                        std::span<const std::byte> actual, Row expected,
                        double tolerance, double leastScale) {
@@ -117,8 +129,8 @@ void Verdict::judgeRow(std::string_view tensor, int64_t row, DataType type,
     return actual.subspan(column * bytesOf(type), bytesOf(type));
   };
 
-  RowError error = measure(values, rounded, tolerance,
-                           std::max(leastScale, leastNormal(type)));
+  RowError error =
+      measure(values, rounded, tolerance, leastNormal(type), leastScale);
   // Poison is a NaN, and must not pass for one that the reference has.
   for (size_t i = 0; i < values.size() && !error.column; ++i)
     if (std::isnan(values[i]) && isPoison(element(i)))
@@ -153,6 +165,24 @@ void Verdict::judgeIntegers(std::string_view tensor, DataType type,
                describeMismatch(
                    element, readInteger(type, element),
                    readInteger(type, expected.subspan(index * width, width)))));
+}
+
+void Verdict::requireFinite(std::string_view tensor, int64_t row, DataType type,
+                            std::span<const std::byte> actual) {
+  std::vector<float> values(actual.size() / bytesOf(type));
+  decodeFloats(type, actual, values);
+  auto wrong = std::ranges::find_if_not(
+      values, [](float value) { return std::isfinite(value); });
+  if (wrong != values.end())
+    count(unmeasurable, strCat(tensor, '[', row, ", ", wrong - values.begin(),
+                               "] was not written, or is not finite"));
+}
+
+void Verdict::locate(const std::function<std::string()> &describe) {
+  if (passed() || located)
+    return;
+  firstFailure += " (" + describe() + ")";
+  located = true;
 }
 
 void Verdict::fail(const std::string &reason) {

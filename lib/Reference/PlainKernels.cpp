@@ -5,7 +5,9 @@
 #include "kernelgen/Support/Floats.h"
 #include "kernelgen/Support/Math.h"
 
+#include <algorithm>
 #include <array>
+#include <limits>
 #include <numbers>
 #include <numeric>
 
@@ -28,6 +30,25 @@ float dot(Row a, Row b) {
 
 RowSource rowsFrom(const RowSource &source, int64_t first) {
   return [&source, first](int64_t row) { return source(first + row); };
+}
+
+constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
+
+/// Replaces logits by their softmax. Returns the logarithm of the denominator.
+double normalize(std::span<double> logits) {
+  double most = logits.empty() ? minusInfinity : std::ranges::max(logits);
+  if (most == minusInfinity) {
+    std::ranges::fill(logits, 0);
+    return most;
+  }
+  double sum = 0;
+  for (double &logit : logits) {
+    logit = std::exp(logit - most);
+    sum += logit;
+  }
+  for (double &logit : logits)
+    logit /= sum;
+  return most + std::log(sum);
 }
 
 } // namespace
@@ -122,6 +143,40 @@ AlignedSlots plainAlign(const AlignProblem &problem,
   aligned.sortedIds.resize(length, padding);
   aligned.expertIds.resize(divideUp(length, problem.block), -1);
   return aligned;
+}
+
+std::vector<float> plainSoftmax(Row x) {
+  std::vector<double> logits(x.begin(), x.end());
+  normalize(logits);
+  return {logits.begin(), logits.end()};
+}
+
+AttendedRow plainAttention(const AttentionProblem &problem,
+                           const AttentionInputs &inputs, Row q,
+                           int64_t query) {
+  int64_t place = query + inputs.keys - inputs.queries;
+  int64_t end = problem.causal ? place + 1 : inputs.keys;
+  int64_t first =
+      problem.window ? std::max<int64_t>(end - problem.window, 0) : 0;
+
+  std::vector<double> weights;
+  for (int64_t key = first; key < end; ++key)
+    weights.push_back(inputs.scale * dot(q, inputs.k(key)));
+  if (inputs.sink)
+    weights.push_back(*inputs.sink);
+
+  AttendedRow row{std::vector<float>(problem.valueDim),
+                  static_cast<float>(normalize(weights))};
+  for (int64_t key = first; key < end; ++key) {
+    // Such terms change nothing, and subnormal arithmetic is slow.
+    auto weight = static_cast<float>(weights[key - first]);
+    if (weight < 0x1p-100F)
+      continue;
+    Row value = inputs.v(key);
+    for (size_t i = 0; i < value.size(); ++i)
+      row.out[i] += weight * value[i];
+  }
+  return row;
 }
 
 } // namespace kernelgen

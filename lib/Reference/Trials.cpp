@@ -2,6 +2,7 @@
 
 #include "kernelgen/Reference/Trials.h"
 
+#include "TrialCall.h"
 #include "kernelgen/Reference/Routing.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
@@ -30,54 +31,6 @@ std::vector<int64_t> sampleRows(int64_t rows, int64_t flopsPerRow,
   for (int64_t row = 0; row < rows; ++row)
     sourceOf[row] = row < sample ? row : random.below(sample);
   return sourceOf;
-}
-
-/// Returns whether the call ran to its end.
-bool runCall(Invocation &call, Verdict &verdict) {
-  try {
-    call.run();
-  } catch (const Error &error) {
-    if (error.kind() != ErrorKind::CheckFailed)
-      throw;
-    verdict.fail(error.what());
-  }
-  return verdict.passed();
-}
-
-/// An output of floats, as rows along its last axis.
-struct FloatOutput {
-  std::string_view name;
-  DataType type;
-  int64_t columns;
-  double tolerance;
-  double leastScale = 0;
-};
-
-void judgeRows(Invocation &call, const FloatOutput &output,
-               const std::function<std::vector<float>(int64_t)> &expectedRow,
-               Verdict &verdict) {
-  const DeviceBuffer &buffer = call.buffer(output.name);
-  std::vector<std::byte> actual(output.columns * bytesOf(output.type));
-  for (int64_t row = 0; row * std::ssize(actual) < buffer.bytes(); ++row) {
-    buffer.read(actual, row * std::ssize(actual));
-    verdict.judgeRow(output.name, row, output.type, actual, expectedRow(row),
-                     output.tolerance, output.leastScale);
-  }
-}
-
-/// The manifest's tensors and its problem could disagree, if it was edited.
-void checkBytes(Invocation &call, std::string_view name, int64_t bytes) {
-  if (call.buffer(name).bytes() != bytes)
-    badInput("with ", call.sizes().str(), ", the manifest gives '", name, "' ",
-             call.buffer(name).bytes(), " bytes, but its problem needs ",
-             bytes);
-}
-
-template <typename Element>
-void writeAll(Invocation &call, std::string_view name,
-              std::span<const Element> elements) {
-  checkBytes(call, name, elements.size_bytes());
-  call.buffer(name).write(std::as_bytes(elements));
 }
 
 /// The type of an expected tensor. A reference may have kept more precision.
@@ -237,8 +190,12 @@ Verdict checkExpected(Invocation &call, const TensorFile &expected,
       return values;
     };
     double tolerance = moe ? toleranceOf(*moe) : toleranceOf(output->type);
-    judgeRows(call, {output->name, output->type, columns, tolerance},
-              expectedRow, verdict);
+    // A logarithm's error is absolute.
+    bool isLse = problem && output->name == "lse";
+    judgeRows(
+        call,
+        {output->name, output->type, columns, tolerance, isLse ? 1.0 : 0.0},
+        expectedRow, verdict);
   }
   return verdict;
 }

@@ -5,6 +5,7 @@
 #include "kernelgen/Reference/Routing.h"
 #include "kernelgen/Reference/Trials.h"
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Math.h"
 
 #include <algorithm>
 
@@ -19,6 +20,8 @@ constexpr int64_t maxCheapRows = 8192;
 constexpr int64_t maxGemmBytes = int64_t{8} << 30;
 /// Stands in for the tile of a plan that has none.
 constexpr int64_t defaultTileRows = 16;
+/// Every tile of keys divides this.
+constexpr int64_t maxKeyTile = 128;
 
 Coverage coverageOf(const ExpertLoads &loads, int64_t experts,
                     int64_t tileRows) {
@@ -30,14 +33,53 @@ Coverage coverageOf(const ExpertLoads &loads, int64_t experts,
   return coverage;
 }
 
+Coverage coverageOf(int64_t rows, int64_t tileRows) {
+  return {rows / tileRows, rows % tileRows != 0};
+}
+
+Coverage coverageOf(const SoftmaxCase &given, int64_t tileRows) {
+  return coverageOf(given.rows, tileRows);
+}
+
+Coverage coverageOf(const AttentionCase &given, int64_t tileRows) {
+  Coverage coverage;
+  for (const SequenceLengths &sequence : given.sequences) {
+    coverage.fullTiles += sequence.queries / tileRows;
+    coverage.partialTiles += sequence.queries % tileRows != 0;
+  }
+  return coverage;
+}
+
+int64_t tileRowsOf(const Plan &plan) {
+  return plan.tileRows > 0 ? plan.tileRows : defaultTileRows;
+}
+
+/// Lengths on both sides of the edges of the query tile, and of any key tile.
+std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
+                                          int64_t tile) {
+  // A window must leave whole tiles of keys behind.
+  int64_t deep = 3 * maxKeyTile + 1;
+  int64_t beyond = std::min(problem.window, maxCheapRows);
+  SequenceLengths square{tile + 1, tile + 1}, whole{tile, maxKeyTile};
+  SequenceLengths manyKeys{tile / 2 + 3, deep + beyond};
+  SequenceLengths fewKeys{tile - 1, tile / 2 - 1}, noKeys{3, 0};
+  if (problem.packed)
+    return {{{square, {0, 0}, manyKeys, {1, 1}}},
+            {{{0, 9}, fewKeys, noKeys, whole, {0, 0}}, Spacing::Aligned, true}};
+  return {{{square}},
+          {{manyKeys}, Spacing::Aligned, true},
+          {{fewKeys, fewKeys}, Spacing::Aligned},
+          {{whole}},
+          {{noKeys}}};
+}
+
 /// Makes and runs the trials of one plan.
 class PlanVerifier {
 public:
   PlanVerifier(const Program &program, const Plan &plan, uint64_t seed,
                std::vector<Trial> &trials)
       : program(program), dispatcher(program.dispatcher()), plan(plan),
-        tileRows(plan.tileRows > 0 ? plan.tileRows : defaultTileRows),
-        random(seed), trials(trials) {}
+        tileRows(tileRowsOf(plan)), random(seed), trials(trials) {}
 
   void operator()(const MoeProblem &moe) {
     runMoe(moe, std::max<int64_t>(moe.experts - 1, 1));
@@ -83,7 +125,7 @@ public:
       Trial &trial = addTrial({{"has_bias", withBias}}, "m", wantedRows,
                               std::max(cheapRows, wanted));
       int64_t m = trial.sizes["m"];
-      trial.coverage = Coverage{m / tileRows, m % tileRows != 0};
+      trial.coverage = coverageOf(m, tileRows);
       trial.verdict =
           checkGemm(program, gemm, m, withBias, random, optionsFor(trial));
     };
@@ -92,9 +134,65 @@ public:
     run(1, false);
   }
 
-  void operator()(const auto &) { internalError("there is no reference yet"); }
+  void operator()(const SoftmaxProblem &softmax) {
+    using enum Spacing;
+    // Enough rows for one of each kind, and then the start of a tile.
+    int64_t rows = roundUp(8, tileRows) + 1;
+    std::array<SoftmaxCase, 5> cases{{{rows, Dense, Dense},
+                                      {rows, Aligned, Aligned},
+                                      {rows, Unaligned, Aligned},
+                                      {rows, Aligned, Unaligned},
+                                      {1, Unaligned, Unaligned}}};
+    size_t before = trials.size();
+    for (const SoftmaxCase &given : cases)
+      if (serves(softmax, given))
+        runCase(softmax, given);
+    if (trials.size() == before)
+      runCase(softmax, cases[1]);
+  }
+
+  void operator()(const AttentionProblem &attention) {
+    for (const AttentionCase &wanted : attentionCases(attention, tileRows))
+      runCase(attention, shrinkToFit(attention, wanted));
+  }
+
+  /// Forces the plan if it does not serve the case.
+  template <typename Kind, typename Case>
+  void runCase(const Kind &problem, const Case &given) {
+    Trial &trial = trials.emplace_back(
+        Trial{&plan, shownSizes(sizesOf(dispatcher, problem, given)),
+              !serves(problem, given), coverageOf(given, tileRows)});
+    const Plan *forced = optionsFor(trial).forcedPlan;
+    if constexpr (std::is_same_v<Case, SoftmaxCase>) {
+      trial.strided = given.x != Spacing::Dense;
+      trial.verdict = checkSoftmax(program, problem, given, random, forced);
+    } else {
+      trial.strided = given.spacing != Spacing::Dense;
+      trial.verdict = checkAttention(program, problem, given, random, forced);
+    }
+  }
 
 private:
+  bool serves(const auto &problem, const auto &given) const {
+    return dispatcher.findPlan(sizesOf(dispatcher, problem, given)) == &plan;
+  }
+
+  /// The case itself, unless the plan serves only shorter sequences.
+  AttentionCase shrinkToFit(const AttentionProblem &problem,
+                            const AttentionCase &wanted) const {
+    constexpr int64_t parts = 256;
+    for (int64_t kept = parts; kept > 0; --kept) {
+      AttentionCase given = wanted;
+      for (auto &[queries, keys] : given.sequences) {
+        queries = divideUp(queries * kept, parts);
+        keys = divideUp(keys * kept, parts);
+      }
+      if (serves(problem, given))
+        return given;
+    }
+    return wanted;
+  }
+
   void runMoe(const MoeProblem &moe, int64_t maxInUse) {
     int64_t maxTiles = flopBudget / (6 * moe.hidden * moe.inter * tileRows);
     ExpertLoads loads =
@@ -149,7 +247,80 @@ private:
   std::vector<Trial> &trials;
 };
 
+/// Makes and runs one trial at a size of the user's choice.
+class SizeVerifier {
+public:
+  SizeVerifier(const Program &program, int64_t size, uint64_t seed)
+      : program(program), dispatcher(program.dispatcher()), size(size),
+        seed(seed), random(seed) {}
+
+  Trial operator()(const MoeProblem &moe) {
+    Trial trial = trialAt({{"tokens", size}});
+    std::vector<int32_t> ids = randomIds(moe.experts, size * moe.topK, random);
+    trial.coverage = coverageOf(countLoads(ids, moe.experts), moe.experts,
+                                tileRowsOf(*trial.plan));
+    trial.verdict = checkMoe(program, moe, ids, random);
+    return trial;
+  }
+
+  Trial operator()(const AlignProblem &align) {
+    constexpr int64_t topK = 8;
+    Trial trial = trialAt({{"tokens", size}, {"topk", topK}});
+    std::vector<int32_t> ids = randomIds(align.experts, size * topK, random);
+    trial.coverage =
+        coverageOf(countLoads(ids, align.experts), align.experts, align.block);
+    trial.verdict = checkAlign(program, align, ids, topK);
+    return trial;
+  }
+
+  Trial operator()(const GemmProblem &gemm) {
+    Trial trial = trialAt({{"m", size}});
+    trial.coverage = coverageOf(size, tileRowsOf(*trial.plan));
+    trial.verdict = checkGemm(program, gemm, size, false, random);
+    return trial;
+  }
+
+  Trial operator()(const SoftmaxProblem &softmax) {
+    return runCase(softmax, SoftmaxCase{size});
+  }
+
+  Trial operator()(const AttentionProblem &attention) {
+    return runCase(attention, AttentionCase{{{size, size}}});
+  }
+
+private:
+  Trial trialAt(const Sizes &sizes) const {
+    return {&dispatcher.choosePlan(dispatcher.bindSizes(sizes)), sizes};
+  }
+
+  Trial runCase(const auto &problem, const auto &given) const {
+    const Plan &plan =
+        dispatcher.choosePlan(sizesOf(dispatcher, problem, given));
+    std::vector<Trial> trials;
+    PlanVerifier(program, plan, seed, trials).runCase(problem, given);
+    return trials.front();
+  }
+
+  const Program &program;
+  const Dispatcher &dispatcher;
+  int64_t size;
+  uint64_t seed;
+  Random random;
+};
+
 } // namespace
+
+Sizes shownSizes(const CallSizes &bound) {
+  Sizes sizes;
+  for (const NamedSize &size : bound.shapeSizes())
+    sizes.emplace(size.name, size.value);
+  return sizes;
+}
+
+Trial verifySize(const Program &program, const Problem &problem, int64_t size,
+                 uint64_t seed) {
+  return std::visit(SizeVerifier(program, size, seed), problem);
+}
 
 std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,
                                uint64_t seed) {

@@ -109,15 +109,41 @@ addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
   return command;
 }
 
-void addTypeOption(CLI::App &command, DataType &type) {
-  auto set = [&type](const std::string &name) {
+void addTypeOption(CLI::App &command, DataType &type,
+                   const std::string &choices) {
+  auto set = [&type, choices](const std::string &name) {
     std::optional<DataType> parsed = parseDataType(CLI::detail::to_lower(name));
     if (!parsed)
-      badInput("--dtype is ", quote(name), "; it must be bf16 or fp16");
+      badInput("--dtype is ", quote(name), "; it must be ", choices);
     type = *parsed;
   };
   command.add_option_function<std::string>("--dtype", set,
-                                           "bf16 (default) or fp16");
+                                           choices + " (default: bf16)");
+}
+
+CLI::Option *addModelOptions(CLI::App &command,
+                             std::optional<std::string> &model,
+                             int64_t &tensorParallel,
+                             const std::vector<CLI::Option *> &shape) {
+  CLI::Option *option =
+      command
+          .add_option("--model", model,
+                      "Take the sizes from a Hugging Face config.json")
+          ->type_name("FILE");
+  addIntegerOption(command, "--tp", tensorParallel,
+                   "Split the layer over this many ranks (default: 1)")
+      ->needs(option);
+  for (CLI::Option *size : shape)
+    size->excludes(option);
+  return option;
+}
+
+void requireShape(const std::vector<CLI::Option *> &shape) {
+  auto nameOf = [](const CLI::Option *option) { return option->get_name(); };
+  for (const CLI::Option *option : shape)
+    if (option->empty())
+      badInput(nameOf(option), " is missing; give --model, or all of ",
+               commaList(shape, nameOf));
 }
 
 } // namespace kernelgen

@@ -16,8 +16,18 @@ CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile);
 
-/// Adds --dtype.
-void addTypeOption(CLI::App &command, DataType &type);
+/// Adds --dtype. The problem checks the type; `choices` is for messages.
+void addTypeOption(CLI::App &command, DataType &type,
+                   const std::string &choices = "bf16 or fp16");
+
+/// Adds --model and --tp, which take the place of the `shape` options.
+CLI::Option *addModelOptions(CLI::App &command,
+                             std::optional<std::string> &model,
+                             int64_t &tensorParallel,
+                             const std::vector<CLI::Option *> &shape);
+
+/// Without --model, each of these must be given.
+void requireShape(const std::vector<CLI::Option *> &shape);
 
 } // namespace kernelgen
 

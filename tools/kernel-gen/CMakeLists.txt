@@ -1,5 +1,6 @@
 add_executable(kernel-gen
   Align.cpp
+  Attention.cpp
   Build.cpp
   Compile.cpp
   Devices.cpp
@@ -10,6 +11,7 @@ add_executable(kernel-gen
   Moe.cpp
   Options.cpp
   Run.cpp
+  Softmax.cpp
   Verify.cpp
   VerifyReport.cpp
 )

@@ -2,8 +2,6 @@
 
 #include "Build.h"
 #include "kernelgen/Model/Config.h"
-#include "kernelgen/Support/Error.h"
-#include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>
 
@@ -24,10 +22,7 @@ MoeProblem toProblem(const MoeOptions &options) {
     problem = readMoeConfig(*options.model, options.tensorParallel);
     problem.type = options.given.type;
   } else {
-    for (const CLI::Option *option : options.sizeOptions)
-      if (option->empty())
-        badInput(option->get_name(), " is missing; give --model, or all of "
-                                     "--hidden, --inter, --experts and --topk");
+    requireShape(options.sizeOptions);
   }
   if (options.activation)
     problem.activation = *parseActivation(*options.activation);
@@ -45,22 +40,14 @@ void addMoeCommand(CLI::App &app) {
         return compileProblem(toProblem(*options), compile);
       });
   MoeProblem &given = options->given;
-  CLI::Option *model =
-      command
-          .add_option("--model", options->model,
-                      "Take the sizes from a Hugging Face config.json")
-          ->type_name("FILE");
-  addIntegerOption(command, "--tp", options->tensorParallel,
-                   "Split each expert over this many ranks (default: 1)")
-      ->needs(model);
   options->sizeOptions = {
       addIntegerOption(command, "--hidden", given.hidden, "The model's width"),
       addIntegerOption(command, "--inter", given.inter, "An expert's width"),
       addIntegerOption(command, "--experts", given.experts, "How many experts"),
       addIntegerOption(command, "--topk", given.topK,
                        "Experts for each token")};
-  for (CLI::Option *option : options->sizeOptions)
-    option->excludes(model);
+  addModelOptions(command, options->model, options->tensorParallel,
+                  options->sizeOptions);
   addTypeOption(command, given.type);
   command
       .add_option("--act", options->activation,

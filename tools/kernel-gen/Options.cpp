@@ -39,6 +39,24 @@ CLI::Option *addIntegerOption(CLI::App &command, const std::string &name,
       ->type_name("N");
 }
 
+CLI::Option *addLengthsOption(CLI::App &command, const std::string &name,
+                              std::vector<int64_t> &values,
+                              const std::string &help) {
+  auto store = [name, &values](const std::vector<std::string> &texts) {
+    for (const std::string &text : texts) {
+      int64_t value = parseInteger(name, CLI::detail::trim_copy(text));
+      if (value < 1 || value > INT32_MAX)
+        badInput(name, " is ", value, "; it must be from 1 to ", INT32_MAX);
+      values.push_back(value);
+    }
+  };
+  return command
+      .add_option_function<std::vector<std::string>>(name, store, help)
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
 void addPlaceOption(CLI::App &command,
                     std::map<std::string, DeviceAddress> &places) {
   auto store = [&places](const std::vector<std::string> &texts) {

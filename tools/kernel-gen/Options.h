@@ -22,6 +22,11 @@ int64_t parseInteger(std::string_view what, std::string_view text);
 CLI::Option *addIntegerOption(CLI::App &command, const std::string &name,
                               int64_t &value, const std::string &help);
 
+/// Adds a list of integers from 1 to 2^31 - 1, with commas between them.
+CLI::Option *addLengthsOption(CLI::App &command, const std::string &name,
+                              std::vector<int64_t> &values,
+                              const std::string &help);
+
 /// Adds --place TENSOR=0xADDRESS.
 void addPlaceOption(CLI::App &command,
                     std::map<std::string, DeviceAddress> &places);

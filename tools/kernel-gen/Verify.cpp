@@ -21,6 +21,7 @@ struct VerifyOptions {
   int64_t seed = 0;
   std::optional<std::string> inputs, expected;
   std::vector<std::string> archs;
+  std::vector<int64_t> sizes;
 };
 
 std::vector<const TargetSpec *>
@@ -40,9 +41,18 @@ Trial verifyFiles(const Program &program, const TensorFile &inputs,
   Invocation call(program, inputs);
   Trial trial{.plan = &call.plan(),
               .verdict = checkExpected(call, expected, problem)};
-  for (const NamedSize &size : call.sizes().shapeSizes())
-    trial.sizes.emplace(size.name, size.value);
+  trial.sizes = shownSizes(call.sizes());
   return trial;
+}
+
+std::vector<Trial> verifySeeded(const Program &program, const Problem &problem,
+                                const VerifyOptions &options) {
+  if (options.sizes.empty())
+    return verifyPlans(program, problem, options.seed);
+  std::vector<Trial> trials;
+  for (int64_t size : options.sizes)
+    trials.push_back(verifySize(program, problem, size, options.seed));
+  return trials;
 }
 
 void verify(const VerifyOptions &options) {
@@ -72,7 +82,7 @@ void verify(const VerifyOptions &options) {
     report.targets.push_back(
         {target->targetId,
          inputs ? std::vector{verifyFiles(program, *inputs, *expected, problem)}
-                : verifyPlans(program, *problem, options.seed)});
+                : verifySeeded(program, *problem, options)});
   }
 
   if (options.json)
@@ -113,6 +123,9 @@ void addVerifyCommand(CLI::App &app) {
       "--expected", options->expected, "The outputs that --inputs must give");
   inputs->type_name("FILE")->needs(expected);
   expected->type_name("FILE")->needs(inputs);
+  addLengthsOption(command, "--size", options->sizes,
+                   "Run at these numbers of tokens, rows, or queries and keys")
+      ->excludes(inputs);
   command.add_flag("--json", options->json, "Print the report as JSON");
   command.callback([options] { verify(*options); });
 }

@@ -34,7 +34,8 @@ std::vector<std::string> cellsOf(const std::string &target,
   const Verdict &verdict = trial.verdict;
   return {target,
           trial.plan->name,
-          formatSizes(trial.sizes) + (trial.forced ? " (forced)" : ""),
+          formatSizes(trial.sizes) + (trial.strided ? ", strided" : "") +
+              (trial.forced ? " (forced)" : ""),
           covered(&Coverage::fullTiles),
           covered(&Coverage::partialTiles),
           covered(&Coverage::emptyExperts),
@@ -45,11 +46,11 @@ std::vector<std::string> cellsOf(const std::string &target,
 
 json describe(const std::string &target, const Trial &trial) {
   const Verdict &verdict = trial.verdict;
-  json run{{"target", target},          {"plan", trial.plan->name},
-           {"sizes", trial.sizes},      {"forced", trial.forced},
-           {"rows", verdict.rows()},    {"wrong_rows", verdict.wrongRows()},
-           {"error", verdict.error()},  {"tolerance", verdict.tolerance()},
-           {"passed", verdict.passed()}};
+  json run{{"target", target},           {"plan", trial.plan->name},
+           {"sizes", trial.sizes},       {"forced", trial.forced},
+           {"rows", verdict.rows()},     {"wrong_rows", verdict.wrongRows()},
+           {"error", verdict.error()},   {"tolerance", verdict.tolerance()},
+           {"passed", verdict.passed()}, {"strided", trial.strided}};
   if (trial.coverage)
     run.update({{"full_tiles", trial.coverage->fullTiles},
                 {"partial_tiles", trial.coverage->partialTiles},

@@ -16,6 +16,20 @@ namespace kernelgen {
 MoeProblem readMoeConfig(const std::filesystem::path &path,
                          int64_t tensorParallel);
 
+struct AttentionLayer {
+  /// It is causal. The type, `packed` and `lse` keep their defaults.
+  AttentionProblem problem;
+  /// Unless 0, a query sees only the keys in its own run of this many.
+  int64_t chunk = 0;
+  /// The first layer whose attention is not this one's.
+  std::optional<int64_t> differentLayer;
+};
+
+/// One rank's attention in a layer, with the heads split over `tensorParallel`
+/// ranks. Where there are more ranks than KV heads, each holds a copy of one.
+AttentionLayer readAttentionConfig(const std::filesystem::path &path,
+                                   int64_t tensorParallel, int64_t layer);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_MODEL_CONFIG_H

@@ -17,6 +17,8 @@ namespace kernelgen {
 double toleranceOf(DataType type);
 /// Atomic adds round once for each slot, so a large top-k is allowed more.
 double toleranceOf(const MoeProblem &problem);
+double toleranceOf(const SoftmaxProblem &problem);
+double toleranceOf(const AttentionProblem &problem);
 
 /// The judgement on the rows of a run, gathered one row at a time.
 class Verdict {
@@ -31,6 +33,13 @@ public:
   void judgeIntegers(std::string_view tensor, DataType type,
                      std::span<const std::byte> actual,
                      std::span<const std::byte> expected);
+
+  /// For a row that the reference could not afford.
+  void requireFinite(std::string_view tensor, int64_t row, DataType type,
+                     std::span<const std::byte> actual);
+
+  /// Says where in the problem the failure is, unless that has been said.
+  void locate(const std::function<std::string()> &describe);
 
   /// Keeps the first reason.
   void fail(const std::string &reason);
@@ -47,6 +56,7 @@ private:
   void count(double error, const std::string &fault);
 
   std::string firstFailure;
+  bool located = false;
   int64_t rowsJudged = 0;
   int64_t rowsWrong = 0;
   double worstError = 0;

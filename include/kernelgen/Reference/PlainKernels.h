@@ -65,6 +65,27 @@ struct AlignedSlots {
 AlignedSlots plainAlign(const AlignProblem &problem,
                         std::span<const int32_t> ids);
 
+/// A row of only -inf gives zeros.
+std::vector<float> plainSoftmax(Row x);
+
+/// One head of one sequence.
+struct AttentionInputs {
+  int64_t queries = 0, keys = 0;
+  RowSource k, v;
+  double scale = 0;
+  std::optional<float> sink;
+};
+
+struct AttendedRow {
+  std::vector<float> out;
+  float lse = 0;
+};
+
+/// Nothing is rounded: how a kernel rounds its probabilities depends on its
+/// tiles.
+AttendedRow plainAttention(const AttentionProblem &problem,
+                           const AttentionInputs &inputs, Row q, int64_t query);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_REFERENCE_PLAINKERNELS_H

@@ -1,7 +1,7 @@
 //===- Trials.h - One run against the reference -----------------*- C++ -*-===//
 //
-// Each function makes seeded inputs, runs a program on them and judges every
-// row of its output. A fault that the device reports fails the verdict.
+// Each function makes seeded inputs, runs a program on them and judges its
+// output row by row. A fault that the device reports fails the verdict.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,6 +25,47 @@ Verdict checkAlign(const Program &program, const AlignProblem &problem,
 Verdict checkGemm(const Program &program, const GemmProblem &problem, int64_t m,
                   bool withBias, Random &random,
                   const InvocationOptions &options = {});
+
+/// How a trial lays out its strided tensors. Gaps hold NaN, and must keep it.
+enum class Spacing {
+  Dense,
+  /// Every axis has gaps of whole multiples of 16 bytes.
+  Aligned,
+  /// Neither the address nor the strides are multiples of 16 bytes.
+  Unaligned
+};
+
+struct SoftmaxCase {
+  int64_t rows = 0;
+  Spacing x = Spacing::Dense, out = Spacing::Dense;
+};
+
+/// What the runtime will choose a plan by.
+CallSizes sizesOf(const Dispatcher &dispatcher, const SoftmaxProblem &problem,
+                  const SoftmaxCase &given);
+
+Verdict checkSoftmax(const Program &program, const SoftmaxProblem &problem,
+                     const SoftmaxCase &given, Random &random,
+                     const Plan *forced = nullptr);
+
+struct SequenceLengths {
+  int64_t queries = 0, keys = 0;
+};
+
+struct AttentionCase {
+  /// They must all be alike, unless the problem is packed.
+  std::vector<SequenceLengths> sequences;
+  Spacing spacing = Spacing::Dense;
+  /// Passes a `scale` tensor, which differs from the problem's scale.
+  bool withScale = false;
+};
+
+CallSizes sizesOf(const Dispatcher &dispatcher, const AttentionProblem &problem,
+                  const AttentionCase &given);
+
+Verdict checkAttention(const Program &program, const AttentionProblem &problem,
+                       const AttentionCase &given, Random &random,
+                       const Plan *forced = nullptr);
 
 /// Runs a call whose inputs are in place, against a file with every output.
 /// Tolerances follow the outputs' types, and `problem` if there is one.

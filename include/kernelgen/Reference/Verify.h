@@ -8,7 +8,7 @@
 
 namespace kernelgen {
 
-/// What one run met. In a GEMM there are no experts to be empty.
+/// What one run met. Only MoE and align have experts to be empty.
 struct Coverage {
   int64_t fullTiles = 0;
   int64_t partialTiles = 0;
@@ -23,12 +23,22 @@ struct Trial {
   /// Known only for inputs that we made.
   std::optional<Coverage> coverage;
   Verdict verdict;
+  /// Some tensor had gaps between its rows.
+  bool strided = false;
 };
+
+/// Without strides and alignments, which would fill a report.
+Sizes shownSizes(const CallSizes &bound);
 
 /// Runs every plan at least once, at sizes and on routings chosen for its tile.
 /// The result depends only on the program and the seed.
 std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,
                                uint64_t seed);
+
+/// One run with `size` tokens, rows, or queries and keys, on the plan that
+/// serves it.
+Trial verifySize(const Program &program, const Problem &problem, int64_t size,
+                 uint64_t seed);
 
 } // namespace kernelgen
 

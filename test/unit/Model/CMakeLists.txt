@@ -1,1 +1,3 @@
-kg_test(Model SOURCES ConfigTest.cpp ProblemTest.cpp LINKS KGModel KGTestHelpers)
+kg_test(Model
+  SOURCES AttentionConfigTest.cpp ConfigTest.cpp ProblemTest.cpp
+  LINKS KGModel KGTestHelpers)

@@ -76,7 +76,8 @@ TEST_F(Config, RefusesBadSizes) {
   EXPECT_REFUSED(readWith("2048", "2047"), "config.json", "2047",
                  "multiple of 8");
   EXPECT_REFUSED(readWith("2048", R"("2048")"), "hidden_size", "integer");
-  EXPECT_REFUSED(readWith("128", "4"), "num_experts_per_tok is 8", "1 to 4");
+  EXPECT_REFUSED(readWith("s\": 128", "s\": 4"), "num_experts_per_tok is 8",
+                 "1 to 4");
   EXPECT_REFUSED(read(example, 0), "--tp is 0");
   EXPECT_REFUSED(read(example, 5), "768", "--tp 5");
   EXPECT_REFUSED(read(example, 64), "768", "--tp 64", "multiple of 8");

@@ -1,3 +1,7 @@
 kg_test(Reference
-  SOURCES CompareTest.cpp PlainKernelsTest.cpp VerifyTest.cpp
+  SOURCES
+    CompareTest.cpp
+    PlainKernelsTest.cpp
+    VerifyAttentionTest.cpp
+    VerifyTest.cpp
   LINKS KGReference KGTestHelpers)

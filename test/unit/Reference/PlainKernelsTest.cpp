@@ -2,6 +2,7 @@
 
 #include "kernelgen/Reference/PlainKernels.h"
 
+#include <cmath>
 #include <gmock/gmock.h>
 
 using namespace kernelgen;
@@ -33,6 +34,34 @@ TEST(PlainKernels, MoeRoundsAfterEachStageAndSkipsInvalidIds) {
                 weights});
   EXPECT_THAT(moe.row(0), ElementsAre(3 * 8192 + 32, 8192 - 32));
   EXPECT_THAT(moe.row(1), ElementsAre(0, 0));
+}
+
+TEST(PlainKernels, SoftmaxTakesMasksAndLargeValues) {
+  EXPECT_THAT(plainSoftmax(std::array{-INFINITY, 1e30F, 1e30F}),
+              ElementsAre(0, 0.5, 0.5));
+  EXPECT_THAT(plainSoftmax(std::array{-INFINITY, -INFINITY}),
+              ElementsAre(0, 0));
+  EXPECT_FLOAT_EQ(plainSoftmax(std::array{0.0F, std::log(3.0F)})[1], 0.75);
+}
+
+TEST(PlainKernels, AttentionLinesUpTheLastQueryWithTheLastKey) {
+  AttentionProblem problem{.valueDim = 1, .causal = true};
+  AttentionInputs inputs{4, 2, rowsOf({{0}, {2}}), rowsOf({{1}, {3}}), 1};
+  auto attend = [&](int64_t query, float q = 0) {
+    AttendedRow row = plainAttention(problem, inputs, {&q, 1}, query);
+    return std::pair(row.out.at(0), row.lse);
+  };
+  EXPECT_EQ(attend(1), std::pair(0.0F, -INFINITY));
+  EXPECT_EQ(attend(2), std::pair(1.0F, 0.0F));
+  EXPECT_EQ(attend(3), std::pair(2.0F, std::log(2.0F)));
+  inputs.scale = std::log(3.0) / 2;
+  EXPECT_FLOAT_EQ(attend(3, 1).first, 2.5);
+
+  problem.window = 1;
+  EXPECT_EQ(attend(3), std::pair(3.0F, 0.0F));
+  inputs.sink = 0;
+  EXPECT_EQ(attend(3), std::pair(1.5F, std::log(2.0F)));
+  EXPECT_EQ(attend(0), std::pair(0.0F, 0.0F));
 }
 
 TEST(PlainKernels, AlignPadsEachExpertAndSkipsInvalidIds) {

@@ -1,16 +1,12 @@
-//===- Config.cpp - A model's config.json as a problem --------------------===//
+//===- MoeConfig.cpp - A model's config.json as an MoE layer --------------===//
 
+#include "ConfigFile.h"
 #include "kernelgen/Model/Config.h"
-
-#include "kernelgen/Support/File.h"
-#include "kernelgen/Support/Json.h"
 
 namespace fs = std::filesystem;
 
 namespace kernelgen {
 namespace {
-
-constexpr uint64_t maxConfigBytes = 16 << 20;
 
 constexpr std::string_view useFlags =
     ". For a plain gated layer of the same shape, pass --hidden, --inter, "
@@ -119,14 +115,7 @@ int64_t readInter(const JsonField &field, int64_t tensorParallel) {
 } // namespace
 
 MoeProblem readMoeConfig(const fs::path &path, int64_t tensorParallel) {
-  if (tensorParallel < 1)
-    badInput("--tp is ", tensorParallel, "; it must be at least 1");
-  std::error_code ignored;
-  fs::path file = fs::is_directory(path, ignored) ? path / "config.json" : path;
-  std::string source = file.string();
-  JsonField config = JsonField::parse(readFile(file, maxConfigBytes), source);
-  // Multimodal models nest the language model.
-  JsonField layer = config.find("text_config").value_or(config);
+  auto [source, config, layer] = openConfig(path, tensorParallel);
 
   MoeProblem moe;
   moe.experts = readExpertCount(layer, source);

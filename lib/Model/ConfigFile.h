@@ -1,0 +1,26 @@
+//===- ConfigFile.h - Opening a model's config.json -------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_MODEL_CONFIGFILE_H
+#define KERNELGEN_LIB_MODEL_CONFIGFILE_H
+
+#include "kernelgen/Support/Json.h"
+
+#include <filesystem>
+
+namespace kernelgen {
+
+struct ConfigFile {
+  /// Names the file in messages.
+  std::string source;
+  JsonField root;
+  /// Multimodal models nest the language model; for others it is the root.
+  JsonField text;
+};
+
+/// `path` is the file or its folder. Also refuses fewer ranks than one.
+ConfigFile openConfig(const std::filesystem::path &path,
+                      int64_t tensorParallel);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_MODEL_CONFIGFILE_H

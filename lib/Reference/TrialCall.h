@@ -1,0 +1,49 @@
+//===- TrialCall.h - What the trials share ----------------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_REFERENCE_TRIALCALL_H
+#define KERNELGEN_LIB_REFERENCE_TRIALCALL_H
+
+#include "kernelgen/Reference/Trials.h"
+
+namespace kernelgen {
+
+/// Returns whether the call ran to its end. A fault that the device reports
+/// fails the verdict.
+bool runCall(Invocation &call, Verdict &verdict);
+
+/// The manifest's tensors and its problem could disagree, if it was edited.
+void checkBytes(Invocation &call, std::string_view name, int64_t bytes);
+
+template <typename Element>
+void writeAll(Invocation &call, std::string_view name,
+              std::span<const Element> elements) {
+  checkBytes(call, name, elements.size_bytes());
+  call.buffer(name).write(std::as_bytes(elements));
+}
+
+/// Fills a tensor with the rows that `make` gives, in order.
+void writeRows(Invocation &call, std::string_view name, DataType type,
+               int64_t rows, int64_t columns,
+               const std::function<std::vector<float>(int64_t)> &make);
+
+/// An output of floats, as rows along its last axis.
+struct FloatOutput {
+  std::string_view name;
+  DataType type;
+  int64_t columns;
+  double tolerance;
+  double leastScale = 0;
+};
+
+void judgeRows(Invocation &call, const FloatOutput &output,
+               const std::function<std::vector<float>(int64_t)> &expectedRow,
+               Verdict &verdict);
+
+/// Tensors with different `variety` get different strides. If it is odd, the
+/// last two axes that select a row change places in memory.
+TensorLayout layOut(DataType type, std::span<const int64_t> shape,
+                    Spacing spacing, int64_t variety);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_REFERENCE_TRIALCALL_H
