@@ -1,8 +1,3 @@
-# Only a library that links this target can include LLVM's headers.
-add_library(KGUsesLLVM INTERFACE)
-target_include_directories(KGUsesLLVM SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(KGUsesLLVM INTERFACE LLVM)
-
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 

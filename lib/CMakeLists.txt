@@ -2,6 +2,14 @@ add_subdirectory(Support)
 add_subdirectory(Model)
 add_subdirectory(Runtime)
 add_subdirectory(Reference)
+add_subdirectory(CAPI)
+set_target_properties(KGSupport KGRuntime PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON)
+
+# Everything below needs LLVM.
+if(NOT KERNELGEN_BUILD_COMPILER)
+  return()
+endif()
 add_subdirectory(CodeObject)
 add_subdirectory(Emulator)
 add_subdirectory(Layout)

@@ -1,2 +1,4 @@
 add_subdirectory(kernel-gen)
-add_subdirectory(kernel-opt)
+if(KERNELGEN_BUILD_COMPILER)
+  add_subdirectory(kernel-opt)
+endif()

@@ -16,18 +16,19 @@ namespace {
 constexpr uint64_t maxManifestBytes = 16 << 20;
 constexpr uint64_t maxCodeObjectBytes = 64 << 20;
 
-/// Code runs where its features are set alike; one that it omits may be either.
-bool runsOn(const TargetSpec &target, std::string_view targetId) {
-  std::string offered = strCat(targetId, ':');
-  std::istringstream features(target.targetId.substr(target.arch.size()));
-  for (std::string feature; std::getline(features, feature, ':');)
-    if (!feature.empty() &&
-        offered.find(':' + feature + ':') == std::string::npos)
-      return false;
-  return offered.starts_with(target.arch + ':');
-}
-
 } // namespace
+
+bool runsOn(std::string_view code, std::string_view device) {
+  std::string offered = strCat(device, ':');
+  std::istringstream parts{std::string(code)};
+  std::string part;
+  if (!std::getline(parts, part, ':') || !offered.starts_with(part + ':'))
+    return false;
+  while (std::getline(parts, part, ':'))
+    if (offered.find(':' + part + ':') == std::string::npos)
+      return false;
+  return true;
+}
 
 Manifest readManifest(const fs::path &folder) {
   fs::path file = folder / manifestFileName;
@@ -68,7 +69,7 @@ const TargetSpec &Bundle::target(std::string_view name) const {
   if (name.empty() && targets.size() == 1)
     return targets.front();
   for (const TargetSpec &target : targets)
-    if (name == target.arch || runsOn(target, name))
+    if (name == target.arch || runsOn(target.targetId, name))
       return target;
   std::string held = commaList(targets, &TargetSpec::targetId);
   if (name.empty())

@@ -5,6 +5,11 @@ kg_library(Runtime
     Device.cpp
     DeviceBuffer.cpp
     Dispatch.cpp
+    Gpu/CodeObjectNote.cpp
+    Gpu/CudaDevice.cpp
+    Gpu/DriverLibrary.cpp
+    Gpu/Gpu.cpp
+    Gpu/HipDevice.cpp
     Invocation.cpp
     ManifestReader.cpp
     ManifestWriter.cpp
@@ -12,4 +17,4 @@ kg_library(Runtime
     Strides.cpp
     TensorFile.cpp
     Workspace.cpp
-  LINKS KGSupport)
+  LINKS KGSupport ${CMAKE_DL_LIBS})

@@ -126,6 +126,7 @@ void Invocation::run() {
     workspace->poison();
   program.launch(tensors, {workspace->address(), workspace->bytes()},
                  options.forcedPlan);
+  program.device().synchronize();
   for (const auto &[name, tensor] : buffers)
     tensor.checkGaps();
 }

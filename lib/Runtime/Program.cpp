@@ -79,7 +79,7 @@ struct ReadyLaunch {
 
   template <typename Value>
   void push(const Value &value) {
-    size_t offset = roundUp(argumentBytes, alignof(Value));
+    size_t offset = roundUp(argumentBytes, parameterAlignment(sizeof value));
     std::memset(&arguments.at(argumentBytes), 0, offset - argumentBytes);
     std::memcpy(&arguments.at(offset), &value, sizeof value);
     argumentBytes = offset + sizeof value;
@@ -171,6 +171,22 @@ struct Call {
   }
 };
 
+size_t bytesOf(const Argument &argument) {
+  if (argument.map)
+    return sizeof(TensorMap::Encoded);
+  return argument.kind == Argument::Kind::I32 ? 4 : 8;
+}
+
+void checkParameters(const Launch &launch, const DeviceKernel &kernel) {
+  ParameterSizes passed;
+  for (const Argument &argument : launch.arguments)
+    passed.push_back(bytesOf(argument));
+  if (std::optional taken = kernel.parameters(); taken && taken != passed)
+    badInput("the code of ", launch.kernel, " takes arguments of [",
+             commaList(*taken), "] bytes; the manifest passes [",
+             commaList(passed), "]");
+}
+
 } // namespace
 
 Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
@@ -178,6 +194,10 @@ Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
       owner(device), limits(device.limits()) {
   for (const KernelSpec &kernel : target.kernels)
     kernels.push_back(device.loadImage(bundle.image(kernel)));
+  for (const Plan &plan : target.plans)
+    for (const Launch &launch : plan.launches)
+      checkParameters(
+          launch, *kernels[indexOf<KernelSpec>(target.kernels, launch.kernel)]);
 }
 
 void Program::launch(CallTensors tensors, Workspace workspace,

@@ -120,7 +120,8 @@ TEST_F(CommandLine, NeverHarmsTheOutputFolder) {
 TEST_F(CommandLine, RefusesADamagedBundleOrAnotherDevice) {
   succeed(align + "--arch gfx942 -o out");
   expectRefusal("kernel-gen verify out --arch gfx1250", {"gfx1250", "gfx942"});
-  expectRefusal("kernel-gen verify out --device hip", {"hip", "only emu"});
+  expectRefusal("kernel-gen verify out --device cuda",
+                {"gfx942", "for hip, not cuda"});
   succeed("truncate -s 100 out/gfx942/*.hsaco");
   expectRefusal("kernel-gen verify out", {".hsaco", "SHA-256"});
   succeed("truncate -s 100 out/manifest.json");

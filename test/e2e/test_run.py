@@ -131,7 +131,7 @@ def test_a_bundle_without_a_problem_needs_expected_tensors(kernel_gen):
         (gemm_inputs(), "--place c=0x1000", ["'c'", "a, b"]),
         (gemm_inputs(), "--place a=4096", ["TENSOR=0xADDRESS"]),
         (gemm_inputs(), "--place a=0x100008", ["'a'", "16 bytes"]),
-        (gemm_inputs(), "--device cuda", ["only emu"]),
+        (gemm_inputs(), "--device cuda", ["for hip, not cuda"]),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_output(kernel_gen, inputs, flags, words):

@@ -1,31 +1,35 @@
 add_executable(kernel-gen
-  Align.cpp
-  Attention.cpp
-  Build.cpp
-  Compile.cpp
   Devices.cpp
-  Emulate.cpp
-  Gemm.cpp
-  Inspect.cpp
   Main.cpp
-  Moe.cpp
   Options.cpp
   Run.cpp
-  Softmax.cpp
   Verify.cpp
   VerifyReport.cpp
 )
 target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
-  KGCodeObject
-  KGDriver
-  KGEmulator
   KGModel
   KGReference
   KGRuntime
   nlohmann_json::nlohmann_json
 )
-set_source_files_properties(Main.cpp PROPERTIES
+if(KERNELGEN_BUILD_COMPILER)
+  target_sources(kernel-gen PRIVATE
+    Align.cpp
+    Attention.cpp
+    Build.cpp
+    Compile.cpp
+    Emulate.cpp
+    Gemm.cpp
+    Inspect.cpp
+    Moe.cpp
+    Softmax.cpp
+  )
+  target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)
+  set_property(SOURCE Devices.cpp Main.cpp APPEND PROPERTY
+    COMPILE_DEFINITIONS KERNELGEN_HAS_COMPILER)
+endif()
+set_property(SOURCE Main.cpp APPEND PROPERTY
   COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")
 
 # CLI11 is slow to parse, and slower to optimise for no gain.

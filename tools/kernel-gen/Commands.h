@@ -15,6 +15,7 @@ class App;
 namespace kernelgen {
 
 #define COMMAND(Name) void add##Name##Command(CLI::App &app);
+#define COMPILER_COMMAND COMMAND
 #include "Commands.def"
 
 } // namespace kernelgen

@@ -4,17 +4,27 @@
 #define KERNELGEN_TOOLS_DEVICES_H
 
 #include "Commands.h"
-#include "kernelgen/Runtime/Device.h"
-#include "kernelgen/Runtime/Manifest.h"
+#include "kernelgen/Runtime/Bundle.h"
 #include "kernelgen/Runtime/TensorFile.h"
 
 namespace kernelgen {
 
-/// Adds --device.
+inline constexpr std::string_view emulatorName = "emu";
+
+/// Adds --device. Without it, the name stays empty.
 void addDeviceOption(CLI::App &command, std::string &name);
 
-/// An empty name picks the default. `seed` orders the emulator's waves.
-std::unique_ptr<Device> openDevice(const std::string &name, uint64_t seed);
+/// The target that --arch names; else the one that fits a GPU which --device
+/// allows; else the only one.
+const TargetSpec &chooseTarget(const Bundle &bundle, const std::string &arch,
+                               const std::string &device);
+
+/// The device that --device names; else a GPU that the target fits; else the
+/// emulator. Throws, with the reason, if that cannot run the target.
+std::string chooseDevice(const TargetSpec &target, const std::string &device);
+
+/// Opens what `chooseDevice` chose. `seed` orders the emulator's waves.
+std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed);
 
 /// Warns of tensors that the bundle has no use for: a misspelt optional tensor
 /// would otherwise be dropped in silence.

@@ -27,6 +27,11 @@ void runCommand(int argc, char **argv) {
   app.set_version_flag("--version", "kernel-gen " KERNELGEN_VERSION);
   app.require_subcommand(1);
 #define COMMAND(Name) add##Name##Command(app);
+#ifdef KERNELGEN_HAS_COMPILER
+#define COMPILER_COMMAND COMMAND
+#else
+#define COMPILER_COMMAND(Name)
+#endif
 #include "Commands.def"
 
   if (argc > 1)

@@ -16,12 +16,13 @@ struct RunOptions {
 };
 
 void run(const RunOptions &options) {
-  std::unique_ptr<Device> device = openDevice(options.device, 0);
   Bundle bundle = Bundle::open(options.folder);
-  const TargetSpec &target = bundle.target(options.arch);
+  const TargetSpec &target = chooseTarget(bundle, options.arch, options.device);
+  std::string deviceName = chooseDevice(target, options.device);
   TensorFile inputs = openInputs(options.inputs, bundle.manifest());
   checkFileDestination(options.outputs);
 
+  std::unique_ptr<Device> device = openDevice(deviceName, 0);
   Program program(bundle, target, *device);
   Invocation call(program, inputs, {.places = options.places});
   call.run();
@@ -35,7 +36,7 @@ void run(const RunOptions &options) {
   }
   writeTensorFile(options.outputs, outputs);
   std::cerr << "Ran plan " << call.plan().name << " for " << target.arch
-            << " with " << call.sizes().str() << ".\n";
+            << " on " << deviceName << " with " << call.sizes().str() << ".\n";
 }
 
 } // namespace

@@ -6,6 +6,7 @@
 #include "Options.h"
 #include "VerifyReport.h"
 #include "kernelgen/Reference/Trials.h"
+#include "kernelgen/Runtime/Gpu.h"
 #include "kernelgen/Support/Error.h"
 
 #include <CLI/CLI.hpp>
@@ -17,19 +18,21 @@ namespace {
 struct VerifyOptions {
   std::string folder;
   bool json = false;
-  std::string device = "emu";
+  std::string device;
   int64_t seed = 0;
   std::optional<std::string> inputs, expected;
   std::vector<std::string> archs;
   std::vector<int64_t> sizes;
 };
 
-std::vector<const TargetSpec *>
-selectTargets(const Bundle &bundle, const std::vector<std::string> &names) {
+std::vector<const TargetSpec *> selectTargets(const Bundle &bundle,
+                                              const VerifyOptions &options) {
+  if (options.archs.empty() && gpuApiNames.parse(options.device))
+    return {&chooseTarget(bundle, "", options.device)};
   std::vector<const TargetSpec *> targets;
-  for (const std::string &name : names)
+  for (const std::string &name : options.archs)
     targets.push_back(&bundle.target(name));
-  if (names.empty())
+  if (options.archs.empty())
     for (const TargetSpec &target : bundle.manifest().targets)
       targets.push_back(&target);
   return targets;
@@ -58,13 +61,12 @@ std::vector<Trial> verifySeeded(const Program &program, const Problem &problem,
 void verify(const VerifyOptions &options) {
   if (options.seed < 0)
     badInput("--seed is ", options.seed, "; it must be at least 0");
-  std::unique_ptr<Device> device = openDevice(options.device, options.seed);
   Bundle bundle = Bundle::open(options.folder);
   std::optional<Problem> problem;
   if (!bundle.manifest().problem.empty())
     problem = problemFromJson(bundle.manifest().problem);
 
-  VerifyReport report{options.device};
+  VerifyReport report;
   std::optional<TensorFile> inputs, expected;
   if (options.inputs && options.expected) {
     inputs = openInputs(*options.inputs, bundle.manifest());
@@ -77,7 +79,19 @@ void verify(const VerifyOptions &options) {
              "reference; run verify with --inputs and --expected");
   }
 
-  for (const TargetSpec *target : selectTargets(bundle, options.archs)) {
+  std::vector<const TargetSpec *> targets = selectTargets(bundle, options);
+  for (const TargetSpec *target : targets) {
+    std::string deviceName;
+    try {
+      deviceName = chooseDevice(*target, options.device);
+    } catch (const Error &error) {
+      if (targets.size() == 1)
+        throw;
+      report.notRun.emplace_back(error.what());
+      continue;
+    }
+    report.devices.insert(deviceName);
+    std::unique_ptr<Device> device = openDevice(deviceName, options.seed);
     Program program(bundle, *target, *device);
     report.targets.push_back(
         {target->targetId,

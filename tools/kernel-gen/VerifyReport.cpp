@@ -63,7 +63,7 @@ json describe(const std::string &target, const Trial &trial) {
 } // namespace
 
 std::vector<std::string> VerifyReport::failures() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = notRun;
   for (const auto &[target, trials] : targets)
     for (const Trial &trial : trials)
       if (!trial.verdict.passed())
@@ -73,6 +73,8 @@ std::vector<std::string> VerifyReport::failures() const {
 }
 
 void VerifyReport::printTable(std::ostream &stream) const {
+  if (targets.empty())
+    return;
   Table table({"target", "plan", "sizes", "full tiles", "partial",
                "empty experts", "error", "allowed", "result"});
   bool anyForced = false;
@@ -82,7 +84,7 @@ void VerifyReport::printTable(std::ostream &stream) const {
       anyForced |= trial.forced;
     }
   }
-  stream << "Ran on device " << device << ", against "
+  stream << "Ran on device " << commaList(devices) << ", against "
          << (seed ? strCat("the reference with seed ", *seed)
                   : "the expected tensors")
          << ". The error is the worst row's, relative.\n"
@@ -94,7 +96,8 @@ void VerifyReport::printTable(std::ostream &stream) const {
 
 void VerifyReport::printJson(std::ostream &stream) const {
   json root{{"version", 1},
-            {"device", device},
+            {"device", commaList(devices)},
+            {"not_run", notRun},
             {"passed", failures().empty()},
             {"runs", json::array()}};
   if (seed)

@@ -15,12 +15,14 @@ struct TargetTrials {
 };
 
 struct VerifyReport {
-  std::string device;
+  std::set<std::string> devices;
   /// Absent when the inputs came from a file.
   std::optional<uint64_t> seed;
   std::vector<TargetTrials> targets;
+  /// Why no device could run each of the other targets.
+  std::vector<std::string> notRun;
 
-  /// One line for each run that failed.
+  /// One line for each run that failed, and each target that could not run.
   std::vector<std::string> failures() const;
 
   void printTable(std::ostream &stream) const;

@@ -16,6 +16,10 @@ namespace kernelgen {
 /// The bytes of each file, by its path in the bundle: FOLDER/FILE.
 using BundleFiles = std::map<std::string, std::string>;
 
+/// Compares target ids. Code runs where its features are set alike; one that it
+/// omits may be either.
+bool runsOn(std::string_view code, std::string_view device);
+
 /// Reads a bundle's manifest, and none of its other files.
 Manifest readManifest(const std::filesystem::path &folder);
 

@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_RUNTIME_DEVICE_H
 #define KERNELGEN_RUNTIME_DEVICE_H
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace kernelgen {
 
@@ -58,10 +60,21 @@ struct TensorMap {
   std::array<uint32_t, maxRank> box{};
 };
 
+/// The bytes in each of a kernel's parameters.
+using ParameterSizes = std::vector<size_t>;
+
+/// Arguments are packed in order, each at a multiple of this.
+constexpr size_t parameterAlignment(size_t bytes) {
+  return std::min(bytes, alignof(TensorMap::Encoded));
+}
+
 /// A kernel that is ready to run. It must not outlive its device.
 class DeviceKernel {
 public:
   virtual ~DeviceKernel() = default;
+
+  /// What the code takes, where a launch would not check it.
+  virtual std::optional<ParameterSizes> parameters() const { return {}; }
 
   /// `arguments` is the explicit part of the kernel argument segment.
   virtual void launch(const LaunchShape &shape,
@@ -84,11 +97,14 @@ public:
   /// written cost nothing.
   virtual DeviceAddress allocate(std::string_view name, uint64_t bytes,
                                  std::optional<DeviceAddress> place) = 0;
+  /// Destructors call this, so a GPU reports no failure.
   virtual void free(DeviceAddress address) = 0;
 
   virtual void write(DeviceAddress to, std::span<const std::byte> from) = 0;
   virtual void read(DeviceAddress from, std::span<std::byte> to) = 0;
   virtual void fill(DeviceAddress to, std::byte value, uint64_t bytes) = 0;
+  /// Waits for every launch, and reports any that faulted.
+  virtual void synchronize() {}
 
   virtual std::unique_ptr<DeviceKernel>
   loadKernel(std::span<const std::byte> codeObject, std::string_view name) = 0;

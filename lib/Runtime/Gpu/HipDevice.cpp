@@ -1,0 +1,163 @@
+//===- HipDevice.cpp - AMD's GPUs -----------------------------------------===//
+
+#include "CodeObjectNote.h"
+#include "HipDriver.h"
+#include "Vendors.h"
+
+#include "kernelgen/Runtime/Bundle.h"
+
+namespace kernelgen {
+namespace {
+
+const hip::Driver &driver() {
+  static const hip::Driver loaded;
+  return loaded;
+}
+
+void *pointerTo(uintptr_t address) { return reinterpret_cast<void *>(address); }
+
+hip::DeviceProperties propertiesOf(int ordinal) {
+  int count = 0;
+  driver().deviceCount(&count);
+  checkOrdinal(GpuApi::Hip, ordinal, count);
+  hip::DeviceProperties properties{};
+  driver().properties(&properties, ordinal);
+  return properties;
+}
+
+/// Makes a device the thread's current one while this lives.
+class DeviceScope {
+public:
+  explicit DeviceScope(int ordinal) : ordinal(ordinal) {
+    driver().getDevice(&previous);
+    if (previous != ordinal)
+      driver().setDevice(ordinal);
+  }
+  DeviceScope(const DeviceScope &) = delete;
+  DeviceScope &operator=(const DeviceScope &) = delete;
+
+  ~DeviceScope() {
+    if (previous != ordinal)
+      driver().setDevice.attempt(previous);
+  }
+
+private:
+  int ordinal;
+  int previous = 0;
+};
+
+struct ModuleUnloader {
+  void operator()(hip::Module module) const {
+    driver().unloadModule.attempt(module);
+  }
+};
+
+class HipKernel : public DeviceKernel {
+public:
+  HipKernel(const KernelImage &image, CodeObjectNote note, int ordinal)
+      : name(image.name), sizes(std::move(note.parameters)), ordinal(ordinal) {
+    DeviceScope scope(ordinal);
+    hip::Module loaded = nullptr;
+    if (int status = driver().loadModule.attempt(&loaded, image.code.data())) {
+      int version = 0;
+      driver().version(&version);
+      internalError("HIP ", version / 10'000'000, '.', version / 100'000 % 100,
+                    " cannot load ", name, ", a code object of version ",
+                    note.version, " for ", note.targetId, ": ",
+                    driver().loadModule.failure(status));
+    }
+    module.reset(loaded);
+    driver().getFunction(&function, loaded, name.c_str());
+  }
+
+  std::optional<ParameterSizes> parameters() const override { return sizes; }
+
+  void launch(const LaunchShape &shape,
+              std::span<const std::byte> arguments) override {
+    // HIP takes these keys in no other order, and adds the hidden arguments.
+    size_t bytes = arguments.size();
+    std::array<void *, 5> extra{pointerTo(hip::BufferPointer),
+                                const_cast<std::byte *>(arguments.data()),
+                                pointerTo(hip::BufferSize), &bytes,
+                                pointerTo(hip::End)};
+    DeviceScope scope(ordinal);
+    if (int status = driver().launch.attempt(
+            function, shape.grid[0], shape.grid[1], shape.grid[2],
+            shape.block[0], shape.block[1], shape.block[2],
+            shape.dynamicLdsBytes, shape.stream, nullptr, extra.data()))
+      failToLaunch(name, shape, driver().launch.failure(status));
+  }
+
+private:
+  std::string name;
+  ParameterSizes sizes;
+  int ordinal;
+  std::unique_ptr<hip::OpaqueModule, ModuleUnloader> module;
+  hip::Function function = nullptr;
+};
+
+class HipDevice : public Gpu {
+public:
+  explicit HipDevice(int ordinal)
+      : ordinal(ordinal), properties(propertiesOf(ordinal)) {}
+
+  int64_t unitCount(std::string_view arch) const override {
+    return properties.multiprocessorCount;
+  }
+
+  void free(DeviceAddress address) override {
+    driver().free.attempt(pointerTo(address));
+  }
+
+  void write(DeviceAddress to, std::span<const std::byte> from) override {
+    DeviceScope scope(ordinal);
+    driver().write(pointerTo(to), from.data(), from.size());
+  }
+
+  void read(DeviceAddress from, std::span<std::byte> to) override {
+    DeviceScope scope(ordinal);
+    driver().read(to.data(), pointerTo(from), to.size());
+  }
+
+  void fill(DeviceAddress to, std::byte value, uint64_t bytes) override {
+    DeviceScope scope(ordinal);
+    driver().fill(pointerTo(to), static_cast<unsigned char>(value), bytes);
+  }
+
+  void synchronize() override {
+    DeviceScope scope(ordinal);
+    driver().synchronize();
+  }
+
+  std::unique_ptr<DeviceKernel> loadImage(const KernelImage &image) override {
+    CodeObjectNote note = readCodeObjectNote(image.code, image.name);
+    if (!runsOn(note.targetId, properties.targetId.data()))
+      badInput("the code of ", image.name, " is for ", note.targetId,
+               "; hip device ", ordinal, " is ", properties.targetId.data());
+    return std::make_unique<HipKernel>(image, std::move(note), ordinal);
+  }
+
+private:
+  DeviceAddress reserve(uint64_t bytes) override {
+    DeviceScope scope(ordinal);
+    void *pointer = nullptr;
+    driver().allocate(&pointer, bytes);
+    return reinterpret_cast<DeviceAddress>(pointer);
+  }
+
+  int ordinal;
+  hip::DeviceProperties properties;
+};
+
+} // namespace
+
+GpuIdentity identifyHipDevice(int ordinal) {
+  hip::DeviceProperties properties = propertiesOf(ordinal);
+  return {properties.name.data(), properties.targetId.data()};
+}
+
+std::unique_ptr<Device> openHipDevice(int ordinal) {
+  return std::make_unique<HipDevice>(ordinal);
+}
+
+} // namespace kernelgen
