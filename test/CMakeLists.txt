@@ -2,5 +2,6 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(Helpers)
+add_subdirectory(lit)
 add_subdirectory(unit)
 add_subdirectory(e2e)

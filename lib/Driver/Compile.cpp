@@ -97,8 +97,11 @@ void refuseSpills(const std::string &codeObject) {
 
 void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   std::string stem = std::filesystem::path(job.file).replace_extension();
-  if (options.emitMlir)
-    llvm::raw_string_ostream(job.files[stem + ".mlir"]) << *job.module << '\n';
+  if (options.emitMlir) {
+    // Unlike <<, this gives each layout a name.
+    llvm::raw_string_ostream listing(job.files[stem + ".mlir"]);
+    job.module->print(listing);
+  }
 
   Target target = kg::targetOf(*job.module);
   PassManager passes(&session.context());
@@ -148,10 +151,12 @@ CompiledBundle compileModule(Session &session, ModuleOp source,
   auto problems = source.getOps<kg::ProblemOp>();
   kg::ProblemOp problem = problems.empty() ? nullptr : *problems.begin();
   for (Operation &op : *source.getBody())
-    if (!isa<kg::ProblemOp, kg::KernelOp, kg::PlanOp, kg::SizeOp>(op))
-      session.check(
-          op.emitOpError("cannot stand at the top of a file, which "
-                         "holds one problem op, or kernels and plans"));
+    if (!isa<kg::ProblemOp, kg::KernelOp, kg::PlanOp, kg::SizeOp>(op)) {
+      // The message is reported at the end of its own statement.
+      op.emitOpError("cannot stand at the top of a file, which holds one "
+                     "problem op, or kernels and plans");
+      session.check(failure());
+    }
   if (!problem && source.getOps<kg::KernelOp>().empty())
     badInput("the file holds neither a problem op nor a kernel");
   if (options.schedule)

@@ -1,4 +1,7 @@
 add_subdirectory(Support)
+add_subdirectory(Layout)
+add_subdirectory(Target)
+add_subdirectory(Kernels)
 add_subdirectory(Model)
 add_subdirectory(Runtime)
 add_subdirectory(Reference)

@@ -1,0 +1,32 @@
+// RUN: %diagnose
+
+// expected-error @+1 {{takes the types bf16 and f16, not 'f32'}}
+kg.gemm {type = f32, n = 8, k = 8}
+
+// -----
+// expected-error @+1 {{m is 0; it must be from 1 to 2147483647}}
+kg.gemm {type = f16, n = 8, k = 8, m = 0}
+
+// -----
+// expected-error @+1 {{k is 12; it must be a multiple of 8}}
+kg.gemm {type = f16, n = 8, k = 12}
+
+// -----
+// expected-error @+1 {{takes the types bf16 and f16, not 'i8'}}
+kg.moe {type = i8, hidden = 8, inter = 8, experts = 2, top_k = 1}
+
+// -----
+// expected-error @+1 {{unknown activation 'relu'; it must be silu, gelu or gelu_tanh}}
+kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, activation = "relu"}
+
+// -----
+// expected-error @+1 {{unknown combine 'mean'; it must be reduce or atomic}}
+kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, combine = "mean"}
+
+// -----
+// expected-error @+1 {{topk is 3; it must be at most the number of experts, 2}}
+kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 3}
+
+// -----
+// expected-error @+1 {{experts is 4097; it must be from 1 to 4096}}
+kg.moe_align {experts = 4097, block = 16}

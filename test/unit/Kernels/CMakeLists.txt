@@ -1,0 +1,1 @@
+kg_test(Kernels SOURCES ScheduleTest.cpp LINKS KGKernels KGTestHelpers)

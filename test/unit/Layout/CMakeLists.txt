@@ -1,0 +1,1 @@
+kg_test(Layout SOURCES LayoutTest.cpp LINKS KGLayout)

@@ -1,0 +1,1 @@
+kg_test(Target SOURCES TargetTest.cpp LINKS KGTarget KGTestHelpers)
