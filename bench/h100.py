@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Times our kernels beside their peers on an H100, in one run.
+
+  bench/h100.py build DIR    where the compiler is: bundles and the library
+  bench/h100.py run DIR      where the GPU is, with PyTorch and Triton
+  bench/h100.py replay DIR   there too: 1,000 graph replays, routing changing
+
+ROWS are patterns such as 'moe/*/16' or 'gemm'; `list` shows the names. To compare
+schedules, build again under another --label: `run` times every label in DIR.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from hopper.rows import LIBRARY, Row, select
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+KERNEL_GEN = os.environ.get("KERNEL_GEN", str(BUILD / "bin/kernel-gen"))
+
+
+def build(rows: list[Row], folder: Path, label: str, flags: str) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(BUILD / "lib" / LIBRARY, folder)
+    built = True
+    for bundle, options in {row.bundle: row.options for row in rows}.items():
+        output = folder / label / bundle
+        command = [KERNEL_GEN, *shlex.split(f"{options} {flags}")]
+        command += ["--arch", "sm_90a", "-o", str(output)]
+        print(shlex.join(command), flush=True)
+        built &= subprocess.call(command, stdout=subprocess.DEVNULL) == 0
+    return built
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    steps = {n: commands.add_parser(n) for n in ("list", "build", "run", "replay")}
+    for name, step in steps.items():
+        if name != "list":
+            step.add_argument("folder", type=Path, metavar="DIR")
+        step.add_argument("rows", nargs="*", metavar="ROWS", help="default: all")
+    steps["build"].add_argument("--label", default="ours", help="names this build")
+    steps["build"].add_argument(
+        "--flags", default="", help="for kernel-gen: --flags='--tile 128x128x64'"
+    )
+    steps["run"].add_argument("--no-peers", action="store_true")
+    steps["run"].add_argument(
+        "--kernels", action="store_true", help="also time each of our kernels"
+    )
+    steps["run"].add_argument("--json", type=Path, help="write the figures here too")
+    return parser.parse_args()
+
+
+def main() -> bool:
+    options = parse_arguments()
+    rows = select(options.rows)
+    if options.command == "list":
+        print(*(f"{row.name:34}{row.options}" for row in rows), sep="\n")
+        return True
+    if options.command == "build":
+        return build(rows, options.folder, options.label, options.flags)
+
+    # Only these steps need PyTorch.
+    from hopper import contest
+
+    if options.command == "replay":
+        return contest.replay(rows, options.folder)
+    return contest.run(
+        rows, options.folder, not options.no_peers, options.kernels, options.json
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

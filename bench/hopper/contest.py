@@ -1,0 +1,184 @@
+"""Checks each side against the answer, times those that are right, and reports."""
+
+import dataclasses
+import functools
+import json
+import random
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import triton
+
+from .moe_peers import Tensors
+from .rows import LIBRARY, Align, Moe, Row
+from .runtime import Bundle
+from .timing import Replay, kernel_times, measure
+from .works import ROUTINGS, Work, make_work
+
+TOLERANCE = 2e-2
+REPLAYS = 1000
+
+open_bundle = functools.cache(Bundle)
+
+
+@dataclasses.dataclass
+class Figures:
+    """Of one row. Times are in microseconds, by label or by peer."""
+
+    row: str
+    flops: int
+    traffic: int
+    ours: dict[str, float] = dataclasses.field(default_factory=dict)
+    peers: dict[str, float] = dataclasses.field(default_factory=dict)
+    kernels: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for label, time in self.ours.items():
+            cells = [f"{label} {time:.1f}"]
+            if self.flops:
+                cells[0] += f", {self.flops / time / 1e6:.0f} TFLOP/s"
+            if self.traffic:
+                cells[0] += f", {self.traffic / time / 1e6:.2f} TB/s"
+            cells += [f"{n} {t:.1f} ({t / time:.2f}x)" for n, t in self.peers.items()]
+            lines.append(" | ".join(cells))
+            lines += [f"  {t:8.1f} {n}" for n, t in self.kernels.get(label, {}).items()]
+        if not self.ours:
+            cells = [f"{name} {time:.1f}" for name, time in self.peers.items()]
+            lines.append(" | ".join(["ours -", *cells]))
+        return lines + [f"{n} FAILED: {why}" for n, why in self.failures.items()]
+
+
+def start() -> str:
+    """Names the machine. A graph cannot be captured on the default stream."""
+    torch.cuda.set_stream(torch.cuda.Stream())
+    versions = f"torch {torch.__version__}, Triton {triton.__version__}"
+    return f"{torch.cuda.get_device_name()}, {versions}"
+
+
+def our_call(work: Work, folder: Path, bundle: Path) -> Callable[[], Tensors]:
+    outputs = work.poisoned_outputs()
+    launch = open_bundle(folder / LIBRARY, bundle).bind(work.inputs | outputs)
+
+    def call() -> Tensors:
+        launch()
+        return outputs
+
+    return call
+
+
+def checked(work: Work, call: Callable[[], Tensors | None]) -> Callable[[], None]:
+    replay = Replay(call)
+    replay()
+    if replay.result is not None:
+        error = work.error(replay.result).item()
+        if not error <= TOLERANCE:
+            raise RuntimeError(f"its error is {error:.3g}; {TOLERANCE} is allowed")
+    return replay
+
+
+def run_row(row: Row, folder: Path, with_peers: bool, by_kernel: bool) -> Figures:
+    torch.manual_seed(0)
+    work = make_work(row.shape)
+    figures = Figures(row.name, work.flops, work.traffic)
+    ours, peers = {}, {}
+    for label, bundle in row.builds_in(folder).items():
+        try:
+            ours[label] = checked(work, our_call(work, folder, bundle))
+        except RuntimeError as error:
+            figures.failures[label] = str(error)
+    for name, call in (work.peers() if with_peers else {}).items():
+        try:
+            call()
+            peers[name] = checked(work, call)
+        except RuntimeError as error:
+            figures.failures[name] = str(error)
+
+    if ours or peers:
+        times = measure([*ours.values(), *peers.values()])
+        figures.ours = dict(zip(ours, times, strict=False))
+        figures.peers = dict(zip(peers, times[len(ours) :], strict=True))
+    if by_kernel:
+        figures.kernels = {label: kernel_times(call) for label, call in ours.items()}
+    return figures
+
+
+def print_means(table: list[Figures]) -> None:
+    ratios = defaultdict(list)
+    for figures in table:
+        peers = dict(figures.peers)
+        if {"triton", "grouped_mm"} <= peers.keys():
+            peers["the better of both"] = min(peers["triton"], peers["grouped_mm"])
+        for label, time in figures.ours.items():
+            for name, peer in peers.items():
+                ratios[figures.row.split("/")[0], label, name].append(peer / time)
+    for (kind, label, name), values in ratios.items():
+        mean = statistics.geometric_mean(values)
+        print(
+            f"{kind}, {label} against {name}: geometric mean {mean:.2f}x, "
+            f"least {min(values):.2f}x, of {len(values)}"
+        )
+
+
+def run(
+    rows: list[Row],
+    folder: Path,
+    with_peers: bool,
+    by_kernel: bool,
+    output: Path | None,
+) -> bool:
+    machine = start()
+    one = torch.zeros(1, device="cuda")
+    one.zero_()
+    (floor,) = measure([Replay(one.zero_)])
+    print(f"{machine}. Microseconds; a graph of one tiny kernel takes {floor:.1f}.")
+    table = []
+    for row in rows:
+        table.append(run_row(row, folder, with_peers, by_kernel))
+        for index, line in enumerate(table[-1].lines()):
+            print(f"{'' if index else row.name:30}{line}", flush=True)
+        if output:
+            report = {"version": 1, "machine": machine, "floor": floor}
+            report["rows"] = [dataclasses.asdict(figures) for figures in table]
+            output.write_text(json.dumps(report, indent=1) + "\n")
+        torch.cuda.empty_cache()
+    print_means(table)
+    return all(figures.ours and not figures.failures for figures in table)
+
+
+def worst_replay(shape: Moe | Align, folder: Path, bundle: Path) -> float:
+    """Captures the very first call, and checks every replay of it."""
+    work = make_work(shape)
+    cases = [make_work(dataclasses.replace(shape, routing=r)) for r in 2 * ROUTINGS]
+    graph = Replay(our_call(work, folder, bundle))
+    errors = []
+    for case in random.Random(0).choices(cases, k=REPLAYS):
+        for name, tensor in case.inputs.items():
+            if tensor is not work.inputs[name]:
+                work.inputs[name].copy_(tensor)
+        for tensor in graph.result.values():
+            tensor.fill_(-99)
+        graph()
+        errors.append(case.error(graph.result))
+    return float(torch.stack(errors).max())
+
+
+def replay(rows: list[Row], folder: Path) -> bool:
+    print(f"{start()}. The worst error in {REPLAYS} replays:")
+    torch.manual_seed(0)
+    passed = []
+    for row in rows:
+        if isinstance(row.shape, Moe | Align):
+            for label, bundle in row.builds_in(folder).items():
+                error = worst_replay(row.shape, folder, bundle)
+                passed.append(error <= TOLERANCE)
+                verdict = "ok" if passed[-1] else "FAILED"
+                print(f"{row.name:30}{label} {error:.2g} {verdict}", flush=True)
+    if not passed:
+        sys.exit(f"{folder} has no moe or align bundle for these rows")
+    return all(passed)

@@ -1,0 +1,124 @@
+"""What is timed: each row's shapes, and the bundle that serves it."""
+
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+LIBRARY = "libkernelgen_rt.so"
+
+
+@dataclass(frozen=True)
+class Moe:
+    hidden: int
+    inter: int
+    experts: int
+    topk: int
+    tokens: int
+    routing: str = "uniform"
+
+
+@dataclass(frozen=True)
+class Align:
+    experts: int
+    tokens: int
+    topk: int = 8
+    block: int = 64
+    routing: str = "uniform"
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Causal."""
+
+    batch: int
+    length: int
+    heads: int
+    kv_heads: int
+    width: int = 128
+
+
+@dataclass(frozen=True)
+class Softmax:
+    rows: int
+    cols: int
+
+
+@dataclass(frozen=True)
+class Gemm:
+    m: int
+    n: int
+    k: int
+
+
+Shape = Moe | Align | Attention | Softmax | Gemm
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    shape: Shape
+
+    @property
+    def options(self) -> str:
+        """For kernel-gen. No bundle is told its token count or sequence length."""
+        match self.shape:
+            case Moe(hidden, inter, experts, topk):
+                sizes = f"--hidden {hidden} --inter {inter}"
+                return f"moe {sizes} --experts {experts} --topk {topk}"
+            case Align(experts, block=block):
+                return f"align --experts {experts} --block {block}"
+            case Attention(_, _, heads, kv_heads, width):
+                sizes = f"--heads {heads} --kv-heads {kv_heads} --head-dim {width}"
+                return f"attention {sizes} --causal"
+            case Softmax(_, cols):
+                return f"softmax --cols {cols}"
+            case Gemm(_, n, k):
+                return f"gemm --n {n} --k {k}"
+
+    @property
+    def bundle(self) -> str:
+        return "-".join(w for w in self.options.split() if not w.startswith("--"))
+
+    def builds_in(self, folder: Path) -> dict[str, Path]:
+        """The row's bundle under each label that has one."""
+        found = sorted(folder.glob(f"*/{self.bundle}"))
+        return {path.parent.name: path for path in found}
+
+
+QWEN3_30B = (2048, 768, 128, 8)
+QWEN3_235B_TP4 = (4096, 384, 128, 8)
+MIXTRAL = (4096, 14336, 8, 2)
+
+ROWS = [
+    *(Row(f"moe/qwen3-30b/{t}", Moe(*QWEN3_30B, t)) for t in (16, 512, 4096)),
+    *(Row(f"moe/mixtral/{t}", Moe(*MIXTRAL, t)) for t in (16, 512, 4096)),
+    *(
+        Row(f"align/{experts}/{tokens}", Align(experts, tokens))
+        for experts in (128, 256, 384)
+        for tokens in (1, 32, 512, 4096)
+    ),
+    *(
+        Row(f"attention/{length}", Attention(16384 // length, length, 16, 16))
+        for length in (1024, 4096, 16384)
+    ),
+    Row("softmax/32768x4096", Softmax(32768, 4096)),
+    Row("softmax/1024x131072", Softmax(1024, 131072)),
+    *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
+    # No schedule is to be tuned on these.
+    *(Row(f"untuned/qwen3-235b-tp4/{t}", Moe(*QWEN3_235B_TP4, t)) for t in (37, 1000)),
+    Row("untuned/qwen3-30b-skewed/512", Moe(*QWEN3_30B, 512, "skewed")),
+    Row("untuned/qwen3-30b-skewed/4096", Moe(*QWEN3_30B, 4096, "skewed")),
+    Row("untuned/attention-gqa/3000", Attention(4, 3000, 32, 4)),
+]
+
+
+def select(patterns: list[str]) -> list[Row]:
+    """The rows that match a pattern, or lie under one."""
+    chosen: list[Row] = []
+    for pattern in patterns or ["*"]:
+        found = [row for row in ROWS if fnmatchcase(f"{row.name}/", f"{pattern}/*")]
+        if not found:
+            sys.exit(f"no row matches '{pattern}'; `list` shows them")
+        chosen += [row for row in found if row not in chosen]
+    return chosen

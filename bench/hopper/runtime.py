@@ -1,0 +1,63 @@
+"""Our kernels on PyTorch's tensors, through kernelgen.h."""
+
+import ctypes
+from collections.abc import Callable
+from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+import torch
+
+KG_CUDA = 2
+TYPES = {torch.bfloat16: 1, torch.float16: 2, torch.float32: 3, torch.int32: 6}
+
+
+class KgTensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("data", c_void_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+    )
+
+
+def describe(name: str, tensor: torch.Tensor) -> KgTensor:
+    array = c_int64 * tensor.dim()
+    return KgTensor(
+        name.encode(),
+        tensor.data_ptr(),
+        TYPES[tensor.dtype],
+        tensor.dim(),
+        array(*tensor.shape),
+        array(*tensor.stride()),
+    )
+
+
+class Bundle:
+    """It stays open until the process ends."""
+
+    def __init__(self, library: Path, folder: Path) -> None:
+        self.api = ctypes.CDLL(str(library.resolve()))
+        self.api.kgLastError.restype = c_char_p
+        self.handle = c_void_p()
+        device = torch.cuda.current_device()
+        self.check(self.api.kgOpen(bytes(folder), KG_CUDA, device, byref(self.handle)))
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            raise RuntimeError(self.api.kgLastError().decode())
+
+    def bind(self, tensors: dict[str, torch.Tensor]) -> Callable[[], None]:
+        """A call on the current stream, with a workspace that starts as NaNs."""
+        array = (KgTensor * len(tensors))(*map(describe, tensors, tensors.values()))
+        call, size = (self.handle, array, c_size_t(len(tensors))), c_size_t()
+        self.check(self.api.kgWorkspaceSize(*call, byref(size)))
+        workspace = torch.full((size.value,), 0xFF, dtype=torch.uint8, device="cuda")
+
+        def launch() -> None:
+            stream = c_void_p(torch.cuda.current_stream().cuda_stream)
+            memory = c_void_p(workspace.data_ptr())
+            self.check(self.api.kgLaunch(*call, memory, size, stream))
+
+        return launch

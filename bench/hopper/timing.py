@@ -1,0 +1,90 @@
+"""One method for both sides: device events around a graph replay, the L2 cold."""
+
+import functools
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+import torch
+
+from .triton_glue import read
+
+Result = TypeVar("Result")
+Call = TypeVar("Call", bound=Callable[[], object])
+
+
+class Replay(Generic[Result]):
+    """A captured call. Its result is filled in by each replay."""
+
+    def __init__(self, call: Callable[[], Result]) -> None:
+        # The call owns memory that the graph uses.
+        self.call = call
+        self.graph = torch.cuda.CUDAGraph()
+        self.graph.capture_begin()
+        try:
+            self.result = call()
+        finally:
+            self.graph.capture_end()
+
+    def __call__(self) -> None:
+        self.graph.replay()
+
+
+@functools.cache
+def ballast() -> torch.Tensor:
+    return torch.ones(64 << 20, dtype=torch.int32, device="cuda")
+
+
+def flush_cache() -> None:
+    """Reads, as a write would leave dirty lines for the next kernel to evict."""
+    read(ballast())
+
+
+def medians(calls: list[Callable[[], None]], rounds: int) -> list[float]:
+    """In microseconds. The calls take turns, so that they share the clock's drift."""
+    events = [
+        [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in calls]
+        for _ in range(rounds)
+    ]
+    # The host gets ahead during this, so that no timing waits for it.
+    for _ in range(8):
+        flush_cache()
+    for turn in events:
+        for call, (start, end) in zip(calls, turn, strict=True):
+            flush_cache()
+            start.record()
+            call()
+            end.record()
+    torch.cuda.synchronize()
+    return [
+        1e3 * statistics.median(start.elapsed_time(end) for start, end in samples)
+        for samples in zip(*events, strict=True)
+    ]
+
+
+def measure(calls: list[Callable[[], None]]) -> list[float]:
+    """Warms up, then spends about 0.1 s on each call."""
+    mean = statistics.mean(medians(calls, 5))
+    return medians(calls, min(max(int(1e5 / mean), 15), 150))
+
+
+def fastest(candidates: Iterable[Call]) -> Call:
+    calls = list(candidates)
+    for call in calls:
+        call()
+    times = medians([Replay(call) for call in calls], 5)
+    return calls[times.index(min(times))]
+
+
+def kernel_times(replay: Callable[[], None]) -> dict[str, float]:
+    """The median of each kernel. One that starts early also counts its wait."""
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as profile:
+        medians([replay], 5)
+    samples = defaultdict(list)
+    for event in profile.events():
+        on_gpu = event.device_type == torch.autograd.DeviceType.CUDA
+        if on_gpu and event.name != "read_words":
+            samples[event.name].append(event.time_range.elapsed_us())
+    return {name: statistics.median(times) for name, times in samples.items()}

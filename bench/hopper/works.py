@@ -1,0 +1,230 @@
+"""Each kind of work: random inputs, the answer in f32, and the peers."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention, silu
+
+from .moe_peers import MoePeers, Tensors
+from .rows import Align, Attention, Gemm, Moe, Shape, Softmax
+from .timing import fastest
+from .triton_align import Alignment
+from .triton_glue import read
+
+# A peer that only sets a floor, such as a copy, returns no tensors.
+Peers = dict[str, Callable[[], Tensors | None]]
+
+ROUTINGS = ("uniform", "skewed", "same", "dropped")
+
+
+def normal(*shape: int, deviation: float = 1) -> torch.Tensor:
+    return torch.empty(shape, dtype=torch.bfloat16, device="cuda").normal_(0, deviation)
+
+
+def route(shape: Moe | Align) -> torch.Tensor:
+    """Skewed is Zipf's law; same gives all tokens one choice; dropped has -1s."""
+    rank = torch.randperm(shape.experts, device="cuda") + 1.0
+    odds = 1 / rank if shape.routing == "skewed" else torch.ones_like(rank)
+    ids = torch.multinomial(odds.expand(shape.tokens, -1), shape.topk).int()
+    if shape.routing == "same":
+        return ids[:1].repeat(shape.tokens, 1)
+    if shape.routing == "dropped":
+        ids[torch.rand(ids.shape, device="cuda") < 0.5] = -1
+    return ids
+
+
+class Work(ABC):
+    inputs: Tensors
+    expected: Tensors
+    flops = 0
+    # The least that must come from memory or go to it.
+    traffic = 0
+
+    def poisoned_outputs(self) -> Tensors:
+        return {
+            name: torch.full_like(like, torch.nan, dtype=torch.bfloat16)
+            if like.is_floating_point()
+            else torch.full_like(like, -99)
+            for name, like in self.expected.items()
+        }
+
+    def error(self, outputs: Tensors) -> torch.Tensor:
+        """The worst row's, relative; NaN if any value is. It does not synchronise."""
+        expected = self.expected["out"]
+        scale = expected.norm(dim=-1).clamp_min(1e-30)
+        return ((outputs["out"] - expected).norm(dim=-1) / scale).max()
+
+    @abstractmethod
+    def peers(self) -> Peers: ...
+
+
+@functools.lru_cache(maxsize=1)
+def expert_weights(hidden: int, inter: int, experts: int) -> Tensors:
+    # A row must draw the same routing whether or not these were cached.
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        return {
+            "w1": normal(experts, 2 * inter, hidden, deviation=hidden**-0.5),
+            "w2": normal(experts, hidden, inter, deviation=inter**-0.5),
+        }
+
+
+class MoeWork(Work):
+    def __init__(self, moe: Moe) -> None:
+        self.moe = moe
+        weights = expert_weights(moe.hidden, moe.inter, moe.experts)
+        x, ids = normal(moe.tokens, moe.hidden), route(moe)
+        shares = torch.rand(ids.shape, device="cuda") / 2 + 0.25
+        self.inputs = {"x": x, "topk_ids": ids, "topk_weights": shares, **weights}
+
+        out = torch.zeros_like(x, dtype=torch.float32)
+        active = ids[ids >= 0].unique().tolist()
+        for expert in active:
+            tokens, choices = torch.where(ids == expert)
+            w1, w2 = weights["w1"][expert].float(), weights["w2"][expert].float()
+            gate, up = (x[tokens].float() @ w1.T).chunk(2, dim=1)
+            down = (silu(gate) * up) @ w2.T
+            out.index_add_(0, tokens, down * shares[tokens, choices, None])
+        self.expected = {"out": out}
+        self.flops = 6 * ids.numel() * moe.hidden * moe.inter
+        self.traffic = 6 * len(active) * moe.hidden * moe.inter
+
+    def peers(self) -> Peers:
+        peers = MoePeers(self.moe, self.inputs)
+        words = torch.ones(self.traffic // 4, dtype=torch.int32, device="cuda")
+        return {
+            "triton": peers.triton(),
+            "grouped_mm": peers.grouped_mm(),
+            "weight-read": lambda: read(words),
+        }
+
+
+class AlignWork(Work):
+    def __init__(self, align: Align) -> None:
+        self.align = align
+        ids = route(align)
+        self.inputs = {"topk_ids": ids}
+        flat, block = ids.flatten().tolist(), align.block
+        by_expert: dict[int, list[int]] = {}
+        for slot, expert in enumerate(flat):
+            by_expert.setdefault(expert, []).append(slot)
+        slots: list[int] = []
+        tiles: list[int] = []
+        for expert in range(align.experts):
+            slots += by_expert.get(expert, [])
+            slots += [len(flat)] * (-len(slots) % block)
+            tiles += [expert] * (len(slots) // block - len(tiles))
+        self.used_tiles = len(tiles)
+        length = len(flat) + (align.experts + 1) * (block - 1)
+        lists = {
+            "sorted_token_ids": slots + [len(flat)] * (length - len(slots)),
+            "expert_ids": tiles + [-1] * (-(-length // block) - len(tiles)),
+            "num_tokens_post_pad": [len(slots)],
+        }
+        self.expected = {name: ids.new_tensor(v) for name, v in lists.items()}
+        self.expert_of = ids.new_tensor([*flat, -1])
+
+    def error(self, outputs: Tensors) -> torch.Tensor:
+        """The wrong entries. Order within an expert, and unused tiles, are free."""
+
+        def settled(tensors: Tensors) -> torch.Tensor:
+            slots = tensors["sorted_token_ids"]
+            experts = self.expert_of[slots.clamp(0, len(self.expert_of) - 1)]
+            tiles = tensors["expert_ids"][: self.used_tiles]
+            total = tensors["num_tokens_post_pad"]
+            return torch.cat([slots.sort().values, experts, tiles, total])
+
+        return (settled(outputs) != settled(self.expected)).sum().float()
+
+    def peers(self) -> Peers:
+        sizes = (self.inputs["topk_ids"], self.align.experts, self.align.block)
+        return {
+            "triton-4": Alignment(*sizes).in_four_kernels,
+            "triton-2": Alignment(*sizes).in_two_kernels,
+        }
+
+
+class AttentionWork(Work):
+    def __init__(self, shape: Attention) -> None:
+        batch, length, width = shape.batch, shape.length, shape.width
+        q = normal(batch, length, shape.heads, width)
+        k, v = (normal(batch, length, shape.kv_heads, width) for _ in range(2))
+        self.inputs = {"q": q, "k": k, "v": v}
+        out = torch.empty_like(q, dtype=torch.float32)
+        future = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
+        for head in range(shape.heads):
+            shared = head * shape.kv_heads // shape.heads
+            scores = q[:, :, head].float() @ k[:, :, shared].float().mT * width**-0.5
+            odds = scores.masked_fill_(future, -torch.inf).softmax(-1)
+            out[:, :, head] = odds @ v[:, :, shared].float()
+        self.expected = {"out": out}
+        self.flops = 2 * batch * shape.heads * length * length * width
+
+    def peers(self) -> Peers:
+        def attend(backend: SDPBackend, operands: list[torch.Tensor]) -> Tensors:
+            with sdpa_kernel(backend):
+                out = scaled_dot_product_attention(
+                    *operands, is_causal=True, enable_gqa=True
+                )
+            return {"out": out.transpose(1, 2)}
+
+        # Each takes whichever order of heads and tokens suits it.
+        views = [tensor.transpose(1, 2) for tensor in self.inputs.values()]
+        layouts = (views, [view.contiguous() for view in views])
+        return {
+            name: fastest(functools.partial(attend, backend, x) for x in layouts)
+            for name, backend in (
+                ("flash", SDPBackend.FLASH_ATTENTION),
+                ("cudnn", SDPBackend.CUDNN_ATTENTION),
+            )
+        }
+
+
+class SoftmaxWork(Work):
+    def __init__(self, shape: Softmax) -> None:
+        x = normal(shape.rows, shape.cols)
+        self.inputs, self.expected = {"x": x}, {"out": x.float().softmax(-1)}
+        self.traffic = 2 * x.nbytes
+
+    def peers(self) -> Peers:
+        x = self.inputs["x"]
+        out = torch.empty_like(x)
+
+        def memcpy() -> None:
+            out.copy_(x)
+
+        def kernel() -> None:
+            torch.neg(x, out=out)
+
+        return {
+            "copy": fastest([memcpy, kernel]),
+            "torch": lambda: {"out": x.softmax(-1)},
+        }
+
+
+class GemmWork(Work):
+    def __init__(self, shape: Gemm) -> None:
+        a = normal(shape.m, shape.k)
+        b = normal(shape.n, shape.k, deviation=shape.k**-0.5)
+        self.inputs, self.expected = {"a": a, "b": b}, {"out": a.float() @ b.float().T}
+        self.flops = 2 * shape.m * shape.n * shape.k
+
+    def peers(self) -> Peers:
+        return {"cublas": lambda: {"out": self.inputs["a"] @ self.inputs["b"].T}}
+
+
+def make_work(shape: Shape) -> Work:
+    match shape:
+        case Moe():
+            return MoeWork(shape)
+        case Align():
+            return AlignWork(shape)
+        case Attention():
+            return AttentionWork(shape)
+        case Softmax():
+            return SoftmaxWork(shape)
+        case Gemm():
+            return GemmWork(shape)
