@@ -1,9 +1,9 @@
 """Permute-align in Triton, two ways.
 
 Four kernels (count, scan, padded sum, scatter), each program walking its share an
-element at a time, is the algorithm that SGLang and TileOPs ship. Two kernels, a
-histogram and an atomic scatter, is how vLLM arranges its CUDA version; it is faster,
-and leaves an expert's slots in no fixed order.
+element at a time, is the algorithm that SGLang and TileOPs ship. Two kernels,
+histograms and then an atomic scatter, follow vLLM's CUDA version; that is faster, and
+leaves an expert's slots in no fixed order. The MoE peers use it.
 """
 
 import torch
@@ -73,46 +73,55 @@ def scatter_shares(
         tl.store(counts + part * E + expert, rank + 1)
 
 
-@triton.jit(do_not_specialize=["routed", "length", "block"])
+@triton.jit(do_not_specialize=["routed", "length"])
 def count_and_pad(
     ids: tl.tensor,
-    cursors: tl.tensor,
+    counts: tl.tensor,
     slots: tl.tensor,
-    total: tl.tensor,
     routed: tl.tensor,
     length: tl.tensor,
-    block: tl.tensor,
     BINS: tl.constexpr,
     CHUNK: tl.constexpr,
 ) -> None:
-    lanes = tl.arange(0, CHUNK)
-    if tl.program_id(0) == 0:
-        counts = tl.zeros((BINS,), tl.int32)
-        for first in range(0, routed, CHUNK):
-            live = first + lanes < routed
-            counts += tl.histogram(tl.load(ids + first + lanes, live, 0), BINS, live)
-        padded = tl.cdiv(counts, block) * block
-        tl.store(cursors + tl.arange(0, BINS), tl.cumsum(padded) - padded)
-        tl.store(total, tl.sum(padded))
-    else:
-        at = (tl.program_id(0) - 1) * CHUNK + lanes
-        tl.store(slots + at, routed, at < length)
+    part = tl.program_id(0)
+    at = part * CHUNK + tl.arange(0, CHUNK)
+    tl.store(slots + at, routed, at < length)
+    if part * CHUNK < routed:
+        found = tl.histogram(tl.load(ids + at, at < routed, 0), BINS, at < routed)
+        tl.store(counts + part * BINS + tl.arange(0, BINS), found)
 
 
 @triton.jit(do_not_specialize=["routed", "block"])
-def scatter_atomically(
+def sum_and_scatter(
     ids: tl.tensor,
-    cursors: tl.tensor,
+    counts: tl.tensor,
     slots: tl.tensor,
+    cursors: tl.tensor,
+    ends: tl.tensor,
     places: tl.tensor,
     tile_expert: tl.tensor,
+    total: tl.tensor,
     routed: tl.tensor,
     block: tl.tensor,
+    BINS: tl.constexpr,
+    CHUNK: tl.constexpr,
+    PARTS: tl.constexpr,
 ) -> None:
-    slot = tl.program_id(0) * 128 + tl.arange(0, 128)
+    part, bins = tl.program_id(0), tl.arange(0, BINS)
+    slot = part * CHUNK + tl.arange(0, CHUNK)
     live = slot < routed
     expert = tl.load(ids + slot, live, 0)
-    place = tl.atomic_add(cursors + expert, 1, live, sem="relaxed")
+    parts = tl.arange(0, PARTS)[:, None]
+    table = tl.load(counts + parts * BINS + bins[None, :], parts * CHUNK < routed, 0)
+    padded = tl.cdiv(tl.sum(table, 0), block) * block
+    end = tl.cumsum(padded)
+    earlier = tl.sum(tl.where(parts < part, table, 0), 0)
+    tl.store(cursors + part * BINS + bins, end - padded + earlier)
+    if part == 0:
+        tl.store(ends + bins, end)
+        tl.store(total, tl.sum(padded))
+    tl.debug_barrier()
+    place = tl.atomic_add(cursors + part * BINS + expert, 1, live, sem="relaxed")
     tl.store(slots + place, slot, live)
     tl.store(places + slot, place, live)
     tl.store(tile_expert + place // block, expert, live & (place % block == 0))
@@ -136,6 +145,10 @@ class Alignment:
         # Two kernels also give the end of each expert, and each slot's place.
         self.ends = integers(triton.next_power_of_2(experts))
         self.places = integers(self.routed)
+        self.chunk = 256 if self.routed <= 4096 else 1024
+        self.parts = triton.cdiv(self.routed, self.chunk)
+        self.histograms = integers(self.parts * len(self.ends))
+        self.cursors = integers(self.parts * len(self.ends))
 
     def outputs(self) -> dict[str, torch.Tensor]:
         return {
@@ -159,12 +172,16 @@ class Alignment:
         return self.outputs()
 
     def in_two_kernels(self) -> dict[str, torch.Tensor]:
-        buffers = (self.ids, self.ends, self.slots)
-        chunk, warps = (512, 8) if self.routed <= 512 else (4096, 32)
-        sizes = (self.routed, len(self.slots), self.block, len(self.ends), chunk)
-        grid = (1 + triton.cdiv(len(self.slots), chunk),)
-        count_and_pad[grid](*buffers, self.total, *sizes, num_warps=warps)
-        scatter_atomically[(triton.cdiv(self.routed, 128),)](
-            *buffers, self.places, self.tile_expert, self.routed, self.block
+        buffers = (self.ids, self.histograms, self.slots)
+        length, constants = len(self.slots), (len(self.ends), self.chunk)
+        warps = self.chunk // 64
+        count_and_pad[(triton.cdiv(length, self.chunk),)](
+            *buffers, self.routed, length, *constants, num_warps=warps
+        )
+        sum_and_scatter[(self.parts,)](
+            *buffers,
+            *(self.cursors, self.ends, self.places, self.tile_expert, self.total),
+            *(self.routed, self.block, *constants, triton.next_power_of_2(self.parts)),
+            num_warps=warps,
         )
         return self.outputs()
