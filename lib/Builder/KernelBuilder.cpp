@@ -69,6 +69,31 @@ Tensor KernelBuilder::optionalTensor(StringRef name, DataType type,
   return result;
 }
 
+StridedTensor KernelBuilder::stridedTensor(StringRef name, DataType type,
+                                           ArrayRef<Expr> shape,
+                                           int64_t alignment,
+                                           ArrayRef<int64_t> maxStrides) {
+  StridedTensor result{tensor(name, type, shape), {}};
+  SmallVector<int64_t> limits(maxStrides);
+  limits.push_back(1);
+  unsigned index = kernel.getNumArguments() - 1;
+  kernel.setArgAttr(index, kg::KernelOp::stridesKey,
+                    builder.getDenseI64ArrayAttr(limits));
+  kernel.setArgAttr(index, kg::KernelOp::alignmentKey,
+                    builder.getI64IntegerAttr(alignment));
+  for (auto [axis, limit] : llvm::enumerate(maxStrides)) {
+    Value stride =
+        addArgument(builder.getI64Type(),
+                    {{kg::KernelOp::valueKey,
+                      builder.getStringAttr(name + "_stride" + Twine(axis))}});
+    result.strides.emplace_back(
+        builder,
+        kg::AssumeOp::create(builder, stride, alignment / bytesOf(type),
+                             builder.getI64IntegerAttr(limit)));
+  }
+  return result;
+}
+
 Val KernelBuilder::size(const Expr &value, std::optional<int64_t> max) {
   Value size = addArgument(
       builder.getI32Type(),
@@ -123,6 +148,31 @@ Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
           kg::MmaOp::create(builder, a, b, accumulator.value(), readAhead)};
 }
 
+Vals KernelBuilder::withOperands(
+    ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
+    const Layout &accumulator, unsigned slots, const Vals &inits,
+    function_ref<Vals(ValueRange, const Vals &)> body) {
+  Hints hints{.colsInside = true};
+  if (gpu.arch().staging != Staging::Producer) {
+    Vals tiles;
+    for (const auto &[view, row, col, depth] : operands)
+      tiles.push_back(view.load(
+          atom.operandLayout(accumulator, MmaSide::A, depth), row, col, hints));
+    return body(unwrap(tiles), inits);
+  }
+  auto fetch = [&](Val) {
+    Memories tiles;
+    for (const auto &[view, row, col, depth] : operands)
+      tiles.push_back(
+          view.fetch({accumulator.shape()[Row], depth}, row, col, hints));
+    return tiles;
+  };
+  return stream(1, slots, /*ragged=*/false, inits, fetch,
+                [&](Val, const Memories &tiles, const Vals &carried) {
+                  return body(unwrap(tiles), carried);
+                });
+}
+
 Vals KernelBuilder::wrap(ValueRange values) {
   Vals vals;
   for (Value value : values)
@@ -135,6 +185,19 @@ void KernelBuilder::when(Val condition, function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
   body();
+}
+
+Val KernelBuilder::when(Val condition, Val otherwise,
+                        function_ref<Val()> body) {
+  auto branch = scf::IfOp::create(
+      builder, condition.value(),
+      [&](OpBuilder &, Location) {
+        scf::YieldOp::create(builder, body().value());
+      },
+      [&](OpBuilder &, Location) {
+        scf::YieldOp::create(builder, otherwise.value());
+      });
+  return {builder, branch.getResult(0)};
 }
 
 void KernelBuilder::loop(Val begin, Val end, Val step,

@@ -50,6 +50,10 @@ void Memory::scatter(Val values, Val indices, int64_t row) const {
   store(tile, rowFor(indices, row), indices);
 }
 
+Memory Memory::transpose() const {
+  return {*builder, builder->createOrFold<kg::TransposeOp>(ir)};
+}
+
 Memory Memory::fetch(Point shape, Val row, Val col, Hints hints) const {
   Type type = kg::SharedType::get(builder->getContext(), shape,
                                   kg::elementOf(ir.getType()), {});

@@ -80,6 +80,14 @@ Val Val::to(DataType type) const {
   return {*builder, as(*builder, kg::toElementType(ir.getContext(), type))};
 }
 
+Val Val::roundNumbersTo(DataType type) const {
+  MLIRContext *context = ir.getContext();
+  return make<arith::TruncFOp>(
+      withElement(ir.getType(), kg::toElementType(context, type)), ir,
+      arith::RoundingModeAttr(),
+      arith::FastMathFlagsAttr::get(context, arith::FastMathFlags::nnan));
+}
+
 Val Val::broadcast(const Layout &layout) const {
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
   return type == ir.getType() ? *this : make<kg::BroadcastOp>(type, ir);
@@ -90,6 +98,15 @@ Val Val::reshape(int64_t cols) const {
       kg::tileType(layout().reshaped(cols), kg::elementOf(ir.getType())), ir);
 }
 
+Val Val::transpose() const { return make<kg::TransposeOp>(ir); }
+
+Val Val::extract(Point origin, Point shape) const {
+  Type type = kg::tileType(*layout().part(shape), kg::elementOf(ir.getType()));
+  return type == ir.getType()
+             ? *this
+             : make<kg::ExtractOp>(type, ir, origin[Row], origin[Col]);
+}
+
 Val Val::convert(const Layout &layout) const {
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
   return type == ir.getType() ? *this : make<kg::ConvertOp>(type, ir);
@@ -98,11 +115,21 @@ Val Val::convert(const Layout &layout) const {
 Val Val::reduce(kg::Combiner combiner, Axis axis) const {
   return make<kg::ReduceOp>(
       kg::tileType(layout().collapsed(axis), kg::elementOf(ir.getType())),
-      combiner, ir, axis, IntegerAttr());
+      combiner, ir, axis, /*in_thread=*/false, IntegerAttr());
+}
+
+Val Val::reduceInThread(kg::Combiner combiner, Axis axis) const {
+  return make<kg::ReduceOp>(
+      kg::tileType(layout().folded(axis), kg::elementOf(ir.getType())),
+      combiner, ir, axis, /*in_thread=*/true, IntegerAttr());
 }
 
 Val Val::runningSum(Axis axis) const {
   return make<kg::ScanOp>(ir, axis, IntegerAttr());
+}
+
+Val Val::rescale(Val factors) const {
+  return make<kg::RescaleOp>(ir, factors.ir);
 }
 
 Val Val::flushingExp2() const {
@@ -116,6 +143,10 @@ Val Val::reciprocal() const {
 }
 
 Val Val::abs() const { return make<math::AbsFOp>(ir); }
+
+Val Val::log2() const { return make<math::Log2Op>(ir); }
+
+Val Val::bitWidth() const { return 32 - make<math::CountLeadingZerosOp>(ir); }
 
 Val operator+(Val a, Val b) {
   return Val::unify({a, b}).apply<arith::AddIOp, arith::AddFOp>();

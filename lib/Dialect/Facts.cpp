@@ -44,6 +44,16 @@ int64_t multipleOf(Value value, unsigned depth) {
   return 1;
 }
 
+int64_t exchangeBytes(Type source, Axis axis) {
+  Layout layout = layoutOf(source);
+  int64_t parts = 1;
+  for (TileBit bit : layout.waves)
+    parts *= bit.axis == axis ? 2 : 1;
+  return parts == 1
+             ? 0
+             : parts * layout.shape()[otherAxis(axis)] * elementBytesOf(source);
+}
+
 } // namespace
 
 int64_t knownMultiple(Value value) { return multipleOf(value, searchDepth); }
@@ -69,12 +79,40 @@ int64_t alignedWidth(const Place &place) {
         std::min(width, shared.getShape()[Col]));
 
   auto view = place.memory.getDefiningOp<ViewOp>();
-  width = std::min(width, knownMultiple(view.getOffset()));
+  auto base = cast<BlockArgument>(view.getBase());
+  int64_t alignment = cast<KernelOp>(base.getOwner()->getParentOp())
+                          .getAlignment(base.getArgNumber());
+  width = std::min({width, alignment / elementBytesOf(type),
+                    knownMultiple(view.getOffset())});
   if (knownMax(view.getRows()) != 1)
     width = std::min(width, knownMultiple(view.getStride()));
   if (!place.inside[Col])
     width = std::min(width, knownMultiple(view.getCols()));
   return width;
+}
+
+SmallVector<Operation *> readersOf(Value shared) {
+  SmallVector<Operation *> readers;
+  for (Operation *user : shared.getUsers())
+    for (Operation *op : isa<TransposeOp>(user)
+                             ? readersOf(user->getResult(0))
+                             : SmallVector<Operation *>{user})
+      readers.push_back(shared.getParentBlock()->findAncestorOpInBlock(*op));
+  return readers;
+}
+
+std::optional<TransposedLoad> asTransposedLoad(LoadOp load) {
+  Place place = load.getPlace();
+  if (!isa<SharedType>(place.memory.getType()) || !isTile(load.getType()) ||
+      elementBytesOf(load.getType()) != 2 || place.isIndexed(Row) ||
+      !place.inside[Row] || !place.inside[Col])
+    return std::nullopt;
+  const TransposingRead &instruction = targetOf(load).arch().transposingRead;
+  Layout held = layoutOf(load);
+  std::optional<Layout> read = instruction.readsFor(held);
+  if (!read || alignedWidth(place) < instruction.width())
+    return std::nullopt;
+  return TransposedLoad{*read, held};
 }
 
 Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
@@ -91,14 +129,14 @@ bool hasShortIndices(Value view) {
   return rows && *rows <= maxShortIndex;
 }
 
-int64_t scratchBytes(Type source, Axis axis) {
-  Layout layout = layoutOf(source);
-  int64_t parts = 1;
-  for (TileBit bit : layout.waves)
-    parts *= bit.axis == axis ? 2 : 1;
-  return parts == 1
+int64_t scratchBytes(ReduceOp op) {
+  return op.getInThread()
              ? 0
-             : parts * layout.shape()[otherAxis(axis)] * elementBytesOf(source);
+             : exchangeBytes(op.getSource().getType(), Axis(op.getAxis()));
+}
+
+int64_t scratchBytes(ScanOp op) {
+  return exchangeBytes(op.getType(), Axis(op.getAxis()));
 }
 
 } // namespace kernelgen::kg

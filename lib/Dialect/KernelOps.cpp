@@ -1,6 +1,6 @@
 //===- KernelOps.cpp - Verifying kernels and plans ------------------------===//
 
-#include "kernelgen/Dialect/Dialect.h"
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Support/Expr.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -16,6 +16,7 @@ namespace {
 /// No thread has more registers.
 constexpr size_t maxRegisterBits = 10;
 constexpr size_t maxNameLength = 200;
+constexpr int64_t usualAlignment = 16;
 
 /// Kernels name files, and tensors name sizes.
 bool isPlainName(StringRef name) {
@@ -46,6 +47,23 @@ LogicalResult verifyExpressions(Operation *op, ArrayAttr attributes) {
   }));
 }
 
+LogicalResult verifyPlacement(KernelOp kernel, unsigned index, size_t rank) {
+  int64_t alignment = kernel.getAlignment(index);
+  if (!isPowerOfTwo(alignment) || alignment > usualAlignment ||
+      alignment < elementBytesOf(kernel.getArgumentTypes()[index]))
+    return kernel.emitOpError()
+           << "argument " << index << " needs kg.alignment to be a power of "
+           << "two from the size of an element to " << usualAlignment;
+  Attribute given = kernel.getArgAttr(index, KernelOp::stridesKey);
+  auto strides = dyn_cast_if_present<DenseI64ArrayAttr>(given);
+  if (given && (!strides || strides.asArrayRef().size() != rank || rank == 0 ||
+                *llvm::min_element(strides.asArrayRef()) < 0))
+    return kernel.emitOpError()
+           << "argument " << index << " needs kg.strides to be an array<i64> "
+           << "with the greatest stride of each dimension";
+  return success();
+}
+
 LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
   Type type = kernel.getArgumentTypes()[index];
   auto name = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::nameKey);
@@ -53,7 +71,10 @@ LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
   Attribute value = kernel.getArgAttr(index, KernelOp::valueKey);
   if (isa<PointerType>(type) && name && shape)
     return failure(failed(verifyName(kernel, name)) ||
-                   failed(verifyExpressions(kernel, shape)));
+                   failed(verifyExpressions(kernel, shape)) ||
+                   failed(verifyPlacement(kernel, index, shape.size())));
+  if (isa<TensorMapType>(type) && name && shape && shape.size() == 2)
+    return verifyExpressions(kernel, shape);
   if ((type.isSignlessInteger(32) || type.isSignlessInteger(64)) && value)
     return verifyExpression(kernel, value);
   return kernel.emitOpError()
@@ -65,9 +86,9 @@ LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
 bool isSupported(Operation *op) {
   return isa_and_present<KGDialect, arith::ArithDialect>(op->getDialect()) ||
          isa<scf::ForOp, scf::IfOp, scf::YieldOp, math::AbsFOp, math::CeilOp,
-             math::CopySignOp, math::ExpOp, math::Exp2Op, math::FloorOp,
-             math::FmaOp, math::LogOp, math::Log2Op, math::RoundEvenOp,
-             math::RsqrtOp, math::SqrtOp>(op);
+             math::CopySignOp, math::CountLeadingZerosOp, math::ExpOp,
+             math::Exp2Op, math::FloorOp, math::FmaOp, math::LogOp,
+             math::Log2Op, math::RoundEvenOp, math::RsqrtOp, math::SqrtOp>(op);
 }
 
 bool isNumber(Type type) {
@@ -129,6 +150,16 @@ void KernelOp::print(OpAsmPrinter &printer) {
   function_interface_impl::printFunctionOp(
       printer, *this, /*isVariadic=*/false, getFunctionTypeAttrName(),
       getArgAttrsAttrName(), getResAttrsAttrName());
+}
+
+int64_t KernelOp::getAlignment(unsigned index) {
+  auto given = getArgAttrOfType<IntegerAttr>(index, alignmentKey);
+  return given ? given.getValue().getLimitedValue(INT_MAX) : usualAlignment;
+}
+
+unsigned KernelOp::getThreads() {
+  unsigned producers = getOps<RolesOp>().empty() ? 0 : producerWaves;
+  return (getWaves() + producers) * targetOf(*this).arch().waveSize;
 }
 
 /// Also checks the body's types, since its ops' verifiers rely on them and run

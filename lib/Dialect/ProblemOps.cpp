@@ -1,6 +1,7 @@
 //===- ProblemOps.cpp - Verifying problem ops -----------------------------===//
 
 #include "kernelgen/Dialect/Dialect.h"
+#include "kernelgen/Target/Exp2Policy.h"
 
 using namespace mlir;
 
@@ -19,8 +20,15 @@ LogicalResult verifyType(Operation *op, Type type) {
   return op->emitOpError() << "takes the types bf16 and f16, not " << type;
 }
 
+LogicalResult verifyExp2(Operation *op, StringRef arm) {
+  if (arm == "auto" || parseExp2Arm(arm))
+    return success();
+  return op->emitError() << "exp2 is '" << arm
+                         << "'; it must be auto, fast or guarded";
+}
+
 DataType dataTypeOf(Type type) {
-  return type.isBF16() ? DataType::BF16 : DataType::F16;
+  return toDataType(type).value_or(DataType::BF16);
 }
 
 } // namespace
@@ -64,5 +72,44 @@ Problem MoeAlignOp::getProblem() {
 }
 
 LogicalResult MoeAlignOp::verify() { return verifyProblem(*this); }
+
+Problem SoftmaxOp::getProblem() {
+  return SoftmaxProblem{dataTypeOf(getType()), getColsAttr().getInt()};
+}
+
+LogicalResult SoftmaxOp::verify() {
+  if (!toDataType(getType()))
+    return emitOpError() << "takes the types f32, bf16 and f16, not "
+                         << getType();
+  return failure(failed(verifyExp2(*this, getExp2())) ||
+                 failed(verifyProblem(*this)));
+}
+
+Problem AttentionOp::getProblem() {
+  int64_t width = getHeadDimAttr().getInt();
+  return AttentionProblem{
+      .type = dataTypeOf(getType()),
+      .heads = getHeadsAttr().getInt(),
+      .kvHeads = getKvHeadsAttr().getInt(),
+      .headDim = width,
+      .valueDim = static_cast<int64_t>(getValueDim().value_or(width)),
+      .causal = getCausal(),
+      .window = static_cast<int64_t>(getWindow()),
+      .sinks = getSinks(),
+      .packed = getPacked(),
+      .lse = getLse(),
+      .scale = getScale() ? getScaleAttr().getValueAsDouble()
+                          : 1 / std::sqrt(static_cast<double>(width))};
+}
+
+LogicalResult AttentionOp::verify() {
+  for (int64_t length : getLengths().value_or(ArrayRef<int64_t>()))
+    if (length < 1 || length > INT_MAX)
+      return emitError() << "a sequence length is " << length
+                         << "; it must be from 1 to " << INT_MAX;
+  return failure(failed(verifyType(*this, getType())) ||
+                 failed(verifyExp2(*this, getExp2())) ||
+                 failed(verifyProblem(*this)));
+}
 
 } // namespace kernelgen::kg

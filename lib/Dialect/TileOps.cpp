@@ -88,6 +88,47 @@ LogicalResult ReshapeOp::verify() {
                       layoutOf(getSource()).reshaped(shapeOf(getType())[Col]));
 }
 
+void TransposeOp::build(OpBuilder &builder, OperationState &state,
+                        Value source) {
+  auto shared = dyn_cast<SharedType>(source.getType());
+  Type type = shared ? Type(shared.getTransposedType())
+                     : tileType(layoutOf(source).transposed(),
+                                elementOf(source.getType()));
+  build(builder, state, type, source);
+}
+
+OpFoldResult TransposeOp::fold(FoldAdaptor) {
+  auto inner = getSource().getDefiningOp<TransposeOp>();
+  return inner && inner.getSource().getType() == getType() ? inner.getSource()
+                                                           : Value();
+}
+
+LogicalResult TransposeOp::verify() {
+  auto shared = dyn_cast<SharedType>(getSource().getType());
+  if (!shared && isTile(getType()))
+    return verifyResult(*this, layoutOf(getSource()).transposed());
+  if (!shared || shared.isRing() || shared.getTransposedType() != getType())
+    return emitOpError("must yield a tile of a tile, or of one shared tile "
+                       "another with the opposite shape and no swizzle");
+  if (!llvm::all_of((*this)->getUsers(),
+                    llvm::IsaPred<LoadOp, MmaOp, TransposeOp>))
+    return emitOpError("of a shared tile can only be loaded or multiplied");
+  return success();
+}
+
+LogicalResult ExtractOp::verify() {
+  Point whole = shapeOf(getSource().getType()), shape = shapeOf(getType());
+  std::array origin{getRow(), getCol()};
+  for (Axis axis : bothAxes)
+    if (shape[axis] > whole[axis] || origin[axis] % shape[axis] != 0 ||
+        origin[axis] >= static_cast<uint64_t>(whole[axis]))
+      return emitOpError("needs a part inside the tile, at a multiple of its "
+                         "own shape");
+  if (std::optional<Layout> part = layoutOf(getSource()).part(shape))
+    return verifyResult(*this, *part);
+  return emitOpError("takes a part that only some threads hold");
+}
+
 LogicalResult ConvertOp::verify() {
   if (shapeOf(getSource().getType()) != shapeOf(getType()))
     return emitOpError("must keep the shape");
@@ -99,7 +140,10 @@ LogicalResult ConvertOp::verify() {
 LogicalResult ReduceOp::verify() {
   if (failed(verifyExchangeable(*this, getSource().getType())))
     return failure();
-  return verifyResult(*this, layoutOf(getSource()).collapsed(Axis(getAxis())));
+  Layout source = layoutOf(getSource());
+  auto axis = Axis(getAxis());
+  return verifyResult(*this, getInThread() ? source.folded(axis)
+                                           : source.collapsed(axis));
 }
 
 LogicalResult ScanOp::verify() {
@@ -115,7 +159,17 @@ LogicalResult ScanOp::verify() {
 LogicalResult Exp2Op::verify() {
   if (!getType().getElementType().isF32())
     return emitOpError("takes a tile of f32");
+  if (getFast() && !getMayFlush())
+    return emitOpError("can be fast only with may_flush");
   return success();
+}
+
+LogicalResult RescaleOp::verify() {
+  Type factors = getFactors().getType();
+  if (!getType().getElementType().isF32() || !elementOf(factors).isF32() ||
+      shapeOf(factors) != Point{shapeOf(getType())[Row], 1})
+    return emitOpError("takes a tile of f32, and a column of f32");
+  return verifyBroadcasts(*this, "factors", factors, getType());
 }
 
 const MatrixAtom *MmaOp::findAtom() {

@@ -181,7 +181,10 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (swizzle &&
       (swizzle.getPadding() < 0 || swizzle.getPadding() > maxSharedExtent ||
        swizzle.getFlips().size() > log2Of(dims.end()[-2]) ||
-       !llvm::all_of(swizzle.getFlips(), withinRow)))
+       !llvm::all_of(swizzle.getFlips(), withinRow) ||
+       (swizzle.getPanel() &&
+        (swizzle.getPadding() || !isPowerOfTwo(swizzle.getPanel()) ||
+         !withinRow(swizzle.getPanel() - 1)))))
     return emitError() << swizzle << " reaches outside the tile";
   return verifyStorable(emitError, elementType);
 }
@@ -192,7 +195,7 @@ Point SharedType::getShape() const {
 
 Swizzle SharedType::getSwizzle() const {
   if (SwizzleAttr attr = getSwizzleAttr())
-    return {attr.getPadding(), attr.getFlips().vec()};
+    return {attr.getPadding(), attr.getFlips().vec(), attr.getPanel()};
   return {};
 }
 
@@ -209,9 +212,15 @@ SharedType SharedType::getRingType(int64_t slots) const {
              getElementType(), getSwizzleAttr());
 }
 
+SharedType SharedType::getTransposedType() const {
+  return get(getContext(), {getShape()[Col], getShape()[Row]}, getElementType(),
+             {});
+}
+
 SharedType SharedType::withSwizzle(const Swizzle &swizzle) const {
   return get(getContext(), getDims(), getElementType(),
-             SwizzleAttr::get(getContext(), swizzle.padding, swizzle.flips));
+             SwizzleAttr::get(getContext(), swizzle.padding, swizzle.flips,
+                              swizzle.panel));
 }
 
 } // namespace kernelgen::kg

@@ -79,7 +79,7 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 
 /// As TargetMachine::addPassesToEmitFile, whose passes cannot be changed.
 std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
-                 const Target &target, llvm::CodeGenFileType type) {
+                 const Target &target, Aim aim, llvm::CodeGenFileType type) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
@@ -88,7 +88,7 @@ std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
   passes.add(config);
   passes.add(info);
   config->setDisableVerify(true);
-  adjustMachinePasses(target, *config);
+  adjustMachinePasses(target, aim, module, *config);
   bool failed = config->addISelPasses();
   config->addMachinePasses();
   config->setInitialized();
@@ -131,7 +131,7 @@ void collectError(const llvm::DiagnosticInfo *info, void *errors) {
 
 } // namespace
 
-GeneratedCode generateCode(mlir::ModuleOp source, const Target &target,
+GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
                            const CompileOptions &options) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   std::string errors;
@@ -151,10 +151,10 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target,
     llvm::raw_string_ostream(code.llvmIr) << *module;
   optimize(*module, *machine);
   if (options.emitIsa)
-    code.assembly = emit(*llvm::CloneModule(*module), *machine, target,
+    code.assembly = emit(*llvm::CloneModule(*module), *machine, target, aim,
                          llvm::CodeGenFileType::AssemblyFile);
   std::string object =
-      emit(*module, *machine, target, llvm::CodeGenFileType::ObjectFile);
+      emit(*module, *machine, target, aim, llvm::CodeGenFileType::ObjectFile);
   if (!errors.empty())
     badInput("LLVM cannot compile the kernel: ", errors);
   code.codeObject = link(object);

@@ -4,6 +4,7 @@
 #define KERNELGEN_LIB_DRIVER_CODEGENERATOR_H
 
 #include "kernelgen/Driver/Compile.h"
+#include "kernelgen/Lowering/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,7 +17,7 @@ struct GeneratedCode {
 };
 
 /// Runs LLVM and lld in this process. Any number of threads may call it.
-GeneratedCode generateCode(mlir::ModuleOp module, const Target &target,
+GeneratedCode generateCode(mlir::ModuleOp module, const Target &target, Aim aim,
                            const CompileOptions &options);
 
 } // namespace kernelgen

@@ -48,19 +48,29 @@ void createProblemOp(ImplicitLocOpBuilder &builder, const AlignProblem &p,
   kg::MoeAlignOp::create(builder, p.experts, p.block);
 }
 
-void createProblemOp(ImplicitLocOpBuilder &, const SoftmaxProblem &,
-                     const CompileOptions &) {
-  internalError("softmax has no kernel yet");
+void createProblemOp(ImplicitLocOpBuilder &builder, const SoftmaxProblem &p,
+                     const CompileOptions &options) {
+  kg::SoftmaxOp::create(builder,
+                        kg::toElementType(builder.getContext(), p.type), p.cols,
+                        options.exp2);
 }
 
-void createProblemOp(ImplicitLocOpBuilder &, const AttentionProblem &,
-                     const CompileOptions &) {
-  internalError("attention has no kernel yet");
+void createProblemOp(ImplicitLocOpBuilder &builder, const AttentionProblem &p,
+                     const CompileOptions &options) {
+  DenseI64ArrayAttr lengths;
+  if (!options.sequenceLengths.empty())
+    lengths = builder.getDenseI64ArrayAttr(options.sequenceLengths);
+  kg::AttentionOp::create(
+      builder, kg::toElementType(builder.getContext(), p.type), p.heads,
+      p.kvHeads, p.headDim, builder.getI64IntegerAttr(p.valueDim), p.causal,
+      p.window, p.sinks, p.packed, p.lse, builder.getF64FloatAttr(p.scale),
+      lengths, StringAttr(), options.persistent, options.exp2);
 }
 
 void applySchedule(Operation *problem, const std::string &schedule) {
-  if (!isa_and_present<kg::GemmOp, kg::MoeOp>(problem))
-    badInput("only gemm and moe have a tile or a schedule to choose");
+  if (!isa_and_present<kg::GemmOp, kg::MoeOp, kg::AttentionOp>(problem))
+    badInput(
+        "only gemm, moe and attention have a tile or a schedule to choose");
   problem->setAttr("schedule",
                    StringAttr::get(problem->getContext(), schedule));
 }
@@ -87,12 +97,27 @@ std::vector<Target> chooseTargets(ModuleOp module, bool isProblem,
   return targets;
 }
 
-void refuseSpills(const std::string &codeObject) {
+std::optional<std::string> findSpills(const std::string &codeObject) {
   for (const KernelSummary &kernel : summarizeMetadata(asBytes(codeObject)))
     if (kernel.vgprSpills || kernel.sgprSpills || kernel.scratchBytes)
-      badInput(kernel.name, " does not fit the registers of ", kernel.arch,
-               ": it would spill ", kernel.vgprSpills, " VGPRs and ",
-               kernel.sgprSpills, " SGPRs. Use a smaller tile or more waves");
+      return strCat(kernel.name, " does not fit the registers of ", kernel.arch,
+                    ": it would spill ", kernel.vgprSpills, " VGPRs and ",
+                    kernel.sgprSpills, " SGPRs");
+  return std::nullopt;
+}
+
+GeneratedCode generateWithoutSpills(ModuleOp module, const Target &target,
+                                    const CompileOptions &options) {
+  GeneratedCode code = generateCode(module, target, Aim::Overlap, options);
+  // The switches exist to show what a pass changes, spills included.
+  if (!options.hoistDescriptors || !options.pinSgprs ||
+      !findSpills(code.codeObject))
+    return code;
+  for (Aim aim : {Aim::ShortLives, Aim::FewRegisters})
+    if (GeneratedCode lean = generateCode(module, target, aim, options);
+        !findSpills(lean.codeObject))
+      return lean;
+  badInput(*findSpills(code.codeObject), ". Use a smaller tile or more waves");
 }
 
 void compileKernel(Session &session, Job &job, const CompileOptions &options) {
@@ -108,12 +133,8 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   passes.enableVerifier(false);
   addLoweringPasses(passes);
   session.check(passes.run(*job.module));
-  GeneratedCode code = generateCode(*job.module, target, options);
+  GeneratedCode code = generateWithoutSpills(*job.module, target, options);
   job.module = nullptr;
-
-  // The switches exist to show what a pass changes, spills included.
-  if (options.hoistDescriptors && options.pinSgprs)
-    refuseSpills(code.codeObject);
   job.files[job.file] = std::move(code.codeObject);
   if (options.emitLlvm)
     job.files[stem + ".ll"] = std::move(code.llvmIr);

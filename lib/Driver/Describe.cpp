@@ -28,20 +28,30 @@ TensorSpec tensorOf(kg::KernelOp kernel, unsigned index) {
   spec.name = attributes.getAs<StringAttr>(kg::KernelOp::nameKey).str();
   spec.type = *kg::toDataType(kg::elementOf(kernel.getArgumentTypes()[index]));
   spec.optional = attributes.contains(kg::KernelOp::optionalKey);
+  spec.alignment = kernel.getAlignment(index);
+  if (auto limits =
+          attributes.getAs<DenseI64ArrayAttr>(kg::KernelOp::stridesKey)) {
+    spec.strided = true;
+    spec.maxStrides = limits.asArrayRef().vec();
+  }
   for (Attribute extent : attributes.getAs<ArrayAttr>(kg::KernelOp::shapeKey))
     spec.shape.push_back(toExpr(extent));
   return spec;
 }
 
 std::string describe(const TensorSpec &spec) {
-  return strCat(nameOf(spec.type), " [", commaList(spec.shape, &Expr::str),
-                "]");
+  return strCat(nameOf(spec.type), " [", commaList(spec.shape, &Expr::str), "]",
+                spec.strided ? " with strides" : "");
 }
 
-void checkAgree(const TensorSpec &a, const TensorSpec &b) {
+/// A call may bring what any kernel takes; predicates choose among those.
+void merge(TensorSpec &a, const TensorSpec &b) {
   if (describe(a) != describe(b))
     badInput("the tensor ", quote(a.name), " is declared as ", describe(a),
              " and as ", describe(b));
+  a.alignment = std::min(a.alignment, b.alignment);
+  for (auto [ours, theirs] : llvm::zip(a.maxStrides, b.maxStrides))
+    ours = std::min(ours, theirs);
 }
 
 void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
@@ -56,7 +66,7 @@ void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
       uses, [&](const TensorUse &use) { return use.spec.name == spec.name; });
   if (use == uses.end())
     use = uses.insert(use, {spec, /*readFirst=*/reads || !writes});
-  checkAgree(use->spec, spec);
+  merge(use->spec, spec);
   use->written |= writes;
   if (reads || writes)
     use->writtenLast = writes;
@@ -112,7 +122,7 @@ void addPlan(ModuleDescription &module, Plan plan,
       module.tensors.push_back(spec);
       continue;
     }
-    checkAgree(*known, spec);
+    merge(*known, spec);
     if (known->role != spec.role)
       badInput("the plans disagree on whether ", quote(spec.name),
                " is an input or an output");
@@ -152,7 +162,7 @@ ModuleDescription describeModule(ModuleOp module) {
     spec.kernels.push_back(
         {.name = kernel.getName().str(),
          .file = strCat(spec.arch, '/', kernel.getName().str(), ".hsaco"),
-         .threads = kernel.getWaves() * target.arch().waveSize,
+         .threads = kernel.getThreads(),
          .tile = kernel.getTile().value_or("").str(),
          .schedule = kernel.getSchedule().value_or("").str()});
 

@@ -25,6 +25,7 @@ void addSchedulingPasses(OpPassManager &module,
                          const PipelineOptions &options) {
   module.addPass(createExpand());
   OpPassManager &kernel = module.nest<kg::KernelOp>();
+  kernel.addPass(createSelectExp2());
   kernel.addPass(createSliceMma());
   kernel.addPass(createPipelineStreams());
   kernel.addPass(createRouteConverts());

@@ -2,73 +2,22 @@
 
 #include "kernelgen/Kernels/Expand.h"
 
-#include "Kernels.h"
-
-#include "kernelgen/Dialect/Facts.h"
-#include "kernelgen/Support/Error.h"
-#include "kernelgen/Support/Math.h"
+#include "Planner.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace kernelgen {
-namespace {
 
-constexpr int64_t maxTokens = int64_t{1} << 23;
-static_assert(maxTokens * maxTopK <= maxSlots);
-constexpr int64_t maxGemmRows = int64_t{1} << 30;
+Planner::Planner(Operation *problem)
+    : module(problem->getParentOfType<ModuleOp>()), gpu(kg::targetOf(module)),
+      builder(problem->getLoc(), problem->getContext()) {}
 
-/// A schedule, and the largest run-time size that it serves.
-struct Choice {
-  Schedule schedule;
-  int64_t upTo;
-  std::string reason;
-  /// Tells apart two choices of one tile.
-  std::string suffix;
-};
-
-class Planner {
-public:
-  explicit Planner(Operation *problem)
-      : module(problem->getParentOfType<ModuleOp>()),
-        target(kg::targetOf(module)),
-        builder(problem->getLoc(), problem->getContext()) {}
-
-  void expand(kg::GemmOp op);
-  void expand(kg::MoeOp op);
-  void expand(kg::MoeAlignOp op);
-
-private:
-  std::vector<Choice> gemmChoices(const GemmProblem &problem);
-  std::vector<Choice> moeChoices(const MoeProblem &problem);
-  Choice given(StringRef schedule, ProductKind kind, int64_t upTo) {
-    return {parseSchedule(schedule, target, kind), upTo, "the given schedule"};
-  }
-
-  /// Builds the kernel unless an earlier plan has, and returns its name.
-  template <typename Build, typename... Args>
-  std::string kernel(const std::string &name, Build build,
-                     const Args &...args) {
-    if (!module.lookupSymbol(name))
-      build(module, name, args...);
-    return name;
-  }
-
-  void limit(StringRef size, int64_t max) {
-    builder.setInsertionPointToEnd(module.getBody());
-    kg::SizeOp::create(builder, size, max);
-  }
-  void plan(StringRef name, const Expr &when, ArrayRef<std::string> kernels,
-            StringRef reason, int64_t tileRows);
-  /// A plan for each choice, whose kernels `launches` builds.
-  void plans(StringRef size, ArrayRef<Choice> choices,
-             function_ref<std::vector<std::string>(const Choice &)> launches);
-
-  ModuleOp module;
-  Target target;
-  ImplicitLocOpBuilder builder;
-};
+void Planner::limit(StringRef size, int64_t max) {
+  builder.setInsertionPointToEnd(module.getBody());
+  kg::SizeOp::create(builder, size, max);
+}
 
 void Planner::plan(StringRef name, const Expr &when,
                    ArrayRef<std::string> kernels, StringRef reason,
@@ -81,144 +30,11 @@ void Planner::plan(StringRef name, const Expr &when,
                      reason, tileRows);
 }
 
-void Planner::plans(
-    StringRef size, ArrayRef<Choice> choices,
-    function_ref<std::vector<std::string>(const Choice &)> launches) {
-  limit(size, choices.back().upTo);
-  for (const Choice &choice : choices) {
-    int64_t rows = choice.schedule.tile.m;
-    plan(strCat("rows", rows, choice.suffix),
-         Expr::named(size.str()) <= choice.upTo, launches(choice),
-         choice.reason, rows);
-  }
-}
-
-/// Adds a choice unless earlier ones serve all of its sizes.
-void offer(std::vector<Choice> &choices, Choice choice) {
-  if (choice.upTo > (choices.empty() ? 0 : choices.back().upTo))
-    choices.push_back(std::move(choice));
-}
-
-//===----------------------------------------------------------------------===//
-// GEMM
-//===----------------------------------------------------------------------===//
-
-/// A tile serves until the rows outgrow it and the next one's grid would cover
-/// most of the GPU.
-std::vector<Choice> Planner::gemmChoices(const GemmProblem &problem) {
-  std::span<const ScheduleRow> table = productSchedules(target.arch().family);
-  std::vector<Choice> choices;
-  for (size_t i = 0; i < table.size(); ++i) {
-    int64_t upTo = maxGemmRows;
-    if (i + 1 < table.size()) {
-      TileSize next = table[i + 1].schedule.tile;
-      int64_t coveringTiles = divideUp(target.chip().computeUnits * 3 / 4,
-                                       divideUp(problem.n, next.n));
-      upTo = table[i].schedule.tile.m;
-      if (i > 0)
-        upTo = std::max(upTo, (coveringTiles - 1) * next.m);
-    }
-    offer(choices, {fitToDepth(table[i].schedule, problem.k), upTo,
-                    std::string(table[i].reason)});
-  }
-  return choices;
-}
-
-void Planner::expand(kg::GemmOp op) {
-  auto problem = std::get<GemmProblem>(op.getProblem());
-  std::vector<Choice> choices = gemmChoices(problem);
-  if (std::optional<StringRef> schedule = op.getSchedule()) {
-    choices = {given(*schedule, {problem.type}, maxGemmRows)};
-  } else if (std::optional<int64_t> m = op.getM()) {
-    // Any tile is right for any number of rows, if not as fast.
-    auto best = std::ranges::lower_bound(choices, std::min(*m, maxGemmRows), {},
-                                         &Choice::upTo);
-    choices = {{best->schedule, maxGemmRows, strCat("built for m = ", *m)}};
-  }
-  plans("m", choices, [&](const Choice &choice) {
-    return std::vector{kernel("gemm_" + choice.schedule.tile.str(), buildGemm,
-                              problem, choice.schedule)};
-  });
-}
-
-//===----------------------------------------------------------------------===//
-// MoE
-//===----------------------------------------------------------------------===//
-
-/// The most tokens that stage 1 can gather with its cheapest addresses: 16-bit
-/// indices, or 32-bit byte offsets.
-int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
-  if (arch.staging == Staging::TensorMover)
-    return kg::maxShortIndex;
-  return std::min(maxTokens, kg::maxOffsetBytes /
-                                 (problem.hidden * bytesOf(problem.type)));
-}
-
-std::vector<Choice> Planner::moeChoices(const MoeProblem &problem) {
-  constexpr int64_t farRows = 128;
-  std::span<const ScheduleRow> table = productSchedules(target.arch().family);
-  int64_t near = nearTokens(target.arch(), problem);
-  std::vector<Choice> choices;
-  for (const ScheduleRow &row : table) {
-    int64_t tokens =
-        row.rowsUpTo ? *row.rowsUpTo * problem.experts / problem.topK : near;
-    offer(choices,
-          {row.schedule, std::min(tokens, near), std::string(row.reason)});
-  }
-  // Longer addresses take registers that the largest tile cannot spare.
-  auto far = llvm::find_if(table, [](const ScheduleRow &row) {
-    return row.schedule.tile.m == farRows;
-  });
-  offer(choices, {far->schedule, maxTokens,
-                  "too many tokens for short addresses", "_far"});
-  return choices;
-}
-
-void Planner::expand(kg::MoeOp op) {
-  auto problem = std::get<MoeProblem>(op.getProblem());
-  std::optional<StringRef> schedule = op.getSchedule();
-  std::vector<Choice> choices = moeChoices(problem);
-  if (schedule)
-    choices = {given(*schedule, {problem.type, /*matrices=*/2},
-                     nearTokens(target.arch(), problem))};
-
-  plans("tokens", choices, [&](const Choice &choice) {
-    auto stage = [&](StringRef stem, auto build, int64_t depth) {
-      MoeVariant variant{problem, choice.schedule, choice.upTo};
-      if (!schedule)
-        variant.schedule = fitToDepth(choice.schedule, depth);
-      return kernel(stem.str() + variant.schedule.tile.str() + choice.suffix,
-                    build, variant);
-    };
-    AlignProblem align{problem.experts, choice.schedule.tile.m};
-    std::vector<std::string> launches{
-        kernel(strCat("moe_align_", align.block), buildAlign, align,
-               Expr(problem.topK)),
-        stage("moe_stage1_", buildMoeStage1, problem.hidden)};
-    if (problem.combine == Combine::Atomic)
-      launches.push_back(kernel("moe_clear", buildMoeClear, problem));
-    launches.push_back(stage("moe_stage2_", buildMoeStage2, problem.inter));
-    if (problem.combine == Combine::Reduce)
-      launches.push_back(kernel("moe_combine", buildMoeCombine, problem));
-    return launches;
-  });
-}
-
-void Planner::expand(kg::MoeAlignOp op) {
-  auto problem = std::get<AlignProblem>(op.getProblem());
-  limit("tokens", maxTokens);
-  limit("topk", maxTopK);
-  plan("align", 1,
-       kernel(strCat("moe_align_", problem.block), buildAlign, problem,
-              Expr::named("topk")),
-       "one kernel serves every size", problem.block);
-}
-
-} // namespace
-
 void expandProblem(kg::ProblemOp op) {
-  TypeSwitch<Operation *>(op).Case<kg::GemmOp, kg::MoeOp, kg::MoeAlignOp>(
-      [](auto problem) { Planner(problem).expand(problem); });
+  Planner planner(op);
+  TypeSwitch<Operation *>(op)
+      .Case<kg::GemmOp, kg::MoeOp, kg::MoeAlignOp, kg::SoftmaxOp,
+            kg::AttentionOp>([&](auto problem) { addPlans(planner, problem); });
 }
 
 } // namespace kernelgen

@@ -50,6 +50,17 @@ void buildMoeCombine(mlir::ModuleOp module, llvm::StringRef name,
 void buildMoeClear(mlir::ModuleOp module, llvm::StringRef name,
                    const MoeProblem &problem);
 
+/// `alignment` bytes divide the address and the stride of both tensors.
+kg::KernelOp buildSoftmax(mlir::ModuleOp module, llvm::StringRef name,
+                          const SoftmaxProblem &problem, int64_t alignment);
+
+/// With this, a position plus a window or a tile is still an i32.
+inline constexpr int64_t maxSequenceLength = (int64_t{1} << 30) - 1024;
+
+kg::KernelOp buildAttention(mlir::ModuleOp module, llvm::StringRef name,
+                            const AttentionProblem &problem,
+                            const Schedule &schedule);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_LIB_KERNELS_KERNELS_H

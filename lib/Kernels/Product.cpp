@@ -2,6 +2,8 @@
 
 #include "Product.h"
 
+#include "WorkItems.h"
+
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -24,23 +26,13 @@ void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
                                  llvm::function_ref<void(Val, Val)> body) {
   auto [height, width] = tileShape();
   int64_t colTiles = divideUp(cols, width);
-  setGrid({maxRowTiles * colTiles});
-
-  Val id = blockId(0), tiles = rowTiles * colTiles;
-  when(id < tiles, [&] {
-    if (schedule.band == 1)
-      return body(id / colTiles * height, id % colTiles * width);
-
-    // The GPU deals workgroups to its dies in turn. Undo that, so that each die
-    // gets a run of neighbouring tiles for its L2.
-    if (int64_t dies = target().chip().dies; dies > 1) {
-      Val die = id % dies;
-      id = die * (tiles / dies) + min(die, tiles % dies) + id / dies;
-    }
-    int64_t bandTiles = schedule.band * colTiles;
-    Val top = id / bandTiles * schedule.band, within = id % bandTiles;
-    Val rows = min(rowTiles - top, schedule.band);
-    body((top + within % rows) * height, within / rows * width);
+  Val tiles = rowTiles * colTiles;
+  forEachItem(*this, schedule, maxRowTiles * colTiles, tiles, [&](Val item) {
+    if (schedule.band > 1)
+      item = groupByDie(*this, item, tiles);
+    auto [row, col] = walkInBands(
+        item, rowTiles, constant(DataType::I32, colTiles), schedule.band);
+    body(row * height, col * width);
   });
 }
 

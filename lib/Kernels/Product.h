@@ -8,7 +8,7 @@
 
 namespace kernelgen {
 
-/// A kernel that computes its output in tiles, one to a workgroup.
+/// A kernel that computes its output in tiles.
 class ProductBuilder : public KernelBuilder {
 public:
   /// One side of a product: rows of a view, from an origin or by index.
@@ -26,7 +26,8 @@ public:
   Point tileShape() const { return layout.shape(); }
   const Layout &tileLayout() const { return layout; }
 
-  /// Calls `body` with the first row and column of this workgroup's tile.
+  /// Calls `body` with the first row and column of each of this workgroup's
+  /// tiles.
   /// `rowTiles` may be fewer than the `maxRowTiles` that are launched.
   void forEachTile(const Expr &maxRowTiles, Val rowTiles, int64_t cols,
                    llvm::function_ref<void(Val, Val)> body);

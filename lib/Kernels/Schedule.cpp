@@ -24,8 +24,8 @@ using Fields = std::map<std::string, std::vector<int64_t>>;
 
 Fields parseFields(std::string_view text) {
   static const std::map<std::string, std::string_view> forms{
-      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},
-      {"band", "N"},     {"ahead", "N"},   {"atom", "N"}};
+      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},     {"band", "N"},
+      {"ahead", "N"},    {"atom", "N"},    {"persistent", "N"}};
   std::string lower = llvm::StringRef(text).lower();
   llvm::SmallVector<llvm::StringRef> items;
   llvm::StringRef(lower).split(items, ',');
@@ -37,11 +37,13 @@ Fields parseFields(std::string_view text) {
     if (form == forms.end() || fields.contains(form->first))
       badInput(
           "the schedule has ", quote(item),
-          "; it takes tile, waves, slots, band, ahead and atom, each once");
+          "; it takes tile, waves, slots, band, ahead, atom and persistent, "
+          "each once");
     llvm::SmallVector<llvm::StringRef> parts;
     value.split(parts, 'x');
     std::vector<int64_t> &numbers = fields[form->first];
-    int64_t least = form->first == "ahead" ? 0 : 1;
+    int64_t least =
+        form->first == "ahead" || form->first == "persistent" ? 0 : 1;
     int64_t most = form->first == "ahead" ? 1 : maxExtent;
     for (llvm::StringRef part : parts)
       if (int64_t n = 0;
@@ -89,12 +91,13 @@ void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
   }
 }
 
-Schedule defaultSchedule(TileSize tile, int64_t atom, const Architecture &arch,
-                         ProductKind kind) {
+Schedule defaultSchedule(TileSize tile, std::optional<int64_t> atom,
+                         const Architecture &arch, ProductKind kind) {
   for (const ScheduleRow &row : productSchedules(arch.family))
-    if (row.schedule.tile == tile && row.schedule.atom == atom)
+    if (row.schedule.tile == tile && (!atom || row.schedule.atom == atom))
       return row.schedule;
-  Schedule s{.tile = tile, .band = tile.m > 64 ? 4 : 1, .atom = atom};
+  Schedule s{.tile = tile, .band = tile.m > 64 ? 4 : 1};
+  s.atom = atom.value_or(s.atom);
   chooseWaves(s, arch, kind);
   s.readAhead = arch.staging == Staging::TensorMover;
   if (arch.staging == Staging::TensorMover)
@@ -103,38 +106,23 @@ Schedule defaultSchedule(TileSize tile, int64_t atom, const Architecture &arch,
   return s;
 }
 
-void checkFit(const Schedule &s, const Target &target, ProductKind kind) {
+template <typename... Why>
+[[noreturn]] void refuse(const Schedule &s, const Target &target,
+                         const Why &...why) {
+  badInput("the tile ", s.tile.str(), " does not fit ", target.chip().name,
+           ": ", why...);
+}
+
+void checkRoom(const Schedule &s, const Target &target, ProductKind kind) {
   const Architecture &arch = target.arch();
-  auto refuse = [&](const auto &...why) {
-    badInput("the tile ", s.tile.str(), " does not fit ", target.chip().name,
-             ": ", why...);
-  };
-  const MatrixAtom *atom = arch.findAtom(kind.type, s.atom);
-  if (!atom)
-    refuse("it has no matrix instruction of ", s.atom, " rows");
-  for (int64_t n : {s.tile.m, s.tile.n, s.tile.k, s.waves[Row], s.waves[Col]})
-    if (!isPowerOfTwo(n))
-      refuse(n, " is not a power of two");
-  TileSize least{s.atom * s.waves[Row], s.atom * s.waves[Col] * kind.matrices,
-                 atom->sliceDepth()};
-  if (s.tile.m < least.m || s.tile.n < least.n || s.tile.k < least.k)
-    refuse("with ", s.waves[Row], "x", s.waves[Col], " waves the least is ",
-           least.str());
-  if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
-    refuse(s.waveCount(), " waves are more than ", maxWorkgroupThreads,
-           " threads");
-  bool isRing = arch.staging == Staging::TensorMover;
-  int64_t fewestSlots = isRing ? 2 : 1, mostSlots = isRing ? maxRingSlots : 2;
-  if (s.slots < fewestSlots || s.slots > mostSlots)
-    refuse("slots is ", s.slots, ", but must be from ", fewestSlots, " to ",
-           mostSlots);
   if (int64_t bytes = s.slots * slotBytes(s, arch, kind.type);
       bytes > arch.sharedBytes)
-    refuse("it needs ", bytes, " bytes of LDS, and a workgroup has ",
+    refuse(s, target, "it needs ", bytes, " bytes of LDS, and a workgroup has ",
            arch.sharedBytes);
   if (auto [needed, available] = registerBudget(s, arch, kind.type);
       needed > available)
-    refuse("it needs at least ", needed, " registers a thread, of ", available);
+    refuse(s, target, "it needs at least ", needed, " registers a thread, of ",
+           available);
 }
 
 } // namespace
@@ -144,25 +132,62 @@ std::string TileSize::str() const { return strCat(m, 'x', n, 'x', k); }
 std::string Schedule::str() const {
   return strCat("tile=", tile.str(), ",waves=", waves[Row], 'x', waves[Col],
                 ",slots=", slots, ",band=", band, ",ahead=", readAhead,
-                ",atom=", atom);
+                ",atom=", atom, ",persistent=", persistent);
+}
+
+Schedule readSchedule(
+    std::string_view text,
+    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults) {
+  Fields fields = parseFields(text);
+  auto field = [&](const std::string &name,
+                   size_t index = 0) -> std::optional<int64_t> {
+    auto found = fields.find(name);
+    return found == fields.end() ? std::nullopt
+                                 : std::optional(found->second[index]);
+  };
+  const std::vector<int64_t> &tile = fields["tile"];
+  Schedule s = defaults({tile[0], tile[1], tile[2]}, field("atom"));
+  for (Axis axis : bothAxes)
+    s.waves[axis] = field("waves", axis).value_or(s.waves[axis]);
+  s.slots = field("slots").value_or(s.slots);
+  s.band = field("band").value_or(s.band);
+  s.readAhead = field("ahead").value_or(s.readAhead);
+  s.persistent = field("persistent").value_or(s.persistent);
+  return s;
+}
+
+void checkShape(const Schedule &s, const Target &target, DataType type,
+                int64_t matrices) {
+  const Architecture &arch = target.arch();
+  const MatrixAtom *atom = arch.findAtom(type, s.atom);
+  if (!atom)
+    refuse(s, target, "it has no matrix instruction of ", s.atom, " rows");
+  for (int64_t n : {s.tile.m, s.tile.n, s.tile.k, s.waves[Row], s.waves[Col]})
+    if (!isPowerOfTwo(n))
+      refuse(s, target, n, " is not a power of two");
+  TileSize least{s.atom * s.waves[Row], s.atom * s.waves[Col] * matrices,
+                 atom->sliceDepth()};
+  if (s.tile.m < least.m || s.tile.n < least.n || s.tile.k < least.k)
+    refuse(s, target, "with ", s.waves[Row], "x", s.waves[Col],
+           " waves the least is ", least.str());
+  if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
+    refuse(s, target, s.waveCount(), " waves are more than ",
+           maxWorkgroupThreads, " threads");
+  bool isRing = arch.staging == Staging::TensorMover;
+  int64_t fewestSlots = isRing ? 2 : 1, mostSlots = isRing ? maxRingSlots : 2;
+  if (s.slots < fewestSlots || s.slots > mostSlots)
+    refuse(s, target, "slots is ", s.slots, ", but must be from ", fewestSlots,
+           " to ", mostSlots);
 }
 
 Schedule parseSchedule(std::string_view text, const Target &target,
                        ProductKind kind) {
-  Fields fields = parseFields(text);
-  auto field = [&](const std::string &name, size_t index, int64_t otherwise) {
-    auto found = fields.find(name);
-    return found == fields.end() ? otherwise : found->second[index];
-  };
-  const std::vector<int64_t> &tile = fields["tile"];
   Schedule s =
-      defaultSchedule({tile[0], tile[1], tile[2]},
-                      field("atom", 0, Schedule().atom), target.arch(), kind);
-  s.waves = {field("waves", 0, s.waves[Row]), field("waves", 1, s.waves[Col])};
-  s.slots = field("slots", 0, s.slots);
-  s.band = field("band", 0, s.band);
-  s.readAhead = field("ahead", 0, s.readAhead);
-  checkFit(s, target, kind);
+      readSchedule(text, [&](TileSize tile, std::optional<int64_t> atom) {
+        return defaultSchedule(tile, atom, target.arch(), kind);
+      });
+  checkShape(s, target, kind.type, kind.matrices);
+  checkRoom(s, target, kind);
   return s;
 }
 

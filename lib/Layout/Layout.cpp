@@ -89,6 +89,31 @@ Layout Layout::coalesced(Point shape, int64_t vector, unsigned waveSize,
   return layout;
 }
 
+Layout Layout::blocked(Point shape, int64_t vector, unsigned waveSize,
+                       unsigned waveCount) {
+  std::array<unsigned, 2> used{};
+  auto take = [&](TileBits &into, size_t size, Axis axis, int64_t upTo) {
+    while (into.size() < size &&
+           used[axis] < log2Of(std::min(upTo, shape[axis])))
+      into.push_back({axis, used[axis]++});
+  };
+  size_t own = log2Of(std::max<int64_t>(
+      shape[Row] * shape[Col] / (int64_t{waveSize} * waveCount), 1));
+  Layout layout;
+  take(layout.registers, (own + 1) / 2, Col, vector);
+  take(layout.registers, own, Row, vector);
+  // Neighbouring lanes complete a run down the columns, to fill whole banks.
+  take(layout.lanes, log2Of(waveSize), Row, vector);
+  for (auto [bits, size] : {std::pair(&layout.lanes, size_t{log2Of(waveSize)}),
+                            {&layout.waves, log2Of(waveCount)},
+                            {&layout.registers, own}}) {
+    for (Axis axis : {Col, Row})
+      take(*bits, size, axis, shape[axis]);
+    bits->resize(size);
+  }
+  return layout;
+}
+
 Layout Layout::banded(Point shape, unsigned waveSize, unsigned waveCount) {
   Layout layout{rowMajorBits(shape), TileBits(log2Of(waveSize)), {}};
   unsigned split = std::min(log2Of(waveCount), log2Of(shape[Row]));
@@ -154,6 +179,27 @@ Layout Layout::collapsed(Axis axis) const {
       *this, [&](TileBit bit) { return bit.axis == axis ? TileBit{} : bit; });
   std::erase(layout.registers, TileBit{});
   return layout;
+}
+
+Layout Layout::folded(Axis axis) const {
+  Layout layout = *this;
+  std::erase_if(layout.registers,
+                [&](TileBit bit) { return bit.axis == axis; });
+  return mapBits(layout, [&](TileBit bit) {
+    if (bit.axis == axis)
+      bit.index -= std::ranges::count_if(registers, [&](TileBit removed) {
+        return removed.axis == axis && removed.index < bit.index;
+      });
+    return bit;
+  });
+}
+
+std::optional<Layout> Layout::part(Point shape) const {
+  Layout layout = *this;
+  std::erase_if(layout.registers, [&](TileBit bit) {
+    return bit.axis && bit.index >= log2Of(shape[*bit.axis]);
+  });
+  return layout.findFault(shape) ? std::nullopt : std::optional(layout);
 }
 
 Layout Layout::transposed() const {

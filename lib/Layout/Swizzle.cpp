@@ -42,7 +42,7 @@ int64_t worstBank(const SharedTile &tile, const SharedAccess &access,
   for (unsigned lane : firstGroup(access, bytes, model)) {
     Point position = positionOf(access.layout.lanes, lane);
     int64_t address =
-        swizzle.offsetOf(position, tile.shape[Col]) * tile.elementBytes;
+        swizzle.offsetOf(position, tile.shape) * tile.elementBytes;
     for (int64_t byte = 0; byte < bytes; byte += bankBytes)
       words.push_back((address + byte) / bankBytes);
   }
@@ -72,11 +72,43 @@ int64_t Swizzle::flipsOf(int64_t row) const {
   return mask;
 }
 
+int64_t Swizzle::offsetOf(Point position, Point shape) const {
+  int64_t width = panelWidth(shape);
+  int64_t col = position[Col] ^ flipsOf(position[Row]);
+  return (col / width * shape[Row] + position[Row]) * (width + padding) +
+         col % width;
+}
+
 int64_t Swizzle::vectorWidth(int64_t limit) const {
-  int64_t bits = limit | padding;
+  int64_t bits = limit | padding | panel;
   for (int64_t flip : flips)
     bits |= flip;
   return bits & -bits;
+}
+
+int64_t TransposingRead::width() const {
+  return int64_t{1} << std::ranges::count(sourceLane, std::optional(Row),
+                                          &TileBit::axis);
+}
+
+std::optional<Layout> TransposingRead::readsFor(Layout &layout) const {
+  unsigned bits = log2Of(width());
+  if (sourceLane.empty() || layout.registers.size() < bits)
+    return std::nullopt;
+  for (unsigned i = 0; i < bits; ++i)
+    if (layout.lanes[i] != TileBit::col(i))
+      return std::nullopt;
+  // A matrix instruction takes the lowest rows as one operand.
+  std::ranges::sort(layout.registers, {},
+                    [](TileBit bit) { return std::pair(bit.axis, bit.index); });
+  Layout reads = layout;
+  for (unsigned i = 0; i < bits; ++i)
+    reads.registers[i] = TileBit::col(i);
+  for (size_t i = 0; i < sourceLane.size(); ++i)
+    reads.lanes[i] =
+        (sourceLane[i].axis == Row ? layout.registers
+                                   : layout.lanes)[sourceLane[i].index];
+  return reads;
 }
 
 int64_t countConflicts(const SharedTile &tile, const Swizzle &swizzle,
@@ -131,6 +163,17 @@ Swizzle choosePadding(const SharedTile &tile, const BankModel &model) {
       best = candidate;
   }
   return best;
+}
+
+/// Bits 7 to 9 of a byte's address flip bits 4 to 6, as far as a row reaches.
+Swizzle choosePanels(Point shape, unsigned elementBytes) {
+  constexpr int64_t lineBytes = 128, patternRows = 8;
+  int64_t rowBytes = std::min(shape[Col] * elementBytes, lineBytes);
+  Swizzle swizzle{.panel = rowBytes / elementBytes};
+  for (int64_t row = 1; row < std::min(patternRows, shape[Row]); row *= 2)
+    swizzle.flips.push_back(row * rowBytes / lineBytes * widestAccess /
+                            elementBytes);
+  return swizzle;
 }
 
 } // namespace kernelgen

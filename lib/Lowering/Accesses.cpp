@@ -72,12 +72,14 @@ Val LaneLowering::ownsElements(const Layout &layout) {
 // Cutting an access into pieces
 //===----------------------------------------------------------------------===//
 
-Access LaneLowering::planAccess(const kg::Place &place, Type data) {
+Access LaneLowering::planAccess(const kg::Place &place, Type data,
+                                int64_t maxWidth) {
   Access access{.place = place};
   if (kg::isTile(data))
     access.layout = kg::layoutOf(data);
   const Layout &layout = access.layout;
-  int64_t width = std::min(layout.vectorWidth(Col), kg::alignedWidth(place));
+  int64_t width =
+      std::min({layout.vectorWidth(Col), kg::alignedWidth(place), maxWidth});
   if (place.isIndexed(Row) &&
       kg::shapeOf(place.coordinates[Row].getType())[Col] > 1)
     width = 1;
@@ -122,7 +124,25 @@ Access LaneLowering::planAccess(const kg::Place &place, Type data) {
   return access;
 }
 
+void LaneLowering::lowerTransposed(kg::LoadOp op,
+                                   const kg::TransposedLoad &layouts) {
+  Access access = planAccess(
+      op.getPlace(), kg::tileType(layouts.read, kg::elementOf(op.getType())),
+      target.arch().transposingRead.width());
+  Registers held = Registers::unset(layouts.held.registerCount());
+  for (auto [piece, address] :
+       llvm::zip(access.pieces, sharedAddresses(access)))
+    held.set(piece.registers, readTransposed(address, access.vector));
+  TileBits order = kg::layoutOf(op).registers;
+  SmallVector<unsigned> indices;
+  for (unsigned i = 0; i < held.size(); ++i)
+    indices.push_back(layouts.held.registerAt(positionOf(order, i)));
+  tiles[op] = held.pick(indices);
+}
+
 void LaneLowering::lower(kg::LoadOp op) {
+  if (std::optional<kg::TransposedLoad> layouts = kg::asTransposedLoad(op))
+    return lowerTransposed(op, *layouts);
   Access access = planAccess(op.getPlace(), op.getType());
   access.data = Registers::unset(access.layout.registerCount());
   perform(access);
@@ -192,11 +212,16 @@ LaneLowering::Values LaneLowering::sharedAddresses(const Access &access) {
   }
 
   std::map<int64_t, Value> starts;
+  int64_t panel = swizzle.panelWidth(type.getShape());
+  Swizzle unflipped{swizzle.padding, {}, swizzle.panel};
   auto locate = [&](Val row, Val col) {
     for (auto [bit, flip] : llvm::enumerate(swizzle.flips))
       col = col ^ (((row >> bit) & 1) * flip);
-    return addressIn(access.place.memory,
-                     row * type.getRowBytes() + col * bytes);
+    if (panel == type.getShape()[Col])
+      return addressIn(access.place.memory,
+                       row * type.getRowBytes() + col * bytes);
+    row = row + col / panel * type.getShape()[Row];
+    return addressIn(access.place.memory, (row * panel + col % panel) * bytes);
   };
   Values addresses;
   for (const Access::Piece &piece : access.pieces) {
@@ -211,8 +236,9 @@ LaneLowering::Values LaneLowering::sharedAddresses(const Access &access) {
     Value &start = starts[fixedCol & threadBits];
     if (!start)
       start = locate(row.varying, col.varying ^ (fixedCol & threadBits));
-    addresses.push_back(offsetBy(start, fixedRow * type.getRowBytes() +
-                                            (fixedCol & ~threadBits) * bytes));
+    addresses.push_back(offsetBy(
+        start, bytes * unflipped.offsetOf({fixedRow, fixedCol & ~threadBits},
+                                          type.getShape())));
   }
   return addresses;
 }

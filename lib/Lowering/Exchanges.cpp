@@ -81,7 +81,7 @@ LaneLowering::fromOtherWaves(Operation *op, Axis axis, ArrayRef<Value> values,
 
 void LaneLowering::lower(kg::ReduceOp op) {
   auto axis = Axis(op.getAxis());
-  Layout layout = kg::layoutOf(op.getSource()), line = kg::layoutOf(op);
+  Layout layout = kg::layoutOf(op.getSource());
   auto fold = [&](ArrayRef<Value> values) {
     Val result = wrap(values.front());
     for (Value value : values.drop_front())
@@ -89,13 +89,27 @@ void LaneLowering::lower(kg::ReduceOp op) {
     return result.value();
   };
 
-  SmallVector<Values> groups(line.registerCount());
+  // The registers that remain keep their order.
+  Layout kept = layout.collapsed(axis);
+  SmallVector<SmallVector<unsigned>> groups(kept.registerCount());
   for (unsigned i = 0; i < layout.registerCount(); ++i)
-    groups[line.registerAt(positionOf(layout.registers, i))].push_back(
-        registersOf(op.getSource()).at(builder, i));
-  Values results = llvm::map_to_vector(groups, fold);
+    groups[kept.registerAt(positionOf(layout.registers, i))].push_back(i);
+  Values results = llvm::map_to_vector(groups, [&](ArrayRef<unsigned> group) {
+    Registers rest = registersOf(op.getSource()).pick(group);
+    // GPUs add floats two at a time. Elsewhere two chains still overlap.
+    size_t width = group.size() > 4 && op.getCombiner() == kg::Combiner::Add &&
+                           kg::elementOf(op.getType()).isF32()
+                       ? 2
+                       : 1;
+    Values pieces;
+    for (size_t i = 0; i < group.size(); i += width)
+      pieces.push_back(rest.slice(i, width).pack(builder));
+    rest = Registers(fold(pieces));
+    return width == 1 ? rest.pack(builder)
+                      : fold({rest.at(builder, 0), rest.at(builder, 1)});
+  });
   for (auto [bit, position] : llvm::enumerate(layout.lanes))
-    if (position.axis == axis)
+    if (position.axis == axis && !op.getInThread())
       for (Value &result : results)
         result = fold({result, fromOtherLane(result, bit)});
   if (std::optional<int64_t> scratch = op.getScratch())

@@ -8,10 +8,29 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace kernelgen {
+namespace {
+
+bool holdsLoop(Operation *op) {
+  return op->walk([](scf::ForOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+/// A loop over a workgroup's tiles runs so seldom that whatever it keeps from
+/// one trip to the next only takes registers from the loops inside it. So
+/// nothing is hoisted from it, and it reads the kernel's arguments where it
+/// needs them.
+bool isOuterLoop(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && llvm::any_of(*loop.getBody(),
+                              [](Operation &op) { return holdsLoop(&op); });
+}
+
+} // namespace
 
 LaneLowering::LaneLowering(kg::KernelOp kernel)
     : kernel(kernel), target(kg::targetOf(kernel)),
@@ -50,18 +69,33 @@ LLVM::LLVMFuncOp LaneLowering::createFunction() {
       builder, kernel.getName(),
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
-  for (auto [old, argument] :
-       llvm::zip(kernel.getArguments(), function.getArguments()))
-    parts[old] = {argument};
+  bindArguments(function.getArguments());
   return function;
 }
 
+void LaneLowering::bindArguments(ValueRange values) {
+  for (auto [old, value] : llvm::zip(kernel.getArguments(), values))
+    parts[old] = {value};
+}
+
+Val LaneLowering::number(Value old) {
+  auto assume = old.getDefiningOp<kg::AssumeOp>();
+  return assume ? number(assume.getValue()) : wrap(parts.at(old).front());
+}
+
 LogicalResult LaneLowering::lowerBlock(Block &block) {
+  Values arguments = flatten(kernel.getArguments());
+  llvm::SaveAndRestore outerThread(thread);
+  if (isOuterLoop(block.getParentOp()))
+    forgetInputs();
   for (Operation &op : block) {
     builder.setLoc(op.getLoc());
     if (failed(lowerOp(&op)))
       return failure();
+    if (holdsLoop(&op) && op.getParentOfType<scf::ForOp>())
+      forgetInputs();
   }
+  bindArguments(arguments);
   return success();
 }
 
@@ -81,7 +115,7 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         scf::YieldOp::create(builder, flatten(yield.getOperands()));
         return success();
       })
-      .Case<kg::IotaOp, kg::Exp2Op, kg::LoadOp>(
+      .Case<kg::IotaOp, kg::Exp2Op, kg::RescaleOp, kg::LoadOp>(
           done([&](auto op) { lower(op); }))
       .Case<kg::ReduceOp, kg::ScanOp>([&](auto op) -> LogicalResult {
         if (!kernel.getSharedBytes())
@@ -101,8 +135,15 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         rename(convert.getSource(), convert);
         return success();
       })
-      .Case<kg::ReshapeOp>(done(
-          [&](auto op) { tiles[op] = Registers(registersOf(op.getSource())); }))
+      .Case<kg::ExtractOp>(done([&](auto op) {
+        rename(op.getSource(), op,
+               {op.getRowAttr().getInt(), op.getColAttr().getInt()});
+      }))
+      .Case<kg::ReshapeOp, kg::TransposeOp>(done([&](auto op) {
+        // A product looks through the transpose of a shared tile.
+        if (kg::isTile(op.getType()))
+          tiles[op] = Registers(registersOf(op.getSource()));
+      }))
       .Case<kg::AssumeOp>(
           done([&](auto op) { parts[op] = {number(op.getValue()).value()}; }))
       .Case<kg::ViewOp>(done([](auto) { /* Accesses read its operands. */ }))
@@ -192,6 +233,13 @@ LogicalResult LaneLowering::lower(scf::ForOp old) {
         result = lowerBlock(*old.getBody());
       },
       old.getUnsignedCmp());
+  if (isOuterLoop(old))
+    loop->setAttr("loop_annotation",
+                  LLVM::LoopAnnotationAttr::get(
+                      builder.getContext(), {}, {}, {}, {}, {},
+                      builder.getAttr<LLVM::LoopLICMAttr>(
+                          builder.getBoolAttr(true), BoolAttr()),
+                      {}, {}, {}, {}, {}, {}, {}, {}, {}));
   unflatten(old.getResults(), old.getInitArgs(), loop.getResults());
   return result;
 }

@@ -14,6 +14,7 @@
 #include "Registers.h"
 
 #include "kernelgen/Builder/Val.h"
+#include "kernelgen/Dialect/Facts.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -35,8 +36,7 @@ public:
 protected:
   using Values = llvm::SmallVector<mlir::Value>;
 
-  //===--- What a vendor provides
-  //------------------------------------------===//
+  // What a vendor provides.
 
   /// Marks the function as a kernel, and emits what must come first in it.
   virtual void startKernel(mlir::LLVM::LLVMFuncOp function) = 0;
@@ -45,8 +45,10 @@ protected:
   virtual Val uniform(Val value) = 0;
   /// The 32-bit value of the lane whose number differs in that bit.
   virtual mlir::Value fromOtherLane(mlir::Value value, unsigned bit) = 0;
+  /// Whether the condition holds in any lane of the wave.
+  virtual mlir::Value inAnyLane(mlir::Value condition) = 0;
   virtual void barrier() = 0;
-  virtual mlir::Value exp2(mlir::Value value, bool mayFlush) = 0;
+  virtual mlir::Value exp2(mlir::Value value, bool isFast) = 0;
   /// Adds four bytes' worth, in global or shared memory.
   virtual void addAtomically(mlir::Value address, mlir::Value addend) = 0;
   /// The byte offset of a shared tile, in the form that keeps accesses short.
@@ -54,18 +56,27 @@ protected:
   /// Makes a load or store of global memory, if there is a cheaper way than
   /// pointers and branches.
   virtual bool accessThroughBuffer(Access &access) { return false; }
+  /// Gets the arguments and the thread's number anew, from where LLVM cannot
+  /// see, so that nothing that it derived from them stays in a register.
+  virtual void forgetInputs() {}
+  /// The target's transposing read of shared memory.
+  virtual mlir::Value readTransposed(mlir::Value address,
+                                     mlir::Type vector) = 0;
+  /// A cheaper form of an arithmetic op on those operands, or null.
+  virtual mlir::Value shortcut(mlir::Operation *op,
+                               mlir::ValueRange operands) = 0;
   /// Lowers an op that has no common form. Fails if it is unknown.
   virtual mlir::LogicalResult lowerOwn(mlir::Operation *op) = 0;
 
-  //===--- What it can use
-  //--------------------------------------------------===//
+  // What it can use.
 
   Val wrap(mlir::Value value) { return {builder, value}; }
   Val i32(int64_t value) {
     return wrap(Val(value).as(builder, builder.getI32Type()));
   }
   /// A number of the old kernel.
-  Val number(mlir::Value old) { return wrap(parts.at(old).front()); }
+  Val number(mlir::Value old);
+  void bindArguments(mlir::ValueRange values);
   const Registers &registersOf(mlir::Value tile) { return tiles.at(tile); }
   /// The first element of a view.
   mlir::Value baseOf(kg::ViewOp view);
@@ -103,7 +114,8 @@ private:
   void lowerConstant(mlir::Operation *op, mlir::SplatElementsAttr splat);
   void lower(kg::IotaOp op);
   void lower(kg::Exp2Op op);
-  void rename(mlir::Value source, mlir::Value result);
+  void lower(kg::RescaleOp op);
+  void rename(mlir::Value source, mlir::Value result, Point origin = {});
 
   // Exchanges.cpp
   void lower(kg::ReduceOp op);
@@ -114,9 +126,11 @@ private:
   Val waveRank(const Layout &layout, Axis axis);
 
   // Accesses.cpp
-  Access planAccess(const kg::Place &place, mlir::Type data);
+  Access planAccess(const kg::Place &place, mlir::Type data,
+                    int64_t maxWidth = INT_MAX);
   Val ownsElements(const Layout &layout);
   void lower(kg::LoadOp op);
+  void lowerTransposed(kg::LoadOp op, const kg::TransposedLoad &layouts);
   void lowerWrite(const kg::Place &place, mlir::Value tile, bool isAtomic);
   void perform(Access &access);
   Values globalAddresses(const Access &access);

@@ -3,6 +3,7 @@
 #include "LaneLowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 #include <map>
 
@@ -19,6 +20,22 @@ bool worksOnPairs(Operation *op) {
   return llvm::all_of(op->getOperandTypes(), isFloatTile) &&
          llvm::all_of(op->getResultTypes(), isFloatTile) &&
          !isa<arith::DivFOp>(op);
+}
+
+/// (x + 1) + y becomes (x + y) + 1. An iota's registers differ by constants,
+/// and would otherwise each be hoisted out of a loop and kept.
+Operation *addConstantLast(ImplicitLocOpBuilder &builder, Operation *op,
+                           ValueRange operands) {
+  if (!isa<arith::AddIOp>(op) || !kg::isTile(op->getResult(0).getType()))
+    return nullptr;
+  for (auto [ours, other] : {std::pair(0, 1), {1, 0}})
+    if (auto inner = operands[ours].getDefiningOp<arith::AddIOp>();
+        inner && matchPattern(inner.getRhs(), m_Constant())) {
+      Value sum =
+          arith::AddIOp::create(builder, inner.getLhs(), operands[other]);
+      return arith::AddIOp::create(builder, sum, inner.getRhs());
+    }
+  return nullptr;
 }
 
 } // namespace
@@ -42,7 +59,11 @@ Val LaneLowering::threadPart(const Layout &layout, Axis axis) {
 }
 
 void LaneLowering::lowerElementwise(Operation *op) {
-  auto apply = [&](ValueRange operands, size_t width) {
+  auto apply = [&](ValueRange operands, size_t width) -> Operation * {
+    if (Value cheaper = shortcut(op, operands))
+      return cheaper.getDefiningOp();
+    if (Operation *sum = addConstantLast(builder, op, operands))
+      return sum;
     auto types = llvm::map_to_vector(op->getResultTypes(), [&](Type type) {
       return packedType(kg::elementOf(type), width);
     });
@@ -105,12 +126,40 @@ void LaneLowering::lower(kg::Exp2Op op) {
   Registers source = registersOf(op.getSource());
   Values values;
   for (unsigned i = 0; i < source.size(); ++i)
-    values.push_back(exp2(source.at(builder, i), op.getMayFlush()));
+    values.push_back(exp2(source.at(builder, i), op.getFast()));
   tiles[op] = Registers(values);
 }
 
+void LaneLowering::lower(kg::RescaleOp op) {
+  Layout layout = kg::layoutOf(op), column = kg::layoutOf(op.getFactors());
+  Registers factors = registersOf(op.getFactors());
+  Val isOne = wrap(factors.at(builder, 0)) == 1.0;
+  for (unsigned i = 1; i < factors.size(); ++i)
+    isOne = isOne & (wrap(factors.at(builder, i)) == 1.0);
+
+  Values before = flatten(op.getSource());
+  auto multiply = [&](OpBuilder &, Location) {
+    size_t width = layout.registerCount() / before.size();
+    Values products;
+    for (auto [i, piece] : llvm::enumerate(before)) {
+      SmallVector<unsigned> rows;
+      for (unsigned j = i * width; j < (i + 1) * width; ++j)
+        rows.push_back(column.registerAt(positionOf(layout.registers, j)));
+      products.push_back(
+          (wrap(piece) * wrap(factors.pick(rows).pack(builder))).value());
+    }
+    scf::YieldOp::create(builder, products);
+  };
+  auto keep = [&](OpBuilder &, Location) {
+    scf::YieldOp::create(builder, before);
+  };
+  Value isNeeded = inAnyLane((isOne ^ 1).value());
+  tiles[op] = Registers(
+      scf::IfOp::create(builder, isNeeded, multiply, keep).getResults());
+}
+
 /// Lowers an op whose elements each thread already holds.
-void LaneLowering::rename(Value source, Value result) {
+void LaneLowering::rename(Value source, Value result, Point origin) {
   Layout to = kg::layoutOf(result);
   if (!kg::isTile(source.getType())) {
     tiles[result] =
@@ -120,7 +169,8 @@ void LaneLowering::rename(Value source, Value result) {
   Layout from = kg::layoutOf(source);
   SmallVector<unsigned> indices;
   for (unsigned i = 0; i < to.registerCount(); ++i)
-    indices.push_back(from.registerAt(positionOf(to.registers, i)));
+    indices.push_back(from.registerAt(positionOf(to.registers, i)) |
+                      from.registerAt(origin));
   tiles[result] = registersOf(source).pick(indices);
 }
 

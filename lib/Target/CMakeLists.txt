@@ -1,2 +1,3 @@
-kg_library(Target SOURCES KnownTargets.cpp MatrixAtom.cpp Target.cpp
+kg_library(Target SOURCES Exp2Policy.cpp KnownTargets.cpp MatrixAtom.cpp
+                          Target.cpp
            LINKS KGLayout)

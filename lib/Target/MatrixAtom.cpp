@@ -41,7 +41,7 @@ Layout MatrixAtom::accumulatorLayout(Point shape, Point waves) const {
   Layout layout;
   unsigned runBits = std::min(
       resultRunBits, bitsPerWave(Col) - countOnAxis(result.lanes, Row));
-  while (used[Col] < std::max<size_t>(result.registers.size(), runBits))
+  while (used[Col] < runBits)
     layout.registers.push_back(next(Col));
   for (TileBit bit : result.lanes)
     layout.lanes.push_back(next(bit.axis == Row ? Col : Row));

@@ -51,8 +51,7 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
               placeTogether(alloc);
           })
           .Case<kg::ReduceOp, kg::ScanOp>([&](auto exchange) {
-            if (int64_t bytes = kg::scratchBytes(exchange.getSource().getType(),
-                                                 Axis(exchange.getAxis())))
+            if (int64_t bytes = kg::scratchBytes(exchange))
               exchange.setScratch(reserve(bytes));
           });
     });

@@ -1,7 +1,10 @@
 //===- LayOutShared.cpp - A swizzle for each shared tile ------------------===//
 
+#include "kernelgen/Builder/Memory.h"
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Transforms/Passes.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -37,13 +40,38 @@ struct Uses {
             descriptors.push_back(op.getDescriptor());
           })
           .Case([&](kg::LoadOp op) {
-            addAccess(op.getPlace(), op.getType(), true);
+            if (auto transposed = kg::asTransposedLoad(op))
+              accesses.push_back({transposed->read, true});
+            else
+              addAccess(op.getPlace(), op.getType(), true);
           })
           .Case<kg::StoreOp, kg::AtomicOp>([&](auto op) {
             addAccess(op.getPlace(), op.getValue().getType(), false);
           });
   }
 };
+
+/// Loading from a shared tile's transpose is transposing what is loaded.
+void lookThroughTransposes(kg::LoadOp load) {
+  kg::Place place = load.getPlace();
+  auto transpose = place.memory.getDefiningOp<kg::TransposeOp>();
+  if (!transpose)
+    return;
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  auto turn = [&](Value value) {
+    return kg::isTile(value.getType()) ? Val(builder, value).transpose().value()
+                                       : value;
+  };
+  Type type = load.getType();
+  if (kg::isTile(type))
+    type = kg::tileType(kg::layoutOf(type).transposed(), kg::elementOf(type));
+  Value row = turn(place.coordinates[Col]), col = turn(place.coordinates[Row]);
+  auto turned = kg::LoadOp::create(builder, type, transpose.getSource(), row,
+                                   col, place.inside[Col], place.inside[Row]);
+  load.replaceAllUsesWith(turn(turned));
+  load.erase();
+  lookThroughTransposes(turned);
+}
 
 void applySwizzle(const Uses &uses, const Swizzle &swizzle) {
   for (Value alias : uses.aliases)
@@ -59,6 +87,12 @@ void applySwizzle(const Uses &uses, const Swizzle &swizzle) {
 struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
   void runOnOperation() override {
     const BankModel &banks = kg::targetOf(getOperation()).arch().banks;
+    getOperation().walk(lookThroughTransposes);
+    getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
+        [](kg::TransposeOp op) {
+          if (op.use_empty())
+            op.erase();
+        });
     getOperation().walk([&](kg::AllocOp alloc) {
       kg::SharedType type = alloc.getType();
       Uses uses;

@@ -29,15 +29,21 @@ void slice(MutableArrayRef<kg::MmaOp> group) {
   Layout accumulator = kg::layoutOf(first.getType());
   int64_t depth = kg::shapeOf(first.getA().getType())[Col];
 
-  // An operand that is already in registers is one slice, and sets the order.
+  // An operand that is already in registers sets the order of K, and no slice
+  // is narrower than the columns that its lanes span.
+  int64_t step = std::min(depth, atom.sliceDepth());
   std::optional<Layout> partner;
   for (Value operand : {first.getA(), first.getB()})
-    if (!isShared(operand))
-      partner = kg::layoutOf(operand);
-  int64_t step = partner ? depth : std::min(depth, atom.sliceDepth());
+    if (!isShared(operand)) {
+      Layout whole = kg::layoutOf(operand);
+      while (!(partner = whole.part({whole.shape()[Row], step})))
+        step *= 2;
+    }
   auto read = [&](Value operand, MmaSide side, int64_t col) {
     if (!isShared(operand))
-      return operand;
+      return Val(builder, operand)
+          .extract({0, col}, {kg::shapeOf(operand.getType())[Row], step})
+          .value();
     Layout layout = atom.operandLayout(accumulator, side, step,
                                        partner ? &*partner : nullptr);
     return Memory(builder, operand).load(layout, 0, col, inside).value();

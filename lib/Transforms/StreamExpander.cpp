@@ -2,6 +2,8 @@
 
 #include "StreamExpander.h"
 
+#include "kernelgen/Dialect/Facts.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -15,9 +17,18 @@ StreamExpander::StreamExpander(kg::StreamOp stream)
       arch(kg::targetOf(stream).arch()),
       waves(stream->getParentOfType<kg::KernelOp>().getWaves()),
       slots(stream.getSlots()) {
-  for (Type tile : stream.getFetch().front().back().getOperandTypes())
-    rings.push_back(kg::AllocOp::create(
-        builder, cast<kg::SharedType>(tile).getRingType(slots)));
+  size_t count = stream.getFetch().front().back().getNumOperands();
+  for (Value tile : stream.getCompute().getArguments().slice(1, count)) {
+    // Lanes that carry a tile can turn it, once, for all that read it.
+    bool isTurned =
+        arch.staging == Staging::Registers && !tile.use_empty() &&
+        llvm::all_of(tile.getUsers(), llvm::IsaPred<kg::TransposeOp>);
+    auto type = cast<kg::SharedType>(tile.getType());
+    if (isTurned)
+      type = type.getTransposedType();
+    rings.push_back(
+        {kg::AllocOp::create(builder, type.getRingType(slots)), isTurned});
+  }
   // Other waves may still be reading what an earlier iteration fetched.
   if (kg::mayRepeat(stream))
     barrier();
@@ -50,17 +61,18 @@ Values StreamExpander::compute(Val step, Val slot, ValueRange carried,
                                function_ref<void()> afterLastRead) {
   Block &block = stream.getCompute().front();
   Values arguments{number(step).value()};
-  for (Value ring : rings)
-    arguments.push_back(slotOf(ring, slot).value());
+  for (const Ring &ring : rings) {
+    Memory tile = slotOf(ring, slot);
+    arguments.push_back((ring.isTurned ? tile.transpose() : tile).value());
+  }
   llvm::append_range(arguments, carried);
   IRMapping mapping;
   mapping.map(block.getArguments(), arguments);
 
   Operation *lastRead = &block.front();
   for (Value tile : block.getArguments().slice(1, rings.size()))
-    for (Operation *user : tile.getUsers())
-      if (Operation *op = block.findAncestorOpInBlock(*user);
-          lastRead->isBeforeInBlock(op))
+    for (Operation *op : kg::readersOf(tile))
+      if (lastRead->isBeforeInBlock(op))
         lastRead = op;
   // Reads that are spread over a phase last until its end.
   for (Operation *op = lastRead; op; op = op->getNextNode())
@@ -85,10 +97,10 @@ Val StreamExpander::rowsOf(const Fetch &fetch, const Layout &layout) {
   return rows.isTile() ? rows.convert(layout.collapsed(Col)) : rows;
 }
 
-Memory StreamExpander::slotOf(Value ring, Val slot) {
-  Type type = cast<kg::SharedType>(ring.getType()).getSlotType();
-  return {builder,
-          kg::SliceOp::create(builder, type, ring, number(slot).value())};
+Memory StreamExpander::slotOf(const Ring &ring, Val slot) {
+  Type type = cast<kg::SharedType>(ring.memory.getType()).getSlotType();
+  return {builder, kg::SliceOp::create(builder, type, ring.memory,
+                                       number(slot).value())};
 }
 
 Values StreamExpander::when(Val condition, ValueRange otherwise,

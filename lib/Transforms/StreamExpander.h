@@ -21,10 +21,15 @@ public:
   Values expandOnTensorMover();
 
 private:
+  struct Ring {
+    mlir::Value memory;
+    /// Whether it holds the transposes of the tiles.
+    bool isTurned;
+  };
   struct Fetch {
     kg::Place place;
-    /// The ring that the tile goes to.
-    mlir::Value ring;
+    /// Where the tile goes.
+    Ring ring;
     kg::SharedType tile;
   };
 
@@ -38,7 +43,7 @@ private:
 
   /// A fetch's rows: an origin, or indices fit for a tile of that layout.
   Val rowsOf(const Fetch &fetch, const Layout &layout);
-  Memory slotOf(mlir::Value ring, Val slot);
+  Memory slotOf(const Ring &ring, Val slot);
   Val number(Val literal) {
     return wrap(literal.as(builder, steps().getType()));
   }
@@ -63,7 +68,7 @@ private:
   const Architecture &arch;
   unsigned waves;
   int64_t slots;
-  Values rings;
+  llvm::SmallVector<Ring> rings;
 };
 
 } // namespace kernelgen

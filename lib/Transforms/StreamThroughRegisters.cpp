@@ -20,6 +20,9 @@ SmallVector<Val> StreamExpander::loadTiles(ArrayRef<Fetch> fetches) {
   for (const Fetch &fetch : fetches) {
     const kg::Place &place = fetch.place;
     Layout layout = kg::fetchLayout(arch, waves, fetch.tile);
+    if (fetch.ring.isTurned)
+      layout = Layout::blocked(layout.shape(), layout.vectorWidth(Col),
+                               arch.waveSize, waves);
     tiles.push_back(
         Memory(builder, place.memory)
             .load(layout, rowsOf(fetch, layout), wrap(place.coordinates[Col]),
@@ -30,7 +33,8 @@ SmallVector<Val> StreamExpander::loadTiles(ArrayRef<Fetch> fetches) {
 
 void StreamExpander::storeTiles(ArrayRef<Val> tiles, Val slot) {
   for (auto [tile, ring] : llvm::zip(tiles, rings))
-    slotOf(ring, slot).store(tile, 0, 0, inside);
+    slotOf(ring, slot)
+        .store(ring.isTurned ? tile.transpose() : tile, 0, 0, inside);
 }
 
 Values StreamExpander::expandThroughRegisters() {

@@ -11,6 +11,12 @@ namespace kernelgen {
 using Vals = llvm::SmallVector<Val, 4>;
 using Memories = llvm::SmallVector<Memory, 4>;
 
+/// A pointer, and the stride of each dimension but the last, in i64.
+struct StridedTensor {
+  Tensor base;
+  Vals strides;
+};
+
 /// Appends one kg.kernel to a module that names its target.
 class KernelBuilder {
 public:
@@ -31,6 +37,11 @@ public:
   /// Null if the caller leaves it out, which `has_<name>` tells.
   Tensor optionalTensor(llvm::StringRef name, DataType type,
                         llvm::ArrayRef<Expr> shape);
+  /// `alignment` bytes divide its address and its strides, and `maxStrides` has
+  /// a limit for each dimension but the last.
+  StridedTensor stridedTensor(llvm::StringRef name, DataType type,
+                              llvm::ArrayRef<Expr> shape, int64_t alignment,
+                              llvm::ArrayRef<int64_t> maxStrides);
   Val size(const Expr &value, std::optional<int64_t> max = std::nullopt);
 
   Val blockId(unsigned dimension);
@@ -50,7 +61,23 @@ public:
   /// accumulator + a * b^T, for tiles in registers or in shared memory.
   Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead);
 
+  /// The part of a view, from `row` on, that is the left operand of a product.
+  struct LeftOperand {
+    Memory view;
+    Val row;
+    int64_t col, depth;
+  };
+  /// Calls `body` with operands that all of its products into `accumulator`
+  /// share. They stay in shared memory, in a ring of `slots`, if the matrix
+  /// unit reads that, and otherwise in registers.
+  Vals
+  withOperands(llvm::ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
+               const Layout &accumulator, unsigned slots, const Vals &inits,
+               llvm::function_ref<Vals(mlir::ValueRange, const Vals &)> body);
+
   void when(Val condition, llvm::function_ref<void()> body);
+  /// What `body` gives where the condition holds, and else `otherwise`.
+  Val when(Val condition, Val otherwise, llvm::function_ref<Val()> body);
   void loop(Val begin, Val end, Val step, llvm::function_ref<void(Val)> body);
   Vals loop(Val begin, Val end, Val step, const Vals &inits,
             llvm::function_ref<Vals(Val, const Vals &)> body);

@@ -34,6 +34,9 @@ public:
   Val gather(Val indices, int64_t row = 0) const;
   void scatter(Val values, Val indices, int64_t row = 0) const;
 
+  /// Of a shared tile, for loads and products.
+  Memory transpose() const;
+
   /// Within a stream's fetch: a tile of that shape, in shared memory.
   Memory fetch(Point shape, Val row, Val col, Hints hints = {}) const;
 

@@ -35,18 +35,30 @@ public:
 
   /// Converts each element. Floats round to nearest even.
   Val to(DataType type) const;
+  /// The same for floats, but a NaN may become anything, which can be cheaper.
+  Val roundNumbersTo(DataType type) const;
   Val broadcast(const Layout &layout) const;
   Val reshape(int64_t cols) const;
+  Val transpose() const;
+  /// The part of that shape that starts at `origin`.
+  Val extract(Point origin, Point shape) const;
   Val convert(const Layout &layout) const;
   Val reduce(kg::Combiner combiner, Axis axis) const;
   Val sum(Axis axis) const { return reduce(kg::Combiner::Add, axis); }
+  /// Leaves one element for each thread along the axis.
+  Val reduceInThread(kg::Combiner combiner, Axis axis) const;
   Val runningSum(Axis axis) const;
 
+  /// Multiplies each row by a factor that is usually 1.
+  Val rescale(Val factors) const;
   /// For results that may as well be zero when they are subnormal.
   Val flushingExp2() const;
   /// Within one unit in the last place.
   Val reciprocal() const;
   Val abs() const;
+  Val log2() const;
+  /// The number of bits that an i32 needs.
+  Val bitWidth() const;
 
   friend Val operator+(Val a, Val b);
   friend Val operator-(Val a, Val b);

@@ -62,15 +62,18 @@ def KG_SwizzleAttr : AttrDef<KG_Dialect, "Swizzle"> {
   let description = [{
     Each row is followed by `padding` unused elements, and its column numbers
     are XORed with `flips[i]` for each bit `i` that is set in the row number.
+    With `panel`, the tile is stored as tiles of that many columns in turn.
 
     ```mlir
     #kg.swizzle<padding = 0, flips = [8, 16, 32]>
     ```
   }];
   let parameters = (ins "int64_t":$padding,
-                        OptionalArrayRefParameter<"int64_t">:$flips);
+                        OptionalArrayRefParameter<"int64_t">:$flips,
+                        DefaultValuedParameter<"int64_t", "0">:$panel);
   let assemblyFormat = [{
-    `<` `padding` `=` $padding (`,` `flips` `=` `[` $flips^ `]`)? `>`
+    `<` `padding` `=` $padding (`,` `flips` `=` `[` $flips^ `]`)?
+    (`panel` `=` $panel^)? `>`
   }];
 }
 
@@ -80,6 +83,21 @@ def KG_Combiner : I32EnumAttr<"Combiner", "how two elements combine", [
   I32EnumAttrCase<"Min", 2, "min">
 ]> {
   let cppNamespace = KG_Dialect.cppNamespace;
+}
+
+def KG_Exp2KeyAttr : AttrDef<KG_Dialect, "Exp2Key"> {
+  let mnemonic = "exp2_key";
+  let summary = "What the exp2 policy asks of an attention kernel";
+  let description = [{
+    Its type, its head width and the fewest keys that it serves.
+
+    ```mlir
+    #kg.exp2_key<type = bf16, width = 128, length = 4096>
+    ```
+  }];
+  let parameters = (ins "::mlir::Type":$type, "int64_t":$width,
+                        "int64_t":$length);
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 //===----------------------------------------------------------------------===//
@@ -93,7 +111,8 @@ class KG_Type<string name, string typeMnemonic> : TypeDef<KG_Dialect, name> {
 def KG_PointerType : KG_Type<"Pointer", "ptr"> {
   let summary = "pointer to a tensor";
   let description = [{
-    A kernel argument: global memory, aligned to 16 bytes. `!kg.ptr<bf16>`
+    A kernel argument: global memory, aligned to 16 bytes or to the argument's
+    `kg.alignment`. `!kg.ptr<bf16>`
   }];
   let parameters = (ins "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $elementType `>`";
@@ -134,6 +153,8 @@ def KG_SharedType : KG_Type<"Shared", "shared"> {
     int64_t getSlotBytes() const { return getShape()[Row] * getRowBytes(); }
     SharedType getSlotType() const;
     SharedType getRingType(int64_t slots) const;
+    /// A tile of the opposite shape, without a swizzle.
+    SharedType getTransposedType() const;
     SharedType withSwizzle(const Swizzle &swizzle) const;
   }];
 }
@@ -163,6 +184,29 @@ def KG_DescriptorType : KG_Type<"Descriptor", "descriptor"> {
                              : 1;
     }
   }];
+}
+
+def KG_ChannelType : KG_Type<"Channel", "channel"> {
+  let summary = "channel";
+  let description = [{
+    The barriers by which a producer hands ring slots to consumers, in order.
+    `!kg.channel`
+  }];
+}
+
+def KG_TensorMapType : KG_Type<"TensorMap", "tensor_map"> {
+  let summary = "tensor map";
+  let description = [{
+    A kernel argument that tells NVIDIA's copy engine the length and stride of a
+    tensor's rows, and the shared tile to copy to. The first two are the
+    argument's `kg.shape`, in elements.
+
+    ```mlir
+    !kg.tensor_map<!kg.shared<128x64xbf16, #swizzle>>
+    ```
+  }];
+  let parameters = (ins "SharedType":$tile);
+  let assemblyFormat = "`<` qualified($tile) `>`";
 }
 
 def KG_Tile : Type<CPred<"::kernelgen::kg::isTile($_self)">,

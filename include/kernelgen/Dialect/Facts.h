@@ -17,6 +17,17 @@ std::optional<int64_t> knownMax(mlir::Value value);
 /// that lies wholly inside or wholly outside the bounds.
 int64_t alignedWidth(const Place &place);
 
+/// The ops of a shared tile's own block that read it or its transpose, or that
+/// hold such an op.
+llvm::SmallVector<mlir::Operation *> readersOf(mlir::Value shared);
+
+/// How a load from shared memory can use the target's transposing read, where
+/// that takes fewer instructions: what each lane reads, and what it then holds.
+struct TransposedLoad {
+  Layout read, held;
+};
+std::optional<TransposedLoad> asTransposedLoad(LoadOp load);
+
 /// An access that stays within this many bytes needs only 32-bit offsets.
 inline constexpr int64_t maxOffsetBytes = (int64_t{1} << 31) - 1;
 
@@ -30,12 +41,18 @@ inline constexpr int64_t maxTransferPad = 512;
 inline constexpr int64_t maxGatherRows = 16;
 inline constexpr int64_t maxShortIndex = 65535;
 
+/// The waves that a producer adds to a kernel, the most that it can serve, and
+/// the bytes that one of its lanes copies at a time.
+inline constexpr unsigned producerWaves = 4, maxConsumerWaves = 8;
+inline constexpr int64_t copyBytes = 16;
+
 /// Whether 16 bits can index the view's rows and the one after them. Only then
 /// do `maxGatherRows` indices fit a descriptor; otherwise half as many do.
 bool hasShortIndices(mlir::Value view);
 
 /// The bytes of shared memory that a reduction or scan needs to cross waves.
-int64_t scratchBytes(mlir::Type source, Axis axis);
+int64_t scratchBytes(ReduceOp op);
+int64_t scratchBytes(ScanOp op);
 
 } // namespace kernelgen::kg
 

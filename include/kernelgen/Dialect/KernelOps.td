@@ -19,7 +19,10 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     SIMD. Each argument says what the runtime passes for it: a pointer names a
     tensor and gives its shape, and an integer gives an expression. A dimension
     that is a bare name defines that size. A pointer marked `kg.optional` may be
-    null, and defines the size `has_NAME` as 0 or 1.
+    null, and defines the size `has_NAME` as 0 or 1. One with `kg.strides`, the
+    greatest stride of each dimension, need not be contiguous but in its last,
+    and defines `NAME_stride0` and so on. `exp2` and `exp2_key` steer
+    `kg-select-exp2`.
 
     ```mlir
     kg.kernel @scale(
@@ -38,6 +41,8 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
                        OptionalAttr<I32Attr>:$occupancy,
                        OptionalAttr<StrAttr>:$tile,
                        OptionalAttr<StrAttr>:$schedule,
+                       OptionalAttr<StrAttr>:$exp2,
+                       OptionalAttr<KG_Exp2KeyAttr>:$exp2_key,
                        OptionalAttr<I64Attr>:$shared_bytes);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
@@ -45,7 +50,14 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     static constexpr ::llvm::StringLiteral nameKey = "kg.name";
     static constexpr ::llvm::StringLiteral shapeKey = "kg.shape";
     static constexpr ::llvm::StringLiteral optionalKey = "kg.optional";
+    static constexpr ::llvm::StringLiteral stridesKey = "kg.strides";
+    static constexpr ::llvm::StringLiteral alignmentKey = "kg.alignment";
     static constexpr ::llvm::StringLiteral valueKey = "kg.value";
+
+    /// Of a pointer argument, in bytes.
+    int64_t getAlignment(unsigned index);
+    /// Those of `waves`, and of the producer if there is one.
+    unsigned getThreads();
 
     ::mlir::Region *getCallableRegion() { return &getBodyRegion(); }
     ::llvm::ArrayRef<::mlir::Type> getArgumentTypes() {

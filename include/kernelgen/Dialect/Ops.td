@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_DIALECT_OPS_TD
 #define KERNELGEN_DIALECT_OPS_TD
 
+include "kernelgen/Dialect/ChannelOps.td"
 include "kernelgen/Dialect/KernelOps.td"
 include "kernelgen/Dialect/MemoryOps.td"
 include "kernelgen/Dialect/ProblemOps.td"

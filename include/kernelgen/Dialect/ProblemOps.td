@@ -68,4 +68,47 @@ def KG_MoeAlignOp : KG_ProblemOp<"moe_align"> {
   let arguments = (ins I64Attr:$experts, I64Attr:$block);
 }
 
+def KG_SoftmaxOp : KG_ProblemOp<"softmax"> {
+  let summary = "Softmax along each row";
+  let description = [{
+    The number of rows and their strides are known only at the call. `exp2` is
+    `"auto"`, `"fast"` or `"guarded"`.
+
+    ```mlir
+    kg.softmax {type = f32, cols = 4096}
+    ```
+  }];
+  let arguments = (ins TypeAttr:$type, I64Attr:$cols,
+                       DefaultValuedStrAttr<StrAttr, "auto">:$exp2);
+}
+
+def KG_AttentionOp : KG_ProblemOp<"attention"> {
+  let summary = "The forward pass of attention";
+  let description = [{
+    `out = softmax(scale * q * k^T) * v`. `value_dim` defaults to `head_dim`, and
+    `scale` to its inverse square root. With `causal`, a query sees no key after
+    its own place, where the last query's is that of the last key, and with
+    `window` only that many. `sinks` adds a logit for each head to the
+    denominator, `packed` takes sequences end to end, and `lse` also gives each
+    denominator's logarithm.
+
+    The rest changes no result. `lengths` builds just the variants for those
+    sequence lengths, `schedule` just that schedule, `persistent` a grid of fixed
+    size, and `exp2` is `"auto"`, `"fast"` or `"guarded"`.
+
+    ```mlir
+    kg.attention {type = bf16, heads = 32, kv_heads = 4, head_dim = 128, causal}
+    ```
+  }];
+  let arguments = (ins TypeAttr:$type, I64Attr:$heads, I64Attr:$kv_heads,
+                       I64Attr:$head_dim, OptionalAttr<I64Attr>:$value_dim,
+                       UnitAttr:$causal,
+                       DefaultValuedAttr<I64Attr, "0">:$window,
+                       UnitAttr:$sinks, UnitAttr:$packed, UnitAttr:$lse,
+                       OptionalAttr<F64Attr>:$scale,
+                       OptionalAttr<DenseI64ArrayAttr>:$lengths,
+                       OptionalAttr<StrAttr>:$schedule, UnitAttr:$persistent,
+                       DefaultValuedStrAttr<StrAttr, "auto">:$exp2);
+}
+
 #endif // KERNELGEN_DIALECT_PROBLEMOPS_TD

@@ -50,6 +50,40 @@ def KG_ReshapeOp : KG_UnaryTileOp<"reshape"> {
   }];
 }
 
+def KG_TransposeOp : KG_Op<"transpose", [Pure]> {
+  let summary = "Swaps rows and columns";
+  let description = [{
+    No element leaves its register. Of a shared tile it gives another view of the
+    same memory, which `kg.load` and `kg.mma` can read.
+
+    ```mlir
+    %vt = kg.transpose %v : !kg.shared<64x128xbf16> -> !kg.shared<128x64xbf16>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[KG_Tile, KG_SharedType]>:$source);
+  let results = (outs AnyTypeOf<[KG_Tile, KG_SharedType]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source)>];
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasFolder = 1;
+}
+
+def KG_ExtractOp : KG_UnaryTileOp<"extract"> {
+  let summary = "A part of a tile";
+  let description = [{
+    The origin is a multiple of the part's shape, and no element leaves its
+    register.
+
+    ```mlir
+    %slice = kg.extract %q[0, 16] : tensor<64x128xbf16, #a>
+        -> tensor<64x16xbf16, #b>
+    ```
+  }];
+  let arguments = (ins KG_Tile:$source, I64Attr:$row, I64Attr:$col);
+  let assemblyFormat = [{
+    $source `[` $row `,` $col `]` attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
 def KG_ConvertOp : KG_UnaryTileOp<"convert"> {
   let summary = "Changes a tile's layout";
   let description = [{
@@ -66,7 +100,9 @@ def KG_ReduceOp : KG_UnaryTileOp<"reduce"> {
   let summary = "Combines the elements along an axis";
   let description = [{
     The axis shrinks to one element, and all threads that held a part of it get
-    the result. Integers compare as signed; `max` and `min` ignore NaN.
+    the result. Integers compare as signed; `max` and `min` ignore NaN. With
+    `in_thread` it shrinks only to one element for each thread along it, which
+    lets a loop leave the exchange between threads until its end.
 
     ```mlir
     %peak = kg.reduce max %t along 1 : tensor<4x256xf32, #tile>
@@ -74,7 +110,8 @@ def KG_ReduceOp : KG_UnaryTileOp<"reduce"> {
     ```
   }];
   let arguments = (ins KG_Combiner:$combiner, KG_Tile:$source,
-                       KG_AxisAttr:$axis, OptionalAttr<I64Attr>:$scratch);
+                       KG_AxisAttr:$axis, UnitAttr:$in_thread,
+                       OptionalAttr<I64Attr>:$scratch);
   let assemblyFormat = [{
     $combiner $source `along` $axis attr-dict `:` type($source) `->`
     type($result)
@@ -100,16 +137,34 @@ def KG_ScanOp : KG_Op<"scan", [Pure, SameOperandsAndResultType]> {
 def KG_Exp2Op : KG_Op<"exp2", [Pure, SameOperandsAndResultType]> {
   let summary = "Two to the power of each element";
   let description = [{
-    `may_flush` allows a subnormal result to become zero, which makes it one
-    instruction.
+    `may_flush` allows a subnormal result to become zero. Only then may
+    `kg-select-exp2` mark it `fast`, which makes it one instruction.
 
     ```mlir
     %p = kg.exp2 %s {may_flush} : tensor<4x256xf32, #tile>
     ```
   }];
-  let arguments = (ins KG_Tile:$source, UnitAttr:$may_flush);
+  let arguments = (ins KG_Tile:$source, UnitAttr:$may_flush, UnitAttr:$fast);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($result)";
+}
+
+def KG_RescaleOp : KG_Op<"rescale", [Pure,
+                                     AllTypesMatch<["source", "result"]>]> {
+  let summary = "Multiplies each row by a factor that is usually 1";
+  let description = [{
+    A wave whose factors are all 1 skips the work.
+
+    ```mlir
+    %faded = kg.rescale %sums by %fade : tensor<64x128xf32, #acc>,
+        tensor<64x1xf32, #column>
+    ```
+  }];
+  let arguments = (ins KG_Tile:$source, KG_Tile:$factors);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = [{
+    $source `by` $factors attr-dict `:` type($result) `,` type($factors)
+  }];
 }
 
 def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
@@ -120,6 +175,7 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
     tile in the layout that the matrix instruction needs. The accumulator's
     layout chooses the instruction. `read_ahead` spends registers on reading
     each slice of a shared operand while the one before is multiplied.
+    Passes set `async` where the result is not there before a `kg.await`.
 
     ```mlir
     %next = kg.mma %a, %b, %acc : !kg.shared<64x32xbf16>,
@@ -128,7 +184,8 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
   }];
   let arguments = (ins AnyTypeOf<[KG_Tile, KG_SharedType]>:$a,
                        AnyTypeOf<[KG_Tile, KG_SharedType]>:$b,
-                       KG_Tile:$accumulator, UnitAttr:$read_ahead);
+                       KG_Tile:$accumulator, UnitAttr:$read_ahead,
+                       UnitAttr:$async);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = [{
     $a `,` $b `,` $accumulator attr-dict `:` type($a) `,` type($b) `,`

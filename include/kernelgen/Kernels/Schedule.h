@@ -3,7 +3,10 @@
 #ifndef KERNELGEN_KERNELS_SCHEDULE_H
 #define KERNELGEN_KERNELS_SCHEDULE_H
 
+#include "kernelgen/Model/Problem.h"
 #include "kernelgen/Target/Target.h"
+
+#include <functional>
 
 namespace kernelgen {
 
@@ -30,12 +33,25 @@ struct Schedule {
   bool readAhead = false;
   /// The matrix instruction's rows.
   int64_t atom = 16;
+  /// Unless 0, this many workgroups for each compute unit loop over the tiles.
+  int64_t persistent = 0;
 
   unsigned waveCount() const { return waves[Row] * waves[Col]; }
 
-  /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16".
+  /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0".
   std::string str() const;
 };
+
+/// Reads a schedule of which only `tile` is required. `defaults` gives the
+/// rest, for the tile and any atom that is named. Throws if it is malformed.
+Schedule readSchedule(
+    std::string_view text,
+    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults);
+
+/// Throws unless the target has the schedule's instruction, waves and slots,
+/// and each wave gets whole instructions. `matrices` share the tile's N.
+void checkShape(const Schedule &schedule, const Target &target, DataType type,
+                int64_t matrices);
 
 /// What a schedule has to fit.
 struct ProductKind {
@@ -62,6 +78,13 @@ std::span<const ScheduleRow> productSchedules(Family family);
 
 /// Halves the tile's K while that saves much work on padding `depth`.
 Schedule fitToDepth(Schedule schedule, int64_t depth);
+
+/// Attention's tile is queries x keys x columns of the values. From the
+/// smallest up; `rowsUpTo` counts queries.
+std::vector<ScheduleRow> attentionSchedules(Family family, int64_t headDim);
+
+Schedule parseAttentionSchedule(std::string_view text, const Target &target,
+                                const AttentionProblem &problem);
 
 } // namespace kernelgen
 

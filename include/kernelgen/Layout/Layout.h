@@ -74,6 +74,11 @@ struct Layout {
   static Layout coalesced(Point shape, int64_t vector, unsigned waveSize,
                           unsigned waveCount);
 
+  /// Gives each lane a block of rows and columns, so that it can both read runs
+  /// of up to `vector` along rows and write them along columns.
+  static Layout blocked(Point shape, int64_t vector, unsigned waveSize,
+                        unsigned waveCount);
+
   /// Gives each wave a band of rows, all of it in every lane.
   static Layout banded(Point shape, unsigned waveSize, unsigned waveCount);
 
@@ -93,6 +98,11 @@ struct Layout {
 
   /// The layout of what remains when `axis` shrinks to one element.
   Layout collapsed(Axis axis) const;
+  /// The layout of what remains when each thread's part of `axis` shrinks to
+  /// one element.
+  Layout folded(Axis axis) const;
+  /// The layout of an aligned part, if all threads hold some of each such part.
+  std::optional<Layout> part(Point shape) const;
   Layout transposed() const;
   /// The same elements in row-major order, cut into rows of `cols`.
   Layout reshaped(int64_t cols) const;

@@ -8,6 +8,7 @@
 #include "mlir/Pass/Pass.h"
 
 namespace llvm {
+class Module;
 class TargetPassConfig;
 } // namespace llvm
 
@@ -27,8 +28,12 @@ struct LLVMTarget {
 
 LLVMTarget llvmTargetOf(const Target &target);
 
+/// What the code generator aims for. Each gives up some overlap for registers.
+enum class Aim { Overlap, ShortLives, FewRegisters };
+
 /// Adds and removes machine passes, before the pipeline is built.
-void adjustMachinePasses(const Target &target, llvm::TargetPassConfig &config);
+void adjustMachinePasses(const Target &target, Aim aim, llvm::Module &module,
+                         llvm::TargetPassConfig &config);
 
 } // namespace kernelgen
 

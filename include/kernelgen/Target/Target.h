@@ -22,6 +22,8 @@ enum class Staging {
   Registers,
   /// The tensor data mover copies whole tiles, given a descriptor.
   TensorMover,
+  /// Waves that do nothing else start the copies, far ahead of the others.
+  Producer,
 };
 
 /// Hardware rules that LLVM 22 does not enforce itself.
@@ -40,6 +42,8 @@ struct Architecture {
   /// The most that one workgroup may use.
   int64_t sharedBytes;
   BankModel banks;
+  /// For 16-bit elements, where there is one.
+  TransposingRead transposingRead;
   /// Vector registers: the most for one wave, and a SIMD's whole file.
   unsigned registersPerWave, registersPerSimd;
   Staging staging;
@@ -49,6 +53,8 @@ struct Architecture {
   bool hasSplitBarrier;
   /// Whether any two lanes can trade values without the shared-memory unit.
   bool hasLanePermutes;
+  /// Whether one instruction rounds f32 to bf16.
+  bool roundsToBf16 = false;
   /// How many shared-memory instructions to put between two products. More than
   /// one where each change of instruction needs a change of register bank.
   unsigned accessesPerBurst;

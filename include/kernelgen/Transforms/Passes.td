@@ -21,6 +21,18 @@ def Expand : Pass<"kg-expand", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def SelectExp2 : KG_KernelPass<"kg-select-exp2"> {
+  let summary = "Choose between the fast and the guarded exp2";
+  let description = [{
+    A `kg.exp2` that is marked `fast` becomes `llvm.amdgcn.exp2`, which flushes
+    subnormal results, and any other `llvm.exp2`. Only one with `may_flush` is
+    ever marked. The choice is this pass's option, else the kernel's `exp2`, else
+    the policy's row for the target and the kernel's `exp2_key`, else fast.
+  }];
+  let options = [Option<"arm", "arm", "std::string", "\"auto\"",
+                        "auto, fast or guarded">];
+}
+
 def SliceMma : KG_KernelPass<"kg-slice-mma"> {
   let summary = "Feed products from registers, a slice of K at a time";
   let description = [{

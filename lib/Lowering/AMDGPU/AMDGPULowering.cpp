@@ -4,6 +4,7 @@
 
 #include "kernelgen/Support/Error.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -15,18 +16,31 @@ namespace {
 
 /// The reach of a shared-memory instruction's immediate offset.
 constexpr int64_t sharedOffsetReach = 1 << 16;
+/// Enough for a product's arguments. With all 32 user SGPRs of gfx1250 in use,
+/// LLVM 22 would declare none.
+constexpr int64_t preloadedBytes = 80;
 
 Value inlineAssembly(ImplicitLocOpBuilder &builder, StringRef text,
-                     StringRef constraints, Value operand) {
+                     StringRef constraints, Value operand, bool isVolatile) {
   SmallVector<Value> operands;
   if (operand)
     operands.push_back(operand);
-  return LLVM::InlineAsmOp::create(
-             builder, ValueRange(operands).getTypes(), operands, text,
-             constraints, /*has_side_effects=*/!operand,
-             /*is_align_stack=*/false, LLVM::TailCallKind::None,
-             LLVM::AsmDialectAttr(), ArrayAttr())
+  return LLVM::InlineAsmOp::create(builder, ValueRange(operands).getTypes(),
+                                   operands, text, constraints, isVolatile,
+                                   /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None,
+                                   LLVM::AsmDialectAttr(), ArrayAttr())
       .getRes();
+}
+
+SmallVector<int64_t> argumentOffsets(kg::KernelOp kernel) {
+  SmallVector<int64_t> offsets;
+  int64_t end = 0;
+  for (Type type : kernel.getArgumentTypes()) {
+    int64_t size = type.isInteger(32) ? 4 : 8;
+    end = offsets.emplace_back(llvm::alignTo(end, size)) + size;
+  }
+  return offsets;
 }
 
 } // namespace
@@ -46,11 +60,36 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
     function.setPassthroughAttr(builder.getArrayAttr(
         builder.getStrArrayAttr({"amdgpu-agpr-alloc", "0"})));
   // Where the hardware can, it puts these in registers before the wave starts.
-  for (unsigned i = 0; i < function.getNumArguments(); ++i)
-    function.setArgAttr(i, LLVM::LLVMDialect::getInRegAttrName(),
-                        builder.getUnitAttr());
+  for (auto [i, offset] : llvm::enumerate(argumentOffsets(kernel)))
+    if (offset < preloadedBytes)
+      function.setArgAttr(i, LLVM::LLVMDialect::getInRegAttrName(),
+                          builder.getUnitAttr());
   if (arch.errata.loneFirstAccess)
-    inlineAssembly(builder, "global_wb\n\tv_nop", "~{memory}", {});
+    inlineAssembly(builder, "global_wb\n\tv_nop", "~{memory}", {},
+                   /*isVolatile=*/true);
+}
+
+void AMDGPULowering::forgetInputs() {
+  constexpr unsigned constantAddressSpace = 4;
+  Value segment = LLVM::CallIntrinsicOp::create(
+                      builder,
+                      LLVM::LLVMPointerType::get(builder.getContext(),
+                                                 constantAddressSpace),
+                      builder.getStringAttr("llvm.amdgcn.kernarg.segment.ptr"),
+                      ValueRange())
+                      .getResult(0);
+  segment = inlineAssembly(builder, "", "=s,0", segment, /*isVolatile=*/true);
+  Values values;
+  for (auto [old, offset] :
+       llvm::zip(kernel.getArguments(), argumentOffsets(kernel)))
+    values.push_back(LLVM::LoadOp::create(
+        builder, number(old).value().getType(), offsetBy(segment, offset),
+        /*alignment=*/4, /*isVolatile=*/false, /*isNonTemporal=*/false,
+        /*isInvariant=*/true));
+  bindArguments(values);
+  thread = wrap(inlineAssembly(builder, "", "=v,0", threadId().value(),
+                               /*isVolatile=*/true)) &
+           (kernel.getThreads() - 1);
 }
 
 Val AMDGPULowering::threadId() {
@@ -64,7 +103,7 @@ Val AMDGPULowering::uniform(Val value) {
 }
 
 Value AMDGPULowering::opaqueScalar(Value value) {
-  return inlineAssembly(builder, "", "=s,0", value);
+  return inlineAssembly(builder, "", "=s,0", value, /*isVolatile=*/false);
 }
 
 Value AMDGPULowering::bitcast(Value value, Type type) {
@@ -115,6 +154,12 @@ Value AMDGPULowering::fromOtherLane(Value value, unsigned bit) {
   return bitcast(result, value.getType());
 }
 
+Value AMDGPULowering::inAnyLane(Value condition) {
+  Val lanes = wrap(ROCDL::BallotOp::create(
+      builder, builder.getIntegerType(target.arch().waveSize), condition));
+  return ((lanes == 0) ^ 1).value();
+}
+
 /// The fences cover only shared memory, so global loads stay in flight. They
 /// also stop LLVM, which does not know that the tensor data mover writes shared
 /// memory, from moving accesses past a transfer.
@@ -136,10 +181,33 @@ void AMDGPULowering::barrier() {
   fence(LLVM::AtomicOrdering::acquire);
 }
 
-Value AMDGPULowering::exp2(Value value, bool mayFlush) {
-  if (!mayFlush)
+Value AMDGPULowering::exp2(Value value, bool isFast) {
+  if (!isFast)
     return LLVM::Exp2Op::create(builder, value);
   return ROCDL::ROCDLExp2::create(builder, value.getType(), value);
+}
+
+Value AMDGPULowering::readTransposed(Value address, Type vector) {
+  return ROCDL::DsLoadTr16_B128::create(builder, vector, address);
+}
+
+/// Without an instruction for it, LLVM rounds a pair to bf16 in 11, of which 6
+/// look after NaN.
+Value AMDGPULowering::shortcut(Operation *op, ValueRange operands) {
+  auto narrow = dyn_cast<arith::TruncFOp>(op);
+  if (!narrow || target.arch().roundsToBf16 ||
+      !kg::elementOf(narrow.getType()).isBF16() ||
+      narrow.getFastmath() != arith::FastMathFlags::nnan ||
+      !isa<VectorType>(operands[0].getType()))
+    return {};
+  auto rounded = [&](unsigned index) {
+    Val bits = wrap(bitcast(Registers(operands[0]).at(builder, index),
+                            builder.getI32Type()));
+    return bitcast((bits + ((bits >> 16) & 1) + 0x7fff).value(),
+                   VectorType::get(2, builder.getBF16Type()));
+  };
+  Value low = rounded(0), high = rounded(1);
+  return LLVM::ShuffleVectorOp::create(builder, low, high, ArrayRef{1, 3});
 }
 
 void AMDGPULowering::addAtomically(Value address, Value addend) {

@@ -17,9 +17,13 @@ private:
   Val threadId() override;
   Val uniform(Val value) override;
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
+  mlir::Value inAnyLane(mlir::Value condition) override;
   void barrier() override;
-  mlir::Value exp2(mlir::Value value, bool mayFlush) override;
+  mlir::Value exp2(mlir::Value value, bool isFast) override;
+  mlir::Value readTransposed(mlir::Value address, mlir::Type vector) override;
+  mlir::Value shortcut(mlir::Operation *op, mlir::ValueRange operands) override;
   void addAtomically(mlir::Value address, mlir::Value addend) override;
+  void forgetInputs() override;
   Val anchorShared(Val offset) override;
   mlir::LogicalResult lowerOwn(mlir::Operation *op) override;
   void lower(kg::BlockIdOp op);

@@ -7,6 +7,7 @@
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/IR/Module.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 
@@ -46,8 +47,16 @@ AnalysisID passNamed(StringRef name) {
 
 } // namespace
 
-void adjustMachinePasses(const Target &target, TargetPassConfig &config) {
+void adjustMachinePasses(const Target &target, Aim aim, Module &module,
+                         TargetPassConfig &config) {
   const Architecture &arch = target.arch();
+  // It would move a prefetch down to its use, past any branch between them.
+  // Short of registers, it is hoisting that goes instead.
+  config.disablePass(
+      passNamed(aim == Aim::Overlap ? "machine-sink" : "early-machinelicm"));
+  if (aim == Aim::FewRegisters)
+    for (Function &function : module)
+      function.addFnAttr("amdgpu-sched-strategy", "iterative-minreg");
   // Not the feature -vopd: that also clears the generation that implies it, and
   // LLVM then emits no code at all.
   if (arch.errata.unsafeDualIssue)

@@ -19,7 +19,7 @@ namespace {
 constexpr unsigned arithmeticMayCross = 0x6;
 
 bool isSharedAccess(Operation *op) {
-  return isa<LLVM::LoadOp, LLVM::StoreOp>(op) &&
+  return isa<LLVM::LoadOp, LLVM::StoreOp, ROCDL::DsLoadTr16_B128>(op) &&
          cast<LLVM::LLVMPointerType>(op->getOperands().back().getType())
                  .getAddressSpace() == sharedAddressSpace;
 }

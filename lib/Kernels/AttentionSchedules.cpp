@@ -1,0 +1,90 @@
+//===- AttentionSchedules.cpp - Each target's tiles for attention ---------===//
+//
+// A wave takes whole rows, so that softmax never crosses waves. Where the
+// values are too wide for registers, two work items each take half of them. No
+// row for an AMD target has been timed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kernelgen/Kernels/Schedule.h"
+
+#include "kernelgen/Support/Error.h"
+
+namespace kernelgen {
+namespace {
+
+struct Tiles {
+  Family family;
+  int64_t headDim;
+  Schedule small, large;
+};
+
+using enum Family;
+
+// Schedules hold: tile, waves, slots, band, read ahead, atom, persistent.
+const Tiles table[] = {
+    {Cdna3,
+     64,
+     {{64, 64, 64}, {4, 1}, 2, 8},
+     {{256, 64, 64}, {8, 1}, 2, 8, false, 32}},
+    {Cdna3,
+     128,
+     {{64, 64, 128}, {4, 1}, 1, 8},
+     {{256, 64, 128}, {8, 1}, 2, 8, false, 32}},
+    {Cdna3,
+     192,
+     {{64, 32, 128}, {4, 1}, 1, 8},
+     {{256, 32, 128}, {8, 1}, 2, 8, false, 32}},
+    {Cdna3, 256, {{64, 32, 256}, {4, 1}, 1, 8}, {{128, 32, 256}, {8, 1}, 2, 8}},
+    {Rdna4, 64, {{64, 64, 64}, {4, 1}, 1, 8}, {{128, 64, 64}, {8, 1}, 2, 8}},
+    {Rdna4, 128, {{64, 32, 128}, {4, 1}, 1, 8}, {{128, 64, 128}, {8, 1}, 1, 8}},
+    {Rdna4, 192, {{64, 16, 128}, {4, 1}, 1, 8}, {{128, 32, 128}, {8, 1}, 1, 8}},
+    {Rdna4, 256, {{64, 16, 128}, {4, 1}, 1, 8}, {{128, 32, 128}, {8, 1}, 1, 8}},
+    {Cdna5, 64, {{64, 64, 64}, {4, 1}, 2, 8}, {{256, 128, 64}, {8, 1}, 2, 8}},
+    {Cdna5,
+     128,
+     {{64, 64, 128}, {4, 1}, 2, 8},
+     {{256, 128, 128}, {4, 1}, 2, 8, true}},
+    {Cdna5, 192, {{64, 64, 128}, {4, 1}, 2, 8}, {{256, 64, 128}, {8, 1}, 2, 8}},
+    {Cdna5, 256, {{64, 64, 256}, {4, 1}, 2, 8}, {{128, 64, 256}, {8, 1}, 2, 8}},
+};
+
+} // namespace
+
+std::vector<ScheduleRow> attentionSchedules(Family family, int64_t headDim) {
+  for (const Tiles &row : table)
+    if (row.family == family && row.headDim == headDim)
+      return {{row.small, row.large.tile.m / 2,
+               "a larger tile would be half empty"},
+              {row.large, std::nullopt,
+               "the most queries for each read of the keys"}};
+  internalError("this target has no attention tiles for width ", headDim);
+}
+
+Schedule parseAttentionSchedule(std::string_view text, const Target &target,
+                                const AttentionProblem &problem) {
+  constexpr int64_t mostRows = 512;
+  Schedule s =
+      readSchedule(text, [&](TileSize tile, std::optional<int64_t> atom) {
+        std::vector<ScheduleRow> rows =
+            attentionSchedules(target.arch().family, problem.headDim);
+        Schedule near = (tile.m <= rows.front().schedule.tile.m ? rows.front()
+                                                                : rows.back())
+                            .schedule;
+        near.waves[Row] = std::clamp<int64_t>(
+            near.waves[Row] * tile.m / near.tile.m, 1, near.waves[Row]);
+        near.tile = tile;
+        near.atom = atom.value_or(near.atom);
+        return near;
+      });
+  if (s.waves[Col] != 1 || s.tile.k > problem.valueDim ||
+      std::max(s.tile.m, s.tile.n) > mostRows)
+    badInput("attention cannot use the tile ", s.tile.str(), " with ",
+             s.waves[Row], "x", s.waves[Col], " waves: it takes up to ",
+             mostRows, " queries, ", mostRows, " keys and ", problem.valueDim,
+             " columns of the values, and waves only along the queries");
+  checkShape(s, target, problem.type, /*matrices=*/1);
+  return s;
+}
+
+} // namespace kernelgen

@@ -1,0 +1,47 @@
+//===- Planner.h - Adding kernels and plans to a module ---------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_KERNELS_PLANNER_H
+#define KERNELGEN_LIB_KERNELS_PLANNER_H
+
+#include "kernelgen/Dialect/Dialect.h"
+#include "kernelgen/Support/Expr.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace kernelgen {
+
+class Planner {
+public:
+  explicit Planner(mlir::Operation *problem);
+
+  const Target &target() const { return gpu; }
+
+  /// Builds the kernel unless an earlier plan has, and returns its name.
+  template <typename Build, typename... Args>
+  std::string kernel(const std::string &name, Build build,
+                     const Args &...args) {
+    if (!module.lookupSymbol(name))
+      build(module, name, args...);
+    return name;
+  }
+
+  void limit(llvm::StringRef size, int64_t max);
+  void plan(llvm::StringRef name, const Expr &when,
+            llvm::ArrayRef<std::string> kernels, llvm::StringRef reason,
+            int64_t tileRows);
+
+private:
+  mlir::ModuleOp module;
+  Target gpu;
+  mlir::ImplicitLocOpBuilder builder;
+};
+
+void addPlans(Planner &planner, kg::GemmOp op);
+void addPlans(Planner &planner, kg::MoeOp op);
+void addPlans(Planner &planner, kg::MoeAlignOp op);
+void addPlans(Planner &planner, kg::SoftmaxOp op);
+void addPlans(Planner &planner, kg::AttentionOp op);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_KERNELS_PLANNER_H

@@ -1,0 +1,41 @@
+//===- WorkItems.cpp - Which workgroup takes which tile -------------------===//
+
+#include "WorkItems.h"
+
+namespace kernelgen {
+
+void forEachItem(KernelBuilder &k, const Schedule &schedule,
+                 const Expr &maxCount, Val count,
+                 llvm::function_ref<void(Val)> body, bool inPairs) {
+  Val group = k.blockId(0);
+  if (!schedule.persistent) {
+    k.setGrid({maxCount});
+    return k.when(group < count, [&] { body(group); });
+  }
+  Expr grid = min(maxCount, Expr::named("units") * schedule.persistent);
+  k.setGrid({grid});
+  Val groups = k.size(grid);
+  if (!inPairs)
+    return k.loop(group, count, groups, body);
+  Val run = (count > groups).to(DataType::I32) + 1;
+  k.loop(group * run, count, groups * run,
+         [&](Val first) { k.loop(first, min(first + run, count), 1, body); });
+}
+
+Val groupByDie(KernelBuilder &k, Val item, Val count) {
+  int64_t dies = k.target().chip().dies;
+  if (dies == 1)
+    return item;
+  Val die = item % dies;
+  return die * (count / dies) + min(die, count % dies) + item / dies;
+}
+
+std::pair<Val, Val> walkInBands(Val item, Val rows, Val cols, int64_t band) {
+  if (band == 1)
+    return {item / cols, item % cols};
+  Val top = item / (cols * band) * band, within = item % (cols * band);
+  Val height = min(rows - top, band);
+  return {top + within % height, within / height};
+}
+
+} // namespace kernelgen
