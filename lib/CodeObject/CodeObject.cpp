@@ -91,6 +91,7 @@ void readNotes(const ElfFile &elf, const ElfFile::Elf_Shdr &section,
 
 struct Symbols {
   std::map<std::string, uint64_t> descriptors;
+  std::set<uint64_t> functions;
   /// Where a function starts or a section of code ends.
   std::set<uint64_t> codeBoundaries;
 };
@@ -101,7 +102,7 @@ void readSymbols(const ElfFile &elf, const ElfFile::Elf_Shdr &section,
   for (const auto &symbol : unwrap(elf.symbols(&section))) {
     llvm::StringRef name = unwrap(symbol.getName(names));
     if (symbol.getType() == ELF::STT_FUNC)
-      symbols.codeBoundaries.insert(symbol.st_value);
+      symbols.functions.insert(symbol.st_value);
     else if (name.ends_with(".kd") && symbol.isDefined())
       symbols.descriptors[name.str()] = symbol.st_value;
   }
@@ -154,11 +155,18 @@ CodeObject readElf(std::span<const std::byte> file) {
     else if (section.sh_flags & ELF::SHF_EXECINSTR)
       symbols.codeBoundaries.insert(section.sh_addr + section.sh_size);
   }
+  symbols.codeBoundaries.insert(symbols.functions.begin(),
+                                symbols.functions.end());
   for (const auto &[symbol, address] : symbols.descriptors) {
     object.kernels.push_back(
         readKernel(object.image, symbols, symbol, address));
     object.kernels.back().metadata = std::move(metadata[symbol]);
+    symbols.functions.erase(object.kernels.back().entry);
   }
+  for (uint64_t entry : symbols.functions)
+    if (auto end = symbols.codeBoundaries.upper_bound(entry);
+        end != symbols.codeBoundaries.end() && *end <= object.image.size())
+      object.functions.emplace_back(entry, *end);
   if (object.kernels.empty())
     badInput("the code object holds no kernel: no symbol ends in .kd");
   std::ranges::sort(object.kernels, {}, &KernelCode::entry);

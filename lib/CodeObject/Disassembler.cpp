@@ -18,6 +18,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/TargetParser.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -27,16 +28,21 @@ namespace {
 /// Holds the longest instruction.
 using Words = std::array<uint32_t, 6>;
 
-/// Other gfx1250 toolchains leave unused fields clear that LLVM 22 always sets,
-/// and needs in order to decode. `opcode` is the top half of the first word.
+/// Other gfx1250 toolchains fill unused fields differently from LLVM 22, which
+/// then cannot decode them. `opcode` is the top half of the first word of a
+/// pair, and a scaled matrix instruction has two pairs.
 struct Repair {
-  uint32_t opcode, first, second;
+  uint32_t opcode, setInFirst, setInSecond, clearInSecond = 0;
 };
 constexpr Repair gfx1250Repairs[] = {{0xD031, 0x400001, 0x7C000000},
                                      {0xD071, 1, 0x7C000000},
-                                     {0xCC35, 0, 0x04000000},
-                                     {0xCC3A, 0, 0x04000000},
+                                     {0xCC35, 0, 0x04000000, 0x03FC0000},
+                                     {0xCC3A, 0, 0x04000000, 0x03FC0000},
                                      {0xCC88, 0x4000, 0x18000000}};
+
+bool isScalePrefix(uint32_t word) {
+  return word >> 16 == 0xCC35 || word >> 16 == 0xCC3A;
+}
 
 const llvm::Target &amdgpuTarget(const llvm::Triple &triple) {
   static const llvm::Target *target = [&] {
@@ -80,17 +86,11 @@ public:
     std::memcpy(words.data(), code.data(), available);
     uint32_t first = words[0];
 
+    if (repair(words[0], words[1]) && isScalePrefix(first))
+      repair(words[2], words[3]);
     DecodedInstruction result{.address = address};
     if (tryDecode(words, available, result))
       return result;
-    for (const Repair &repair : repairs) {
-      if (first >> 16 != repair.opcode)
-        continue;
-      words[0] |= repair.first;
-      words[1] |= repair.second;
-      if (tryDecode(words, available, result))
-        return result;
-    }
     result.bytes = 4;
     llvm::raw_string_ostream(result.text)
         << ".long " << llvm::format_hex(first, 10);
@@ -98,6 +98,15 @@ public:
   }
 
 private:
+  bool repair(uint32_t &first, uint32_t &second) const {
+    auto found = std::ranges::find(repairs, first >> 16, &Repair::opcode);
+    if (found == repairs.end())
+      return false;
+    first |= found->setInFirst;
+    second = (second & ~found->clearInSecond) | found->setInSecond;
+    return true;
+  }
+
   bool tryDecode(const Words &words, size_t available,
                  DecodedInstruction &result) {
     llvm::MCInst inst;

@@ -1,10 +1,10 @@
 //===- HotLoop.cpp - Finds the main matrix loop ---------------------------===//
 
-#include "HotLoop.h"
+#include "kernelgen/CodeObject/HotLoop.h"
 
+#include "Flow.h"
 #include "kernelgen/Support/Error.h"
 
-#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace kernelgen {
@@ -12,13 +12,6 @@ namespace {
 
 using llvm::StringRef;
 using Kind = unsigned InstructionMix::*;
-
-constexpr size_t none = SIZE_MAX;
-
-bool startsWithAny(StringRef name, std::initializer_list<StringRef> prefixes) {
-  return llvm::any_of(
-      prefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
-}
 
 /// Reads "_MxNxK" and an optional "_Bb" from the name; 0 for other kinds.
 uint64_t matrixFlops(StringRef name) {
@@ -64,23 +57,15 @@ Kind classify(StringRef name) {
 struct Node {
   Kind kind;
   uint64_t flops;
-  bool fallsThrough;
-  size_t target = none;
+  Successors successors;
 };
 
 std::vector<Node> buildGraph(std::span<const DecodedInstruction> code) {
   std::vector<Node> nodes;
-  for (const DecodedInstruction &inst : code) {
-    StringRef name = inst.mnemonic();
-    nodes.push_back({classify(name), matrixFlops(name),
-                     !startsWithAny(name, {"s_branch", "s_endpgm", "s_setpc",
-                                           "s_set_pc"})});
-    if (!inst.branchTarget)
-      continue;
-    auto target = std::ranges::lower_bound(code, *inst.branchTarget, {},
-                                           &DecodedInstruction::address);
-    if (target != code.end() && target->address == *inst.branchTarget)
-      nodes.back().target = target - code.begin();
+  for (size_t at = 0; at < code.size(); ++at) {
+    StringRef name = code[at].mnemonic();
+    nodes.push_back(
+        {classify(name), matrixFlops(name), successorsOf(code, at)});
   }
   return nodes;
 }
@@ -91,7 +76,7 @@ HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
   struct Path {
     /// Flops and negated length, so that greater is better.
     std::pair<int64_t, int64_t> merit{-1, 0};
-    size_t previous = none;
+    size_t previous = noInstruction;
   };
   std::vector<Path> best(last - first + 1);
   best.front().merit = {0, 0};
@@ -100,7 +85,7 @@ HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
     if (flops < 0)
       continue;
     Path step{{flops + nodes[at].flops, length - 1}, at};
-    for (size_t to : {nodes[at].fallsThrough ? at + 1 : none, nodes[at].target})
+    for (size_t to : {nodes[at].successors.next, nodes[at].successors.target})
       if (to > at && to <= last && step.merit > best[to - first].merit)
         best[to - first] = step;
   }
@@ -108,7 +93,7 @@ HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
   HotLoop trip;
   if (best.back().merit.first < 0)
     return trip;
-  for (size_t at = last; at != none; at = best[at - first].previous) {
+  for (size_t at = last; at != noInstruction; at = best[at - first].previous) {
     ++(trip.mix.*nodes[at].kind);
     ++trip.instructions;
     trip.flops += nodes[at].flops;
@@ -125,7 +110,7 @@ std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code) {
   // it starts no later than the latest start seen so far.
   std::optional<size_t> latestStart;
   for (size_t last = 0; last < nodes.size(); ++last) {
-    size_t first = nodes[last].target;
+    size_t first = nodes[last].successors.target;
     if (first >= last || (latestStart && first <= *latestStart))
       continue;
     HotLoop loop = cheapestTrip(nodes, first, last);

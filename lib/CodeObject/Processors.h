@@ -3,9 +3,13 @@
 #ifndef KERNELGEN_LIB_CODEOBJECT_PROCESSORS_H
 #define KERNELGEN_LIB_CODEOBJECT_PROCESSORS_H
 
+#include <cstdint>
 #include <string_view>
 
 namespace kernelgen {
+
+/// Which of the rules in Hazards.cpp apply. Those of CDNA are not checked.
+enum class HazardRules : uint8_t { None, Rdna, Gfx1250 };
 
 /// A unit is the four SIMDs that share an LDS: a CU on CDNA, a WGP elsewhere.
 struct Processor {
@@ -20,6 +24,7 @@ struct Processor {
   unsigned sgprsPerSimd;
   unsigned ldsKiBPerUnit;
   unsigned ldsGranule;
+  HazardRules hazards;
 };
 
 /// Both throw BadInput, listing the known processors.

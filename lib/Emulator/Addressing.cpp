@@ -37,20 +37,23 @@ Buffer readDescriptor(BufferFormat format, std::span<const u32> words) {
 } // namespace
 
 Addressing::Addressing(Statement &statement, Space space, unsigned bytes)
-    : arch(&statement.arch()), space(space), bytes(bytes),
+    : arch(&statement.arch()), kind(space), bytes(bytes),
       offset(statement.number("offset")),
       scale(statement.flag("scale_offset") ? bytes : 1) {}
 
 void Addressing::takeVectorPart(Statement &statement) {
-  bool isAbsent = space == Space::Buffer && !statement.flag("offen");
-  vectorPart = isAbsent ? statement.operand(Type::B32, Slot::Src0)
-                        : statement.vector(Slot::Src0);
+  if (kind == Space::Buffer && statement.flag("idxen"))
+    unsupported("indexed buffers");
+  bool mayBeAbsent = kind == Space::Scratch ||
+                     (kind == Space::Buffer && !statement.flag("offen"));
+  vectorPart = mayBeAbsent ? statement.operand(Type::B32, Slot::Src0)
+                           : statement.vector(Slot::Src0);
 }
 
 void Addressing::takeScalarPart(Statement &statement) {
-  if (space != Space::Flat || statement.hasRegister())
+  if (kind != Space::Flat || statement.hasRegister())
     base = statement.scalar();
-  if (space != Space::Buffer)
+  if (kind != Space::Buffer)
     return;
   if (base.dwords != 4)
     unsupported("a buffer without a descriptor");
@@ -58,13 +61,18 @@ void Addressing::takeScalarPart(Statement &statement) {
 }
 
 void Addressing::resolve(Wave &wave, LaneAddresses &lanes) const {
-  if (space == Space::Buffer)
+  if (kind == Space::Buffer)
     return resolveBuffer(wave, lanes);
   lanes.bytesInRange.fill(bytes);
-  const u32 *low = wave.vgpr(vectorPart);
   u64 start = wave.read(base) + offset;
   unsigned count = wave.lanes;
-  if (vectorPart.dwords == 2)
+  const u32 *low = vectorPart.isVgpr() ? wave.vgpr(vectorPart) : nullptr;
+  if (kind == Space::Scratch || !low)
+    for (unsigned lane = 0; lane < count; ++lane)
+      lanes.address[lane] =
+          scratchAperture +
+          static_cast<u32>(start + (low ? low[lane] * scale : 0));
+  else if (vectorPart.dwords == 2)
     for (unsigned lane = 0; lane < count; ++lane)
       lanes.address[lane] = start + (u64{low[count + lane]} << 32 | low[lane]);
   else if (arch->hasSignedOffsets)

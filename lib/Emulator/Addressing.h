@@ -15,10 +15,10 @@ struct LaneAddresses {
   PerLane<uint8_t> bytesInRange;
 };
 
-/// The address operands of a global, flat or buffer instruction.
+/// The address operands of a global, flat, scratch or buffer instruction.
 class Addressing {
 public:
-  enum class Space : uint8_t { Global, Flat, Buffer };
+  enum class Space : uint8_t { Global, Flat, Scratch, Buffer };
 
   /// `bytes` is the size of one lane's access.
   Addressing(Statement &statement, Space space, unsigned bytes);
@@ -27,6 +27,7 @@ public:
   void takeVectorPart(Statement &statement);
   void takeScalarPart(Statement &statement);
 
+  Space space() const { return kind; }
   i64 immediateOffset() const { return offset; }
   void resolve(Wave &wave, LaneAddresses &lanes) const;
 
@@ -34,7 +35,7 @@ private:
   void resolveBuffer(Wave &wave, LaneAddresses &lanes) const;
 
   const Architecture *arch;
-  Space space;
+  Space kind;
   unsigned bytes;
   i64 offset;
   unsigned scale;

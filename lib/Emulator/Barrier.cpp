@@ -16,28 +16,36 @@ void Barrier::reset(unsigned waves) {
   arriving.assign(waves, {});
 }
 
-bool Barrier::signal(const Wave &wave) {
+bool Barrier::signal(Wave &wave) {
+  if (isIgnored())
+    return true;
   if ((arrived | released) & bitOf(wave))
     failCheck("barrier mismatch: the wave signals twice with no wait between");
   bool isFirst = !arrived;
   arrived |= bitOf(wave);
+  ++wave.barriersSignalled;
   arriving[wave.id] = wave.scoreboard.retired();
   releaseIfComplete();
   return isFirst;
 }
 
 bool Barrier::tryPass(Wave &wave) {
+  if (isIgnored())
+    return true;
   if (!(released & bitOf(wave)))
     return false;
   released &= ~bitOf(wave);
+  ++wave.barriersPassed;
   wave.synchronised = published;
   return true;
 }
 
 void Barrier::leave(const Wave &wave) {
+  // Section 5.6 of the CDNA5 manual: that can leave the barrier unusable.
+  if ((arrived | released) & bitOf(wave))
+    failCheck("barrier mismatch: the wave ends after a signal, with no wait");
   live &= ~bitOf(wave);
-  if (!(arrived & bitOf(wave)))
-    arriving[wave.id] = wave.scoreboard.retired();
+  arriving[wave.id] = wave.scoreboard.retired();
   releaseIfComplete();
 }
 

@@ -17,13 +17,15 @@ public:
   void reset(unsigned waves);
 
   /// Returns whether `wave` is the first to arrive.
-  bool signal(const Wave &wave);
+  bool signal(Wave &wave);
   /// Lets `wave` through if every wave has arrived since its own signal.
   bool tryPass(Wave &wave);
   /// A wave that has ended counts as having arrived, from then on.
   void leave(const Wave &wave);
 
 private:
+  /// Barrier instructions do nothing in a workgroup of one wave.
+  bool isIgnored() const { return arriving.size() == 1; }
   void releaseIfComplete();
 
   /// Sets of waves.

@@ -111,6 +111,13 @@ constexpr u32 narrowToF16(float value) {
   return (magnitude < 143U << 23 ? finite : special) | (bits >> 16 & 0x8000);
 }
 
+/// With MODE.FP16_OVFL, a finite value does not round to an infinite f16.
+constexpr float limitToF16(float value) {
+  float magnitude = __builtin_fabsf(value);
+  bool overflows = (magnitude > 65504) & (magnitude < __builtin_inff());
+  return overflows ? __builtin_copysignf(65504, value) : value;
+}
+
 /// Prefers a number to a NaN, and orders -0 below +0.
 template <typename T>
 constexpr T minimumNumber(T a, T b) {

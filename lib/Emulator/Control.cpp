@@ -2,17 +2,20 @@
 
 #include "Barrier.h"
 #include "Decoders.h"
+#include "Program.h"
 
 namespace kernelgen::emu {
 namespace {
 
-/// These affect only timing, caches, or the replay of faulted accesses.
+/// These affect only timing and caches.
 constexpr std::string_view noOperations =
     "s_nop v_nop s_delay_alu s_clause s_setprio s_setprio_inc_wg s_wait_alu "
-    "s_waitcnt_depctr s_wait_xcnt s_wait_expcnt s_wait_samplecnt s_wait_bvhcnt "
-    "s_icache_inv s_dcache_inv s_prefetch_inst s_prefetch_inst_pc_rel "
-    "s_prefetch_data s_prefetch_data_pc_rel s_inst_prefetch "
-    "s_set_inst_prefetch_distance global_prefetch_b8 flat_prefetch_b8";
+    "s_waitcnt_depctr s_wait_expcnt s_waitcnt_expcnt s_wait_samplecnt "
+    "s_wait_bvhcnt s_icache_inv s_dcache_inv s_dcache_wb s_gl1_inv "
+    "s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data "
+    "s_prefetch_data_pc_rel s_inst_prefetch s_set_inst_prefetch_distance "
+    "global_prefetch_b8 flat_prefetch_b8 buffer_gl0_inv buffer_gl1_inv "
+    "buffer_wbinvl1 buffer_wbinvl1_vol buffer_invl2 s_version s_wakeup";
 
 template <typename Condition>
 Action branchIf(Statement &statement, Condition condition) {
@@ -46,37 +49,81 @@ Action decodeBranch(Statement &statement) {
                   });
 }
 
-Action decodeWait(Statement &statement) {
-  constexpr std::pair<std::string_view, Counter> counters[] = {
-      {"loadcnt", Counter::Load},   {"storecnt", Counter::Store},
-      {"dscnt", Counter::Ds},       {"kmcnt", Counter::Scalar},
-      {"asynccnt", Counter::Async}, {"tensorcnt", Counter::Tensor}};
-  std::vector<std::pair<Counter, u64>> limits;
+void jump(Wave &wave, u64 address) {
+  wave.next = wave.program->instructionAt(address - imageAddress);
+  if (!wave.next)
+    failCheck("it jumps to ", Hex{address}, ", where there is no instruction");
+}
+
+Action decodeJump(Statement &statement) {
   std::string_view name = statement.name();
-  if (name == "s_wait_idle")
-    return [](Wave &wave) { wave.scoreboard.waitForAll(); };
+  u64 next = statement.context().nextAddress;
+  if (isOneOf(name, "s_getpc_b64 s_get_pc_i64"))
+    return [=, to = statement.scalarDestination()](Wave &wave) {
+      wave.write(to, next);
+    };
+  bool calls = isOneOf(name, "s_swappc_b64 s_swap_pc_i64");
+  if (!calls && !isOneOf(name, "s_setpc_b64 s_set_pc_i64 s_add_pc_i64"))
+    return {};
+  Operand link = calls ? statement.scalarDestination() : Operand();
+  return [=, base = name == "s_add_pc_i64" ? next : 0,
+          target = statement.scalar(Type::I64)](Wave &wave) {
+    jump(wave, base + wave.read(target));
+    wave.write(link, next);
+  };
+}
+
+/// Each counter, and how many of its operations may stay in flight.
+using Limits = std::vector<std::pair<Counter, u64>>;
+
+Limits limitsOn(std::string_view counter, u64 left) {
+  using enum Counter;
+  constexpr std::pair<std::string_view, Counter> counters[] = {
+      {"loadcnt vmcnt", Load}, {"storecnt vscnt", Store},
+      {"dscnt lgkmcnt", Ds},   {"kmcnt lgkmcnt", Scalar},
+      {"asynccnt", AsyncLoad}, {"asynccnt", AsyncStore},
+      {"tensorcnt", Tensor}};
+  Limits limits;
+  for (auto [names, meaning] : counters)
+    if (isOneOf(counter, names))
+      limits.emplace_back(meaning, left);
+  return limits;
+}
+
+Limits takeLimits(Statement &statement) {
+  std::string_view name = statement.name();
+  Limits limits;
   if (name == "s_waitcnt") {
     statement.value("expcnt");
+    limits = limitsOn("lgkmcnt", statement.number("lgkmcnt", -1));
     limits.emplace_back(Counter::Load, statement.number("vmcnt", -1));
-    u64 shared = statement.number("lgkmcnt", -1);
-    limits.emplace_back(Counter::Ds, shared);
-    limits.emplace_back(Counter::Scalar, shared);
+  } else if (consumePrefix(name, "s_waitcnt_")) {
+    if (!statement.scalar().isNone())
+      unsupported("a count in an SGPR");
+    limits = limitsOn(name, parseInteger(statement.word()));
   } else if (consumePrefix(name, "s_wait_")) {
     bool alsoDs = consumeSuffix(name, "_dscnt");
-    const auto *found = std::ranges::find(
-        counters, name, &std::pair<std::string_view, Counter>::first);
-    if (found == std::end(counters))
-      return {};
     u64 count = parseInteger(statement.word());
-    limits.emplace_back(found->second, bitField(count, alsoDs ? 8 : 0, 6));
+    limits = limitsOn(name, bitField(count, alsoDs ? 8 : 0, 6));
     if (alsoDs)
       limits.emplace_back(Counter::Ds, bitField(count, 0, 6));
-  } else {
-    return {};
   }
+  return limits;
+}
+
+Action decodeWait(Statement &statement) {
+  if (statement.name() == "s_wait_idle")
+    return [](Wave &wave) { wave.scoreboard.waitForAll(); };
+  if (statement.name() == "s_wait_xcnt")
+    return [left = parseInteger(statement.word())](Wave &wave) {
+      wave.counts->operationsAwaited += wave.replay.wait(left);
+    };
+  Limits limits = takeLimits(statement);
+  if (limits.empty())
+    return {};
   return [limits](Wave &wave) {
     for (auto [counter, left] : limits)
-      wave.scoreboard.wait(counter, left);
+      wave.counts->operationsAwaited += wave.scoreboard.wait(counter, left);
   };
 }
 
@@ -90,8 +137,12 @@ Action decodeBarrier(Statement &statement) {
   if (!isOneOf(name,
                "s_barrier_signal s_barrier_signal_isfirst s_barrier_wait"))
     return {};
-  if (!isOneOf(statement.word(), "-1 0xffff"))
-    unsupported("named and cluster barriers");
+  std::string_view barrier = statement.word();
+  // The cluster's barrier does nothing outside a cluster.
+  if (isOneOf(barrier, "-3 0xfffd") && !name.ends_with("isfirst"))
+    return [](Wave &) {};
+  if (!isOneOf(barrier, "-1 0xffff"))
+    unsupported("named barriers");
   if (name == "s_barrier_wait")
     return [](Wave &wave) { wave.state = Wave::State::AtBarrier; };
   return [setsScc = name.ends_with("isfirst")](Wave &wave) {
@@ -134,12 +185,16 @@ u32 readMode(const Wave &wave) {
   return mode;
 }
 
+constexpr u32 replayMode = 1 << 25;
+
 Action writeMode(const Statement &statement, Operand from, unsigned first,
                  unsigned count) {
   return [from, first, mask = static_cast<u32>(lowBits(count) << first),
           hasBanks = statement.arch().hasVgprBanks](Wave &wave) {
     u32 mode = (readMode(wave) & ~mask) | (wave.read(from) << first & mask);
-    if (hasBanks) {
+    if (!hasBanks) {
+      mode &= ~replayMode;
+    } else {
       for (unsigned at = 12; Slot slot : slotsInMode) {
         wave.vgprBase[unsigned(slot)] = 256 * bitField(mode, at, 2);
         at += 2;
@@ -147,6 +202,23 @@ Action writeMode(const Statement &statement, Operand from, unsigned first,
       mode &= ~0xFF000U;
     }
     setMode(wave, mode);
+  };
+}
+
+/// gfx9 adds an index to the VGPRs of the operands that this names.
+Action takeIndexMode(Statement &statement) {
+  Operand index = statement.scalar();
+  std::vector names = splitWords(statement.value("gpr_idx").value_or(""));
+  std::vector<unsigned> slots;
+  for (unsigned slot = 0; auto name : {"SRC0", "SRC1", "SRC2", "DST"}) {
+    if (std::ranges::count(names, name))
+      slots.push_back(slot);
+    ++slot;
+  }
+  return [=](Wave &wave) {
+    wave.vgprBase = {};
+    for (unsigned slot : slots)
+      wave.vgprBase[slot] = wave.read(index) & 0xFF;
   };
 }
 
@@ -161,6 +233,10 @@ Action decodeModeAccess(Statement &statement) {
       for (unsigned slot = 0; slot < 4; ++slot)
         wave.vgprBase[slot] = 256 * bitField(fields, 2 * slot, 2);
     };
+  if (name == "s_set_gpr_idx_off")
+    return [](Wave &wave) { wave.vgprBase = {}; };
+  if (name == "s_set_gpr_idx_on")
+    return takeIndexMode(statement);
   if (!isOneOf(name, "s_getreg_b32 s_setreg_b32 s_setreg_imm32_b32"))
     return {};
 
@@ -198,11 +274,10 @@ Action decodeCacheOperation(Statement &statement) {
 } // namespace
 
 void setMode(Wave &wave, u32 mode) {
-  constexpr u32 rounding = 0xF, wideSubnormals = 0xC0, clampF16 = 1 << 23;
-  if ((mode & (rounding | wideSubnormals | clampF16)) != wideSubnormals)
+  constexpr u32 rounding = 0xF, wideSubnormals = 0xC0;
+  if ((mode & (rounding | wideSubnormals)) != wideSubnormals)
     unsupported("the float mode ", Hex{mode},
-                "; it rounds to nearest, keeps f16 and f64 subnormals, and "
-                "lets f16 overflow");
+                "; it rounds to nearest, and keeps f16 and f64 subnormals");
   wave.mode = mode;
 }
 
@@ -228,12 +303,9 @@ Action decodeControl(Statement &statement) {
     statement.word();
     return [](Wave &) { failCheck("the kernel trapped"); };
   }
-  if (isOneOf(name, "s_getpc_b64 s_get_pc_i64"))
-    return [to = statement.scalarDestination(),
-            address = statement.context().nextAddress](Wave &wave) {
-      wave.write(to, address);
-    };
-  for (auto *decoder : {decodeWait, decodeBranch, decodeBarrier,
+  if (name == "s_code_end")
+    return [](Wave &) { failCheck("it ran past the kernel's end"); };
+  for (auto *decoder : {decodeWait, decodeBranch, decodeJump, decodeBarrier,
                         decodeModeAccess, decodeCacheOperation})
     if (Action action = decoder(statement))
       return action;

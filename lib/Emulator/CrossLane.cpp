@@ -80,7 +80,7 @@ void gather(Wave &wave, const Operand &to, const Operand &from, u64 readable,
 Action decodeLaneAccess(Statement &statement) {
   std::string_view name = statement.name();
   if (name == "v_writelane_b32") {
-    Operand to = statement.vector(Slot::Dst), value = statement.scalar();
+    Operand to = statement.vectorDestination(), value = statement.scalar();
     return [=, lane = statement.scalar()](Wave &wave) {
       wave.vgpr(to)[wave.read(lane) % wave.lanes] = wave.read(value);
     };
@@ -105,7 +105,8 @@ Action decodeRowPermute(Statement &statement) {
     return {};
   if (!isOneOf(name, "_b32 _var_b32"))
     return {};
-  Operand to = statement.vector(Slot::Dst), from = statement.vector(Slot::Src0);
+  Operand to = statement.vectorDestination(),
+          from = statement.vector(Slot::Src0);
   bool perLane = name == "_var_b32";
   Operand low = perLane ? statement.vector(Slot::Src1) : statement.scalar();
   Operand high = perLane ? Operand() : statement.scalar();
@@ -122,6 +123,72 @@ Action decodeRowPermute(Statement &statement) {
   };
 }
 
+/// gfx1250's permutations within groups of lanes.
+Action decodeGroupPermute(Statement &statement) {
+  using Rule = u32 (*)(u32 position, u32 amount, u32 width);
+  // clang-format off
+  static constexpr std::pair<std::string_view, Rule> rules[] = {
+    {"v_permlane_bcast_b32", [](u32, u32 n, u32 width) { return n & (width - 1); }},
+    {"v_permlane_up_b32", [](u32 at, u32 n, u32) { return at < n ? at : at - n; }},
+    {"v_permlane_down_b32", [](u32 at, u32 n, u32 width) { return n < width - at ? at + n : at; }},
+    {"v_permlane_xor_b32", [](u32 at, u32 n, u32 width) { return n < width ? at ^ n : at; }},
+  };
+  // clang-format on
+  for (auto [name, rule] : rules) {
+    if (name != statement.name())
+      continue;
+    Operand to = statement.vectorDestination();
+    Operand from = statement.vector(Slot::Src0), amount = statement.scalar();
+    return [=, width = statement.scalar()](Wave &wave) {
+      u32 count = wave.read(width);
+      if (!std::has_single_bit(count) || count > wave.lanes)
+        failCheck("its group of ", count,
+                  " lanes is no power of two within a wave");
+      u32 n = wave.read(amount);
+      // An exchange with a lower group is allowed, but not with a higher one.
+      bool crosses = name == "v_permlane_xor_b32" && n < wave.lanes;
+      gather(wave, to, from, wave.allLanes(), false, [&](unsigned lane) {
+        if (crosses && (lane ^ n) < lane)
+          return lane ^ n;
+        return (lane & -count) + rule(lane % count, n, count);
+      });
+    };
+  }
+  return {};
+}
+
+/// Moves to or from the register that is M0 further on.
+Action decodeIndexedMove(Statement &statement) {
+  std::string_view name = statement.name();
+  bool isVector = consumePrefix(name, "v_");
+  if ((!isVector && !consumePrefix(name, "s_")) ||
+      !isOneOf(name, "movrels_b32 movreld_b32 movrels_b64 movreld_b64"))
+    return {};
+  bool indexesSource = name.starts_with("movrels");
+  Operand to =
+      isVector ? statement.vectorDestination() : statement.scalarDestination();
+  Operand from = statement.operand(name.ends_with("64") ? Type::U64 : Type::B32,
+                                   Slot::Src0);
+  return [=](Wave &wave) {
+    Operand source = from, destination = to;
+    Operand &indexed = indexesSource ? source : destination;
+    u64 first = wave.registersOf(indexed).first + u64{wave.sgprs[sgpr::m0]};
+    u64 end =
+        isVector ? sgpr::count + wave.vgprs.size() / wave.lanes : sgpr::vcc;
+    if (first + indexed.dwords > end)
+      failCheck("its index ", wave.sgprs[sgpr::m0],
+                " leads past the last register");
+    indexed.index += wave.sgprs[sgpr::m0];
+    wave.scoreboard.check(wave.registersOf(indexed), std::nullopt);
+    if (!isVector)
+      return wave.write(destination, wave.read(source));
+    forEachLane(wave.exec(), [&](unsigned lane) {
+      wave.vgpr(destination)[lane] =
+          source.isVgpr() ? wave.vgpr(source)[lane] : wave.read(source);
+    });
+  };
+}
+
 /// Exchanges data between two registers: all of it, or the first one's odd runs
 /// of 16 or 32 lanes with the second one's even runs.
 Action decodeSwap(Statement &statement) {
@@ -131,7 +198,7 @@ Action decodeSwap(Statement &statement) {
                                                    : 0;
   if (!run && !isOneOf(name, "v_swap_b32 v_swap_b16"))
     return {};
-  Operand first = statement.vector(Slot::Dst);
+  Operand first = statement.vectorDestination();
   Operand second = statement.vector(Slot::Src0);
   return [=](Wave &wave) {
     u32 *a = wave.vgpr(first), *b = wave.vgpr(second);
@@ -250,8 +317,8 @@ std::optional<Dpp> decodeDpp(Statement &statement) {
 }
 
 Action decodeCrossLane(Statement &statement) {
-  for (auto *decoder :
-       {decodeLaneAccess, decodeRowPermute, decodeSwap, decodeCrossbar})
+  for (auto *decoder : {decodeLaneAccess, decodeRowPermute, decodeGroupPermute,
+                        decodeIndexedMove, decodeSwap, decodeCrossbar})
     if (Action action = decoder(statement))
       return action;
   return {};

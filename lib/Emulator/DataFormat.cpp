@@ -108,6 +108,8 @@ constexpr Named<AtomicOperation> atomics[] = {
     {"add_f64", atomic<double, add>},
     {"min_f32 min_num_f32", atomic<float, minimumNumber<float>>},
     {"max_f32 max_num_f32", atomic<float, maximumNumber<float>>},
+    {"min_f64 min_num_f64", atomic<double, minimumNumber<double>>},
+    {"max_f64 max_num_f64", atomic<double, maximumNumber<double>>},
     {"pk_add_f16", atomic<u32, addPairs<widenF16, narrowToF16>>},
     {"pk_add_bf16", atomic<u32, addPairs<widenBf16, narrowToBf16>>},
 };

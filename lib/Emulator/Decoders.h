@@ -16,6 +16,7 @@ namespace kernelgen::emu {
 Action decodeControl(Statement &statement);
 Action decodeScalarAlu(Statement &statement);
 Action decodeVectorAlu(Statement &statement);
+Action decodeConversion(Statement &statement);
 Action decodeCrossLane(Statement &statement);
 Action decodeMatrix(Statement &statement);
 Action decodeScalarLoad(Statement &statement);

@@ -16,6 +16,7 @@ namespace {
 
 constexpr u32 maxThreadsInWorkgroup = 1024;
 constexpr u32 maxGridHeight = 65535;
+constexpr u32 maxScratchBytes = 256 << 10;
 constexpr u32 maxArgumentBytes = 1 << 20;
 
 void checkShape(const Program &program, const LaunchShape &shape) {
@@ -39,8 +40,12 @@ void checkShape(const Program &program, const LaunchShape &shape) {
   u64 ldsBytes = u64{kernel.descriptor.ldsBytes} + shape.dynamicLdsBytes;
   if (ldsBytes > program.arch.maxLdsBytes)
     badInput("kernel ", kernel.name, " would have ", ldsBytes,
-             " bytes of LDS; ", program.arch.name, " allows ",
+             " bytes of LDS; ", program.processor, " allows ",
              program.arch.maxLdsBytes);
+  if (kernel.descriptor.scratchBytes > maxScratchBytes)
+    badInput("kernel ", kernel.name, " asks for ",
+             kernel.descriptor.scratchBytes,
+             " bytes of scratch a thread; the limit is ", maxScratchBytes);
 }
 
 u64 dimensionsOf(const LaunchShape &shape) {
@@ -115,9 +120,11 @@ public:
   explicit GridRunner(const Dispatch &dispatch)
       : dispatch(dispatch),
         end(u64{dispatch.shape.grid[0]} * dispatch.shape.grid[1] *
-            dispatch.shape.grid[2]) {}
+            dispatch.shape.grid[2]),
+        totals(dispatch.program.code().size()) {}
 
-  EmulatorStatistics run() {
+  /// Returns the counts of each instruction.
+  std::vector<EmulatorCounts> run() {
     u64 threads = dispatch.options.threads
                       ? dispatch.options.threads
                       : std::thread::hardware_concurrency();
@@ -140,7 +147,8 @@ private:
       while ((index = next++) < end)
         workgroup.run(index);
       std::scoped_lock lock(mutex);
-      totals += workgroup.statistics();
+      for (size_t i = 0; i < totals.size(); ++i)
+        totals[i] += workgroup.counts()[i];
     } catch (...) {
       std::scoped_lock lock(mutex);
       if (index < end) {
@@ -155,8 +163,29 @@ private:
   std::atomic<u64> end;
   std::mutex mutex;
   std::exception_ptr failure;
-  EmulatorStatistics totals;
+  std::vector<EmulatorCounts> totals;
 };
+
+void addCounts(EmulatorStatistics &statistics, const Program &program,
+               std::span<const EmulatorCounts> counts) {
+  std::span<const Instruction> code = program.code();
+  KernelStatistics &kernel =
+      statistics.kernels[program.processor][program.kernel.name];
+  if (!std::ranges::equal(kernel.code, code, {}, &InstructionStatistics::text,
+                          &Instruction::text)) {
+    kernel = {};
+    for (const Instruction &instruction : code)
+      kernel.code.push_back(
+          {{}, instruction.address, instruction.text, instruction.isInHotLoop});
+  }
+  for (size_t i = 0; i < code.size(); ++i) {
+    kernel.code[i] += counts[i];
+    if (code[i].isInHotLoop)
+      kernel.hotLoop += counts[i];
+    kernel += counts[i];
+    statistics += counts[i];
+  }
+}
 
 class EmulatedKernel : public DeviceKernel {
 public:
@@ -181,9 +210,9 @@ public:
     map("kernel arguments", argumentAddress, segment);
     map("code object", imageAddress, image);
 
-    EmulatorStatistics totals = GridRunner(dispatch).run();
+    std::vector<EmulatorCounts> counts = GridRunner(dispatch).run();
     if (options.statistics)
-      *options.statistics += totals;
+      addCounts(*options.statistics, program, counts);
   }
 
 private:
@@ -197,15 +226,8 @@ class Emulator : public Device {
 public:
   explicit Emulator(const EmulatorOptions &options) : options(options) {}
 
-  /// What HIP reports: on RDNA, pairs of compute units.
   int64_t unitCount(std::string_view arch) const override {
-    static constexpr std::pair<std::string_view, int64_t> counts[] = {
-        {"gfx90a", 110}, {"gfx942", 304}, {"gfx950", 256}, {"gfx1100", 48},
-        {"gfx1151", 20}, {"gfx1201", 32}, {"gfx1250", 256}};
-    for (auto [name, count] : counts)
-      if (name == arch)
-        return count;
-    badInput("the emulator cannot run ", arch);
+    return chipNamed(arch).units;
   }
 
   DeviceAddress allocate(std::string_view name, uint64_t bytes,

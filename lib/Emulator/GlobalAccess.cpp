@@ -1,13 +1,10 @@
 //===- GlobalAccess.cpp - Loads, stores and atomics on global memory ------===//
 
-#include "Addressing.h"
 #include "DataFormat.h"
 #include "Decoders.h"
-#include "Lds.h"
-#include "Memory.h"
+#include "LaneMemory.h"
 #include "Transpose.h"
 
-#include <atomic>
 #include <utility>
 
 namespace kernelgen::emu {
@@ -15,34 +12,15 @@ namespace {
 
 using Space = Addressing::Space;
 
-/// Calls `consume(lane, bytes)` with what each of `active` loads.
-template <unsigned Bytes, typename Consume>
-void loadLanes(Wave &wave, const Addressing &addressing, u64 active,
-               Consume consume) {
-  LaneAddresses lanes;
-  addressing.resolve(wave, lanes);
-  forEachLane(active, [&](unsigned lane) {
-    std::array<std::byte, Bytes> data{};
-    u64 address = lanes.address[lane];
-    if (unsigned count = lanes.bytesInRange[lane]; count == Bytes)
-      std::memcpy(&data, wave.memory->forReading(address, Bytes), Bytes);
-    else if (count)
-      std::memcpy(&data, wave.memory->forReading(address, count), count);
-    consume(lane, data.data());
-  });
-}
-
 Counter storeCounter(const Statement &statement) {
   return statement.arch().hasStoreCounter ? Counter::Store : Counter::Load;
 }
 
-/// A flat instruction might have gone to LDS, so it counts there as well.
-void issue(Wave &wave, Space space, Counter counter, const Operand &result) {
-  wave.scoreboard.issue(counter);
-  if (!result.isNone())
-    wave.expect(counter, result);
+void issueLoad(Wave &wave, Space space, const Operand &result) {
+  wave.scoreboard.issue(Counter::Load);
+  wave.expect(Counter::Load, result);
   if (space == Space::Flat)
-    wave.scoreboard.issue(Counter::Ds);
+    wave.expect(Counter::Ds, result);
 }
 
 /// Takes the address and the data, which buffer instructions list first.
@@ -64,14 +42,14 @@ Action decodeLoad(Statement &statement, Space space, DataFormat format) {
   addressing.takeVectorPart(statement);
   addressing.takeScalarPart(statement);
   return [=](Wave &wave) {
+    LaneMemory memory(wave, addressing, wave.exec());
     format.withSize([&](auto size) {
-      loadLanes<size>(wave, addressing, wave.exec(),
-                      [&, first = wave.vgpr(to), stride = wave.lanes](
-                          unsigned lane, const std::byte *data) {
-                        format.toRegisters<size>(data, first + lane, stride);
-                      });
+      memory.load<size>([&, first = wave.vgpr(to), stride = wave.lanes](
+                            unsigned lane, const std::byte *data) {
+        format.toRegisters<size>(data, first + lane, stride);
+      });
     });
-    issue(wave, space, Counter::Load, to);
+    issueLoad(wave, space, to);
   };
 }
 
@@ -83,46 +61,86 @@ Action decodeTransposingLoad(Statement &statement, Transpose transpose) {
   return [=](Wave &wave) {
     if (wave.exec()) {
       wave.requireEveryLane("a transposing load");
-      LaneAddresses lanes;
-      addressing.resolve(wave, lanes);
       PerLane<const std::byte *> rows;
-      for (unsigned lane = 0; lane < wave.lanes; ++lane)
-        rows[lane] =
-            wave.memory->forReading(lanes.address[lane], transpose.bytes);
+      DataFormat{transpose.bytes}.withSize([&](auto size) {
+        LaneMemory(wave, addressing, wave.exec())
+            .load<size>([&](unsigned lane, const std::byte *data) {
+              rows[lane] = data;
+            });
+      });
       transpose.trade(rows, wave.vgpr(to), wave.lanes);
     }
-    issue(wave, Space::Global, Counter::Load, to);
+    issueLoad(wave, Space::Global, to);
   };
 }
 
-/// gfx9 writes a dword a lane from the address in M0. gfx1250's asynchronous
-/// loads take an LDS address from each lane.
-Action decodeLoadToLds(Statement &statement, Space space, DataFormat format,
-                       bool isAsync) {
-  if (!isAsync && format.bytes != 4)
-    unsupported("direct loads to LDS of other sizes than a dword");
+/// On gfx9 the lanes fill consecutive places from the address in M0: dwords,
+/// or 16 bytes each if they load more than one.
+Action decodeLoadToLds(Statement &statement, Space space, DataFormat format) {
   Addressing addressing(statement, space, format.bytes);
-  Operand to = isAsync ? statement.vector(Slot::Dst) : Operand();
   addressing.takeVectorPart(statement);
   addressing.takeScalarPart(statement);
-  return [=, maxLdsBytes = statement.arch().maxLdsBytes](Wave &wave) {
+  unsigned addressBits = std::bit_width(statement.arch().maxLdsBytes - 1);
+  return [=](Wave &wave) {
+    u32 first = (wave.sgprs[sgpr::m0] & lowBits(addressBits) & ~3U) +
+                addressing.immediateOffset();
+    LaneMemory memory(wave, addressing, wave.exec());
+    LdsAccess lds(wave, Counter::Load);
+    format.withSize([&](auto size) {
+      constexpr unsigned written = std::max<unsigned>(size, 4);
+      memory.load<size>([&](unsigned lane, const std::byte *data) {
+        std::array<u32, written / 4> dwords{};
+        format.toRegisters<size>(data, dwords.data(), 1);
+        lds.write<written>(first + lane * std::bit_ceil(written),
+                           reinterpret_cast<std::byte *>(dwords.data()));
+      });
+      wave.counts->ldsBytesWritten += u64{written} * std::popcount(wave.exec());
+    });
+  };
+}
+
+/// gfx1250's asynchronous copies take an LDS address from each lane.
+Action decodeAsyncLoad(Statement &statement, DataFormat format) {
+  Addressing addressing(statement, Space::Global, format.bytes);
+  Operand to = statement.vector(Slot::Dst);
+  addressing.takeVectorPart(statement);
+  addressing.takeScalarPart(statement);
+  return [=](Wave &wave) {
     auto ldsAddress = [&](unsigned lane) -> u32 {
-      return addressing.immediateOffset() +
-             (isAsync ? wave.vgpr(to)[lane]
-                      : (wave.sgprs[sgpr::m0] & 0xFFFF) + 4 * lane);
+      return wave.vgpr(to)[lane] + addressing.immediateOffset();
     };
     // An address that no LDS has is the documented way to mask a lane.
     u64 active = 0;
     forEachLane(wave.exec(), [&](unsigned lane) {
-      active |= u64{!isAsync || ldsAddress(lane) < maxLdsBytes} << lane;
+      active |= u64{ldsAddress(lane) < wave.arch->maxLdsBytes} << lane;
     });
-    LdsAccess lds(wave, isAsync ? Counter::Async : Counter::Load);
+    LaneMemory memory(wave, addressing, active);
+    LdsAccess lds(wave, Counter::AsyncLoad);
     format.withSize([&](auto size) {
-      loadLanes<size>(wave, addressing, active,
-                      [&](unsigned lane, const std::byte *data) {
-                        lds.write<size>(ldsAddress(lane), data);
-                      });
+      memory.load<size>([&](unsigned lane, const std::byte *data) {
+        lds.write<size>(ldsAddress(lane), data);
+      });
     });
+    wave.counts->ldsBytesWritten += u64{format.bytes} * std::popcount(active);
+  };
+}
+
+Action decodeAsyncStore(Statement &statement, DataFormat format) {
+  Addressing addressing(statement, Space::Global, format.bytes);
+  Operand from =
+      takeAddressAndData(statement, Space::Global, addressing, Half::Both);
+  return [=](Wave &wave) {
+    LaneMemory memory(wave, addressing, wave.exec());
+    LdsAccess lds(wave, Counter::AsyncStore);
+    format.withSize([&](auto size) {
+      memory.store<size>([&](unsigned lane) {
+        std::array<std::byte, size> data;
+        u32 address = wave.vgpr(from)[lane] + addressing.immediateOffset();
+        std::memcpy(data.data(), lds.read<size>(address), size);
+        return data;
+      });
+    });
+    wave.counts->ldsBytesRead += u64{format.bytes} * std::popcount(wave.exec());
   };
 }
 
@@ -131,38 +149,21 @@ Action decodeStore(Statement &statement, Space space, DataFormat format) {
   Operand from =
       takeAddressAndData(statement, space, addressing, format.storedHalf());
   return [=, counter = storeCounter(statement)](Wave &wave) {
-    LaneAddresses lanes;
-    addressing.resolve(wave, lanes);
+    LaneMemory memory(wave, addressing, wave.exec());
     format.withSize([&](auto size) {
-      forEachLane(wave.exec(), [&, first = wave.vgpr(from)](unsigned lane) {
-        auto data = format.fromRegisters<size>(first + lane, wave.lanes);
-        u64 address = lanes.address[lane];
-        if (unsigned count = lanes.bytesInRange[lane]; count == size)
-          std::memcpy(wave.memory->forWriting(address, size), &data, size);
-        else if (count)
-          std::memcpy(wave.memory->forWriting(address, count), &data, count);
+      memory.store<size>([&, first = wave.vgpr(from)](unsigned lane) {
+        return format.fromRegisters<size>(first + lane, wave.lanes);
       });
     });
-    issue(wave, space, counter, {});
+    memory.issueStore(counter);
   };
-}
-
-/// Returns the old value. Workgroups on other host threads may be here too.
-template <typename T>
-u64 updateAtomically(std::byte *at, const AtomicOperation &operation, u64 data,
-                     u64 expected) {
-  std::atomic_ref<T> cell(*reinterpret_cast<T *>(at));
-  T old = cell.load();
-  while (
-      !cell.compare_exchange_weak(old, operation.combine(old, data, expected)))
-    continue;
-  return old;
 }
 
 Action decodeAtomic(Statement &statement, Space space,
                     AtomicOperation operation) {
-  std::string_view hint = statement.value("th").value_or("");
-  bool returns = hint.ends_with("RETURN") || statement.flag("sc0");
+  bool returns = statement.value("th").value_or("").find("RETURN") !=
+                     std::string_view::npos ||
+                 statement.flag("sc0") || statement.flag("glc");
   Addressing addressing(statement, space, operation.bytes);
   Operand to;
   if (returns && space != Space::Buffer)
@@ -172,62 +173,61 @@ Action decodeAtomic(Statement &statement, Space space,
     to = from;
     to.dwords = operation.bytes / 4;
   }
-  Counter counter = returns ? Counter::Load : storeCounter(statement);
-  auto *update =
-      operation.bytes == 8 ? updateAtomically<u64> : updateAtomically<u32>;
-
-  return [=](Wave &wave) {
-    LaneAddresses lanes;
-    addressing.resolve(wave, lanes);
+  return [=, counter = storeCounter(statement)](Wave &wave) {
+    LaneMemory memory(wave, addressing, wave.exec(), /*isAtomic=*/true);
+    unsigned second = operation.compares ? operation.bytes / 4 : 0;
     forEachLane(wave.exec(), [&](unsigned lane) {
-      u64 old = 0;
-      if (lanes.bytesInRange[lane] == operation.bytes) {
-        u64 address = lanes.address[lane];
-        operation.checkAlignment(address);
-        unsigned second = operation.compares ? operation.bytes / 4 : 0;
-        old = update(wave.memory->forWriting(address, operation.bytes),
-                     operation, operation.readLane(wave, from, lane),
-                     operation.readLane(wave, from, lane, second));
-      }
+      u64 old =
+          memory.update(lane, operation, operation.readLane(wave, from, lane),
+                        operation.readLane(wave, from, lane, second));
       if (returns)
         operation.writeLane(wave, to, lane, old);
     });
-    issue(wave, space, counter, to);
+    if (returns)
+      issueLoad(wave, space, to);
+    else
+      memory.issueStore(counter);
   };
+}
+
+Action decodeIn(Statement &statement, Space space, std::string_view name) {
+  if (auto transpose = Transpose::parse(statement.name()))
+    return decodeTransposingLoad(statement, *transpose);
+  if (consumePrefix(name, "atomic_")) {
+    auto operation = AtomicOperation::parse(name);
+    return operation ? decodeAtomic(statement, space, *operation) : Action();
+  }
+  bool isLoad = consumePrefix(name, "load_");
+  if (!isLoad && !consumePrefix(name, "store_"))
+    return {};
+  bool isAsync = consumePrefix(name, "async_to_lds_") ||
+                 consumePrefix(name, "async_from_lds_");
+  bool toLds = isLoad && (consumePrefix(name, "lds_") || statement.flag("lds"));
+  std::optional<DataFormat> format = DataFormat::parse(name);
+  if (!format)
+    return {};
+  if (isAsync)
+    return (isLoad ? decodeAsyncLoad : decodeAsyncStore)(statement, *format);
+  if (toLds)
+    return decodeLoadToLds(statement, space, *format);
+  return (isLoad ? decodeLoad : decodeStore)(statement, space, *format);
 }
 
 } // namespace
 
 Action decodeGlobalAccess(Statement &statement) {
   std::string_view name = statement.name();
-  Space space = Space::Global;
-  if (consumePrefix(name, "buffer_"))
-    space = Space::Buffer;
-  else if (consumePrefix(name, "flat_"))
-    space = Space::Flat;
-  else if (!consumePrefix(name, "global_"))
-    return {};
-
-  Action action;
-  if (auto transpose = Transpose::parse(statement.name())) {
-    action = decodeTransposingLoad(statement, *transpose);
-  } else if (consumePrefix(name, "atomic_")) {
-    if (auto operation = AtomicOperation::parse(name))
-      action = decodeAtomic(statement, space, *operation);
-  } else if (consumePrefix(name, "store_")) {
-    if (auto format = DataFormat::parse(name))
-      action = decodeStore(statement, space, *format);
-  } else if (consumePrefix(name, "load_")) {
-    bool isAsync = consumePrefix(name, "async_to_lds_");
-    bool toLds =
-        isAsync || consumePrefix(name, "lds_") || statement.flag("lds");
-    if (auto format = DataFormat::parse(name))
-      action = toLds ? decodeLoadToLds(statement, space, *format, isAsync)
-                     : decodeLoad(statement, space, *format);
-  }
-  if (action)
-    statement.skipCachePolicy();
-  return action;
+  for (auto [prefix, space] : {std::pair("global_", Space::Global),
+                               {"buffer_", Space::Buffer},
+                               {"flat_", Space::Flat},
+                               {"scratch_", Space::Scratch}})
+    if (consumePrefix(name, prefix)) {
+      Action action = decodeIn(statement, space, name);
+      if (action)
+        statement.skipCachePolicy();
+      return action;
+    }
+  return {};
 }
 
 Action decodeScalarLoad(Statement &statement) {
@@ -250,6 +250,7 @@ Action decodeScalarLoad(Statement &statement) {
     u64 address = (wave.read(base) & aligned) + (immediate & aligned) +
                   (wave.read(offset) * scale & aligned);
     const std::byte *data = wave.memory->forReading(address, format.bytes);
+    wave.counts->globalBytesRead += format.bytes;
     wave.scoreboard.issue(Counter::Scalar);
     if (to.isNone())
       return;

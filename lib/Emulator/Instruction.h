@@ -20,9 +20,23 @@ constexpr u16 vcc = 106, ttmp0 = 108, m0 = 125, exec = 126, count = 128;
 } // namespace sgpr
 
 /// The counters of memory operations in flight. gfx9's lgkmcnt is Ds and Scalar
-/// together.
-enum class Counter : uint8_t { Load, Store, Ds, Scalar, Async, Tensor };
-constexpr unsigned counterCount = 6;
+/// together, and gfx1250's asynccnt is AsyncLoad and AsyncStore.
+enum class Counter : uint8_t {
+  Load,
+  Store,
+  Ds,
+  Scalar,
+  AsyncLoad,
+  AsyncStore,
+  Tensor
+};
+constexpr unsigned counterCount = 7;
+
+/// What an instruction means for gfx1250's count of untranslated addresses.
+enum class Translation : uint8_t { None, Scalar, Vector, Drain };
+
+/// Flat addresses from these on stand for LDS and for a thread's scratch.
+constexpr u64 ldsAperture = u64{1} << 60, scratchAperture = u64{2} << 60;
 
 /// The field of s_set_vgpr_msb that extends a VGPR's number.
 enum class Slot : uint8_t { Src0, Src1, Src2, Dst, None };
@@ -62,6 +76,7 @@ struct RegisterUse {
   /// Set on the destination of a load, which may follow another load to the
   /// same place if the two return in order.
   std::optional<Counter> loadedBy;
+  bool isWritten = false;
 };
 
 using Action = std::function<void(Wave &)>;
@@ -69,6 +84,8 @@ using Action = std::function<void(Wave &)>;
 struct Instruction {
   Action action;
   std::vector<RegisterUse> uses;
+  Translation translation = Translation::None;
+  bool isInHotLoop = false;
   u64 address = 0;
   std::string text;
 

@@ -43,6 +43,20 @@ PerLane<u32> addressesOf(Wave &wave, const Operand &address) {
   return copy;
 }
 
+/// Counts the bytes and bank conflicts of one access by each of `active`.
+void count(Wave &wave, const u32 *addresses, u32 offset, unsigned bytes,
+           u64 active, bool isWrite) {
+  PerLane<u32> moved;
+  for (unsigned lane = 0; lane < wave.lanes; ++lane)
+    moved[lane] = addresses[lane] + offset;
+  EmulatorCounts &counts = *wave.counts;
+  (isWrite ? counts.ldsBytesWritten : counts.ldsBytesRead) +=
+      u64{bytes} * std::popcount(active);
+  counts.bankConflicts +=
+      countConflicts(isWrite ? wave.arch->ldsWrites : wave.arch->ldsReads,
+                     moved.data(), bytes, active);
+}
+
 Action decodeLoad(Statement &statement, const Places &places) {
   Operand to = statement.loadDestination(Counter::Ds, places.format.half);
   Operand address = statement.vector(Slot::Src0);
@@ -53,6 +67,7 @@ Action decodeLoad(Statement &statement, const Places &places) {
       size_t stride = wave.lanes;
       u32 *first = wave.vgpr(to);
       for (u32 offset : places.offsets) {
+        count(wave, addresses.data(), offset, size, wave.exec(), false);
         forEachLane(wave.exec(), [&](unsigned lane) {
           places.format.toRegisters<size>(
               lds.read<size>(addresses[lane] + offset), first + lane, stride);
@@ -72,6 +87,8 @@ Action decodeStore(Statement &statement, const Places &places) {
                                   places.format.storedHalf());
   return [=](Wave &wave) {
     const u32 *addresses = wave.vgpr(address);
+    for (u32 offset : places.offsets)
+      count(wave, addresses, offset, places.format.bytes, wave.exec(), true);
     LdsAccess lds(wave, Counter::Ds);
     places.format.withSize([&](auto size) {
       for (size_t i = 0; i < places.offsets.size(); ++i)
@@ -88,19 +105,30 @@ Action decodeStore(Statement &statement, const Places &places) {
 Action decodeTransposingLoad(Statement &statement, Transpose transpose) {
   Operand to = statement.loadDestination(Counter::Ds);
   Operand address = statement.vector(Slot::Src0);
-  return
-      [=, offset = static_cast<u32>(statement.number("offset"))](Wave &wave) {
-        LdsAccess lds(wave, Counter::Ds);
-        // It acts on every lane, unless none is active.
-        if (wave.exec()) {
-          PerLane<const std::byte *> rows;
-          for (unsigned lane = 0; lane < wave.lanes; ++lane)
-            rows[lane] =
-                lds.read(wave.vgpr(address)[lane] + offset, transpose.bytes);
-          transpose.trade(rows, wave.vgpr(to), wave.lanes);
+  auto offset = static_cast<u32>(statement.number("offset"));
+  // gfx1250's act on every lane, unless none is active.
+  bool isStrict = statement.name().starts_with("ds_read");
+  return [=](Wave &wave) {
+    LdsAccess lds(wave, Counter::Ds);
+    if (wave.exec()) {
+      if (isStrict)
+        wave.requireEveryLane("a transposing load");
+      const u32 *addresses = wave.vgpr(address);
+      count(wave, addresses, offset, transpose.bytes, wave.allLanes(), false);
+      PerLane<const std::byte *> rows;
+      DataFormat{transpose.bytes}.withSize([&](auto size) {
+        for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+          u32 at = addresses[lane] + offset;
+          if (isStrict && size == 8 && at % size)
+            failCheck("its LDS address ", Hex{at},
+                      " is not aligned to 8 bytes");
+          rows[lane] = lds.read<size>(at);
         }
-        wave.expect(Counter::Ds, to);
-      };
+      });
+      transpose.trade(rows, wave.vgpr(to), wave.lanes);
+    }
+    wave.expect(Counter::Ds, to);
+  };
 }
 
 Action decodeAtomic(Statement &statement, std::string name) {
@@ -123,6 +151,7 @@ Action decodeAtomic(Statement &statement, std::string name) {
   return [=,
           offset = static_cast<u32>(statement.number("offset"))](Wave &wave) {
     LdsAccess lds(wave, Counter::Ds, /*isAtomic=*/true);
+    count(wave, wave.vgpr(address), offset, operation.bytes, wave.exec(), true);
     forEachLane(wave.exec(), [&](unsigned lane) {
       u32 at = wave.vgpr(address)[lane] + offset;
       operation.checkAlignment(at);

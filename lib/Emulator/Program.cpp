@@ -4,17 +4,18 @@
 
 #include "Decoders.h"
 
-#include "kernelgen/CodeObject/Disassembler.h"
+#include "kernelgen/CodeObject/HotLoop.h"
 
 namespace kernelgen::emu {
 namespace {
 
 void decode(Instruction &instruction, const Statement::Context &context) {
   Statement statement(instruction.text, context);
+  instruction.translation = translationOf(instruction.text);
   for (auto *decoder :
        {decodeVectorAlu, decodeScalarAlu, decodeMatrix, decodeLdsInstruction,
         decodeGlobalAccess, decodeControl, decodeScalarLoad, decodeCrossLane,
-        decodeTensorTransfer})
+        decodeTensorTransfer, decodeConversion})
     if ((instruction.action = decoder(statement))) {
       instruction.uses = statement.finish();
       return;
@@ -22,24 +23,48 @@ void decode(Instruction &instruction, const Statement::Context &context) {
   unsupported("this instruction");
 }
 
+bool isCall(const DecodedInstruction &decoded) {
+  return isOneOf(decoded.mnemonic(), "s_swappc_b64 s_swap_pc_i64");
+}
+
+/// The kernel's code, with every other function's if it calls any. A marker
+/// with no bytes follows each.
+std::vector<DecodedInstruction> reachableCode(const CodeObject &object,
+                                              const KernelCode &kernel,
+                                              std::optional<HotLoop> &hotLoop) {
+  std::vector<DecodedInstruction> code;
+  auto append = [&](const KernelCode &function) {
+    std::ranges::move(disassemble(object, function), std::back_inserter(code));
+    code.push_back({.address = function.end - 1, .text = "s_code_end"});
+  };
+  append(kernel);
+  hotLoop = findHotLoop(code);
+  if (std::ranges::any_of(code, isCall))
+    for (auto [entry, end] : object.functions)
+      append({.descriptor = kernel.descriptor, .entry = entry, .end = end});
+  std::ranges::sort(code, {}, &DecodedInstruction::address);
+  return code;
+}
+
 } // namespace
 
 Program::Program(const CodeObject &object, const KernelCode &kernel)
-    : arch(architectureNamed(object.arch)), kernel(kernel) {
+    : processor(object.arch), arch(chipNamed(processor).architecture),
+      kernel(kernel) {
   const KernelDescriptor &descriptor = kernel.descriptor;
   if (descriptor.waveSize() != arch.waveSize)
-    unsupported("waves of ", descriptor.waveSize(), " lanes on ", arch.name,
+    unsupported("waves of ", descriptor.waveSize(), " lanes on ", processor,
                 ", which kernel ", kernel.name, " asks for");
 
-  std::vector<DecodedInstruction> code = disassemble(object, kernel);
-  instructions.reserve(code.size() + 1);
+  std::optional<HotLoop> loop;
+  std::vector<DecodedInstruction> code = reachableCode(object, kernel, loop);
+  instructions.reserve(code.size());
   for (DecodedInstruction &decoded : code)
-    instructions.push_back(
-        {.address = decoded.address, .text = std::move(decoded.text)});
-  instructions.push_back(
-      {.action = [](Wave &) { failCheck("it ran past the kernel's end"); },
-       .address = kernel.end,
-       .text = "s_code_end"});
+    instructions.push_back({.isInHotLoop = loop &&
+                                           loop->start <= decoded.address &&
+                                           decoded.address <= loop->end,
+                            .address = decoded.address,
+                            .text = std::move(decoded.text)});
 
   unsigned agprBase = 4 * (bitField(descriptor.rsrc3, 0, 6) + 1);
   for (size_t i = 0; i < code.size(); ++i) {

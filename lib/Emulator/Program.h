@@ -20,14 +20,16 @@ public:
   Program(const Program &) = delete;
   Program &operator=(const Program &) = delete;
 
+  const std::string processor;
   const Architecture &arch;
   const KernelCode kernel;
 
   const Instruction *entry() const { return start; }
-
-private:
+  std::span<const Instruction> code() const { return instructions; }
+  /// Takes an address within the image. Null if no instruction starts there.
   const Instruction *instructionAt(u64 address) const;
 
+private:
   std::vector<Instruction> instructions;
   const Instruction *start = nullptr;
 };

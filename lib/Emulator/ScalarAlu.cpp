@@ -254,9 +254,9 @@ Action decodeScalarAlu(Statement &statement) {
 
   Operand to = form == Compares ? Operand() : statement.scalarDestination();
   Operand a = form == Updates ? to : takeSource(statement);
-  unsigned bits = statement.name().ends_with("64") ? 64 : 32;
   if (form == SavesExec)
-    return [=, exec = Operand::scalar(sgpr::exec, bits / 32)](Wave &wave) {
+    return [=, exec = statement.implicitMask(sgpr::exec, /*isWritten=*/true)](
+               Wave &wave) {
       u64 before = wave.read(exec);
       wave.write(exec, function(wave.read(a), before, wave.scc));
       wave.write(to, before);
@@ -264,6 +264,7 @@ Action decodeScalarAlu(Statement &statement) {
     };
 
   Operand b = operation->takesTwo ? takeSource(statement) : Operand();
+  unsigned bits = statement.name().ends_with("64") ? 64 : 32;
   u64 tested = form == TestsResult || form == Compares ? lowBits(bits) : 0;
   return [=](Wave &wave) {
     u64 result = function(wave.read(a), wave.read(b), wave.scc);

@@ -7,17 +7,13 @@
 #include <algorithm>
 
 namespace kernelgen::emu {
-namespace {
-
-/// A vector counter has six bits, and hardware stalls rather than overflow it.
-constexpr u64 maxInFlight = 63;
 
 std::string registerName(unsigned index) {
+  if (index == sgpr::exec || index == sgpr::vcc)
+    return index == sgpr::exec ? "EXEC" : "VCC";
   return index < sgpr::count ? strCat('s', index)
                              : strCat('v', index - sgpr::count);
 }
-
-} // namespace
 
 void Scoreboard::reset(unsigned allocatedVgprs) {
   issuedCounts = retiredCounts = {};
@@ -34,20 +30,21 @@ void Scoreboard::expect(Counter counter, Registers registers,
       {issuedCounts[unsigned(counter)], registers, &load});
   for (unsigned i = 0; i < registers.count; ++i)
     ++busy[registers.first + i];
-  wait(counter, maxInFlight);
 }
 
-void Scoreboard::wait(Counter counter, u64 left) {
+u64 Scoreboard::wait(Counter counter, u64 left) {
   // Scalar loads return in any order, so only zero proves that one is done.
   if (counter == Counter::Scalar && left)
-    return;
+    return 0;
   u64 issued = issuedCounts[unsigned(counter)];
   u64 &retired = retiredCounts[unsigned(counter)];
+  u64 before = retired;
   retired = std::max(retired, issued - std::min(issued, left));
   auto &queue = loads[unsigned(counter)];
   for (; !queue.empty() && queue.front().sequence <= retired; queue.pop_front())
     for (unsigned i = 0; i < queue.front().registers.count; ++i)
       --busy[queue.front().registers.first + i];
+  return retired - before;
 }
 
 void Scoreboard::waitForAll() {

@@ -18,8 +18,17 @@ namespace kernelgen::emu {
 /// For each counter, a number of operations.
 using Progress = std::array<u64, counterCount>;
 
+/// A vector counter has six bits, and hardware stalls rather than overflow it.
+constexpr u64 maxInFlight = 63;
+
+/// Takes the numbering of Scoreboard::Registers.
+std::string registerName(unsigned index);
+
 class Scoreboard {
 public:
+  /// The margin is for a tuple that starts at the last VGPR.
+  static constexpr unsigned maxRegisters = sgpr::count + 1024 + 40;
+
   /// SGPRs and VGPRs share one numbering here, SGPRs first.
   struct Registers {
     unsigned first = 0;
@@ -30,13 +39,19 @@ public:
   void reset(unsigned allocatedVgprs);
 
   /// Returns the operation's place in its counter, counting from 1.
-  u64 issue(Counter counter) { return ++issuedCounts[unsigned(counter)]; }
+  u64 issue(Counter counter) {
+    u64 sequence = ++issuedCounts[unsigned(counter)];
+    if (sequence > retiredCounts[unsigned(counter)] + maxInFlight)
+      wait(counter, maxInFlight);
+    return sequence;
+  }
   /// The latest operation on `counter`, which is `load`, fills `registers`.
   void expect(Counter counter, Registers registers, const Instruction &load);
-  /// Retires all but the newest `left` operations.
-  void wait(Counter counter, u64 left);
+  /// Retires all but the newest `left` operations, and returns how many.
+  u64 wait(Counter counter, u64 left);
   void waitForAll();
 
+  const Progress &issued() const { return issuedCounts; }
   const Progress &retired() const { return retiredCounts; }
 
   /// Faults if a register is being loaded, or is not allocated.
@@ -65,8 +80,8 @@ private:
   std::array<std::deque<Load>, counterCount> loads;
   unsigned vgprs = 0;
   /// Loads in flight to each register. One that is not allocated is always
-  /// busy. The margin is for a tuple that starts at the last VGPR.
-  std::array<uint8_t, sgpr::count + 1024 + 32> busy{};
+  /// busy.
+  std::array<uint8_t, maxRegisters> busy{};
 };
 
 } // namespace kernelgen::emu

@@ -27,6 +27,8 @@ u64 inlineFloat(std::string_view text, Type type) {
   if (text.starts_with("0.159"))
     value = std::numbers::inv_pi / 2;
   switch (type) {
+  case Type::Packed:
+    unsupported("an inline float in place of packed values");
   case Type::F16:
   case Type::F16Bits:
     return narrowToF16(static_cast<float>(value));
@@ -42,6 +44,12 @@ u64 inlineFloat(std::string_view text, Type type) {
 }
 
 u64 parseConstant(std::string_view text, Type type) {
+  if (text == "src_shared_base")
+    return ldsAperture;
+  if (isOneOf(text, "src_private_base src_flat_scratch_base_lo"))
+    return scratchAperture;
+  if (text == "src_flat_scratch_base_hi")
+    return scratchAperture >> 32;
   if (unwrap(text, "lit64(", ")"))
     return parseInteger(text);
   unwrap(text, "lit(", ")");
@@ -217,6 +225,8 @@ Operand Statement::scalarDestination() {
   Operand result = scalar();
   if (!result.isSgpr() && !result.isNone())
     unsupported("a constant in place of an SGPR");
+  if (result.isSgpr())
+    uses.back().isWritten = true;
   return result;
 }
 
@@ -224,6 +234,12 @@ Operand Statement::vector(Slot slot) {
   Operand result = operand(Type::B32, slot);
   if (!result.isVgpr())
     unsupported("a scalar in place of a VGPR");
+  return result;
+}
+
+Operand Statement::vectorDestination() {
+  Operand result = vector(Slot::Dst);
+  uses.back().isWritten = true;
   return result;
 }
 
@@ -236,11 +252,12 @@ Operand Statement::storeData(Slot slot, Half half) {
 Operand Statement::loadDestination(Counter counter, Half half) {
   Operand result = storeData(Slot::Dst, half);
   uses.back().loadedBy = counter;
+  uses.back().isWritten = true;
   return result;
 }
 
-Operand Statement::implicitMask(u16 index) {
-  uses.push_back({Operand::scalar(index, arch().waveSize / 32)});
+Operand Statement::implicitMask(u16 index, bool isWritten) {
+  uses.push_back({Operand::scalar(index, arch().waveSize / 32), {}, isWritten});
   return uses.back().operand;
 }
 
@@ -274,7 +291,7 @@ std::vector<unsigned> Statement::list(std::string_view name) {
 
 void Statement::skipCachePolicy() {
   for (std::string_view name :
-       {"glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "th", "scope"})
+       {"glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "th", "scope", "scc"})
     value(name);
 }
 

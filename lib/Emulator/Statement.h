@@ -33,6 +33,8 @@ enum class Type : char {
   BF16 = 'g',
   F32 = 'f',
   F64 = 'd',
+  /// Several narrow values, for which an inline float is not modelled.
+  Packed = 'p',
   /// One bit a lane, in SGPRs.
   Mask = 'm',
 };
@@ -80,10 +82,11 @@ public:
   Operand scalar(Type type = Type::B32);
   Operand scalarDestination();
   Operand vector(Slot slot);
+  Operand vectorDestination();
   Operand loadDestination(Counter counter, Half half = Half::Both);
   Operand storeData(Slot slot, Half half);
   /// VCC or EXEC, where the text does not name it.
-  Operand implicitMask(u16 index);
+  Operand implicitMask(u16 index, bool isWritten = false);
 
   /// These take a modifier, wherever it is: `name`, `name:value`,
   /// `name(value)`.

@@ -106,7 +106,7 @@ Descriptor readDescriptor(const Groups &groups, bool isLoad) {
 class Transfer {
 public:
   Transfer(Wave &wave, const Descriptor &descriptor, bool isLoad)
-      : memory(*wave.memory), lds(wave, Counter::Tensor),
+      : memory(*wave.memory), counts(*wave.counts), lds(wave, Counter::Tensor),
         descriptor(descriptor), isLoad(isLoad),
         ldsAddress(descriptor.ldsAddress),
         untilPadding(descriptor.padInterval) {}
@@ -135,6 +135,8 @@ private:
         inBounds ? std::min<u64>(descriptor.extent[0] * size, bytes) : 0;
     u64 address = descriptor.globalAddress + element * size;
     if (isLoad) {
+      counts.globalBytesRead += valid;
+      counts.ldsBytesWritten += bytes;
       if (valid)
         fill(memory.forReading(address, valid), valid);
       fill(nullptr, bytes - valid);
@@ -144,6 +146,8 @@ private:
     const std::byte *from = lds.read(ldsAddress, valid);
     if (valid)
       std::memcpy(memory.forWriting(address, valid), from, valid);
+    counts.ldsBytesRead += valid;
+    counts.globalBytesWritten += valid;
     ldsAddress += bytes;
   }
 
@@ -168,6 +172,7 @@ private:
   }
 
   AddressSpace &memory;
+  EmulatorCounts &counts;
   LdsAccess lds;
   const Descriptor &descriptor;
   bool isLoad;

@@ -174,7 +174,8 @@ fetch(Wave &wave, const VectorSource &source, Scratch &scratch) {
   if (step.dpp)
     active &= shuffle(wave, *step.dpp, is64Bit(step.sources[0].type), values[0],
                       scratch.back());
-  step.loop(values, results, wave.lanes);
+  bool limits = step.limitingLoop && wave.limitsOverflow();
+  (limits ? step.limitingLoop : step.loop)(values, results, wave.lanes);
   return active;
 }
 
@@ -195,7 +196,9 @@ finishResults(const Wave &wave, const VectorDestination &destination,
     apply([](u32 x) {
       return asFloat(x) > 0 ? canonicalBits(std::min(asFloat(x), 1.0F)) : 0;
     });
-  if (destination.type == Type::F16)
+  if (destination.type == Type::F16 && wave.limitsOverflow())
+    apply([](u32 x) { return narrowToF16(limitToF16(asFloat(x))); });
+  else if (destination.type == Type::F16)
     apply([](u32 x) { return narrowToF16(asFloat(x)); });
   else if (destination.type == Type::BF16)
     apply([](u32 x) { return narrowToBf16(asFloat(x)); });

@@ -60,6 +60,8 @@ std::optional<Dpp> decodeDpp(Statement &statement);
 /// An instruction is one step, or two if it is packed or dual.
 struct VectorStep {
   LaneLoop loop = nullptr;
+  /// If set, takes the place of `loop` under MODE.FP16_OVFL.
+  LaneLoop limitingLoop = nullptr;
   std::vector<VectorSource> sources;
   std::optional<Dpp> dpp;
   VectorDestination destination;

@@ -52,7 +52,7 @@ void takeDestinations(Statement &statement, std::string_view letters,
     destination.operand = statement.name().starts_with("s_") ||
                                   statement.name().starts_with("v_s_")
                               ? statement.scalarDestination()
-                              : statement.vector(Slot::Dst);
+                              : statement.vectorDestination();
     if (!isNarrowFloat(destination.type))
       continue;
     destination.clamp = statement.flag("clamp");
@@ -70,6 +70,10 @@ VectorSource takeSource(Statement &statement, char letter,
     return {.isLaneNumber = true};
   case 'T':
     return {Operand::immediate(statement.number("bitop3"))};
+  case 'S': {
+    SourceFlags isSigned(statement, "neg_lo");
+    return {Operand::immediate(isSigned[0] + 2 * isSigned[1])};
+  }
   case 'Z':
     return {};
   case 'V':
@@ -194,8 +198,8 @@ Action decodeMixed(Statement &statement, const VectorOperation &operation) {
 }
 
 /// One of the two values in a packed operand.
-VectorSource packedElement(const Architecture &arch, Operand operand, Type type,
-                           bool second) {
+VectorSource packedSource(const Architecture &arch, Operand operand, Type type,
+                          bool second) {
   if (is16Bit(type))
     return {operand, type, second ? highHalf : Field()};
   if (second && (operand.isVgpr() || !arch.repeatsPackedScalars)) {
@@ -225,7 +229,7 @@ Action decodePacked(Statement &statement, const VectorOperation &operation) {
     for (unsigned half = 0; half < 2; ++half) {
       operand.negate = negations[half][i];
       steps[half].sources.push_back(
-          packedElement(statement.arch(), operand, type, selects[half][i]));
+          packedSource(statement.arch(), operand, type, selects[half][i]));
     }
   }
   if (is16Bit(shared.destination.type)) {
@@ -243,13 +247,13 @@ Action decodePackedMove(Statement &statement) {
   SourceFlags second(statement, "op_sel");
   statement.value("op_sel_hi");
   std::vector<VectorStep> steps(2);
-  Operand destination = statement.vector(Slot::Dst);
+  Operand destination = statement.vectorDestination();
   for (unsigned i = 0; i < 2; ++i) {
     steps[i].loop = VectorTable::find("mov_b32")->loop;
     steps[i].destination.operand = destination;
-    steps[i].sources = {packedElement(statement.arch(),
-                                      statement.operand(Type::B32, Slot(i)),
-                                      Type::B32, second[i])};
+    steps[i].sources = {packedSource(statement.arch(),
+                                     statement.operand(Type::B32, Slot(i)),
+                                     Type::B32, second[i])};
     ++destination.index;
   }
   return executeSteps(std::move(steps));
@@ -264,6 +268,8 @@ Action decodeSpecialComparison(Statement &statement, std::string_view test,
   VectorStep step{.setsExec = !isScalar, .setsScc = isScalar};
   if (!isScalar && statement.arch().comparesToMaskAndExec)
     step.mask = statement.scalarDestination();
+  if (!isScalar)
+    statement.implicitMask(sgpr::exec, /*isWritten=*/true);
   takeSources(statement, *operation, step);
   return executeSteps({step});
 }
@@ -297,7 +303,10 @@ Action decodeVectorAlu(Statement &statement) {
     return decodePacked(statement, *operation);
   if (name.starts_with("fma_mix"))
     return decodeMixed(statement, *operation);
-  return executeSteps({takeStep(statement, *operation)});
+  VectorStep step = takeStep(statement, *operation);
+  if (const auto *limiting = VectorTable::find(std::string(name) + ".ovfl"))
+    step.limitingLoop = limiting->loop;
+  return executeSteps({step});
 }
 
 } // namespace kernelgen::emu

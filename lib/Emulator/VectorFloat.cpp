@@ -77,40 +77,71 @@ bool isInClass(Bits bits, u32 classes) {
 }
 
 int exponentOf(float x) { return bitField(std::bit_cast<u32>(x), 23, 8); }
+int exponentOf(double x) { return bitField(std::bit_cast<u64>(x), 52, 11); }
 
-/// The manuals' pseudocode for this and for `divideFmas` does not add up to a
-/// division: it scales a huge denominator up, and undoes 2^64 with 2^32. These
-/// two follow the manuals' prose, and a test holds the sequence to IEEE.
-Flagged<float> divideScale(float x, float denominator, float numerator) {
-  if (numerator == 0 || denominator == 0)
-    return {nan, false};
-  auto scaleIf = [&](bool wanted, float factor) {
-    return wanted ? x * factor : x;
-  };
-  bool tinyReciprocal = std::abs(denominator) > 0x1p126F;
-  bool tinyQuotient = std::abs(numerator) < 0x1p-126 * std::abs(denominator);
-  if (exponentOf(numerator) - exponentOf(denominator) >= 96)
-    return {scaleIf(x == denominator, 0x1p64F), true};
-  if (exponentOf(denominator) == 0)
-    return {x * 0x1p64F, false};
-  if (tinyReciprocal)
-    return {scaleIf(!tinyQuotient || x == denominator, 0x1p-64F), tinyQuotient};
-  if (tinyQuotient)
-    return {scaleIf(x == numerator, 0x1p64F), true};
-  return {scaleIf(exponentOf(numerator) <= 23, 0x1p64F), false};
-}
+template <typename T>
+struct Division {
+  using Limits = std::numeric_limits<T>;
+  static constexpr bool isSingle = sizeof(T) == 4;
+  using Wider = std::conditional_t<isSingle, double, long double>;
+  static constexpr T up = isSingle ? 0x1p64 : 0x1p128, down = 1 / up;
 
-float divideFmas(float a, float b, float c, bool rescale) {
-  if (!rescale)
-    return std::fma(a, b, c);
-  return static_cast<float>((double{a} * b + c) *
-                            (exponentOf(c) > 127 ? 0x1p64 : 0x1p-64));
-}
+  /// The manuals' pseudocode for this and for `fmas` does not add up to a
+  /// division: it scales a huge denominator up, and undoes 2^64 with 2^32.
+  /// These two follow the manuals' prose, and a test holds them to IEEE.
+  static Flagged<T> scale(T x, T denominator, T numerator) {
+    if (numerator == 0 || denominator == 0)
+      return {nan, false};
+    auto scaleIf = [&](bool wanted, T factor) {
+      return wanted ? x * factor : x;
+    };
+    bool tinyReciprocal = std::abs(denominator) > 1 / Limits::min();
+    bool tinyQuotient =
+        std::abs(numerator) < Wider{Limits::min()} * std::abs(denominator);
+    if (exponentOf(numerator) - exponentOf(denominator) >=
+        (isSingle ? 96 : 768))
+      return {scaleIf(x == denominator, up), true};
+    if (exponentOf(denominator) == 0)
+      return {x * up, false};
+    if (tinyReciprocal)
+      return {scaleIf(!tinyQuotient || x == denominator, down), tinyQuotient};
+    if (tinyQuotient)
+      return {scaleIf(x == numerator, up), true};
+    return {scaleIf(exponentOf(numerator) <= (isSingle ? 23 : 53), up), false};
+  }
 
-float divideFixup(float quotient, float denominator, float numerator) {
-  float exact = numerator / denominator;
-  bool isOrdinary = std::isfinite(exact) && exact != 0;
-  return isOrdinary ? std::copysign(quotient, exact) : exact;
+  static T fmas(T a, T b, T c, bool rescale) {
+    if (!rescale)
+      return std::fma(a, b, c);
+    if (std::abs(c) >= 2)
+      return std::fma(a, b, c) * up;
+    return static_cast<T>((Wider{a} * b + c) * down);
+  }
+
+  static T fixup(T quotient, T denominator, T numerator) {
+    T exact = numerator / denominator;
+    bool isOrdinary = std::isfinite(exact) && exact != 0;
+    return isOrdinary ? std::copysign(quotient, exact) : exact;
+  }
+};
+
+/// 53 bits of 2/pi, with which to reduce the argument of a sine.
+double segmentOfTwoOverPi(double x, u32 segment) {
+  static constexpr u64 fraction[] = {
+      0xA2F9836E4E441529, 0xFC2757D1F534DDC0, 0xDB6295993C439041,
+      0xFE5163ABDEBBC561, 0xB7246E3A424DD2E0, 0x06492EEA09D1921C,
+      0xFE1DEB1CB129A73E, 0xE88235F52EBB4484, 0xE99C7026B45F7E41,
+      0x3991D639835339F4, 0x9C845F8BBDF9283B, 0x1FF897FFDE05980F,
+      0xEF2F118B5A0A6D1F, 0x6D367ECF27CB09B7, 0x4F463F669E5FEA2D,
+      0x7527BAC7EBE5F17B, 0x3D0739F78A5292EA, 0x6BFB5FB11F8D5D08,
+      0x56033046FC7B6BAB};
+  int shift = int(segment % 32) * 53 + std::max(exponentOf(x) - 1077, 0);
+  u64 bits = 0;
+  for (int at = shift; at < shift + 53; ++at)
+    bits =
+        bits << 1 | (at < 1201 && bitField(fraction[at / 64], 63 - at % 64, 1));
+  return std::ldexp(static_cast<double>(bits),
+                    (exponentOf(x) >= 1968 ? 128 : 0) - 53 - shift);
 }
 
 float median(float a, float b, float c) {
@@ -259,16 +290,29 @@ void addConversions(VectorTable &t) {
 
   constexpr auto packF16 = [](float a, float b) { return narrowToF16(a) | narrowToF16(b) << 16; };
   t.add<packF16>("cvt_pk_f16_f32", "b:ff");
+  t.add<[](float a, float b) { return narrowToF16(limitToF16(a)) | narrowToF16(limitToF16(b)) << 16; }>("cvt_pk_f16_f32.ovfl", "b:ff");
+  t.add<[](float a, u32 at, u32 c) { return (c & ~(0xFFU << at % 4 * 8)) | toInteger<uint8_t>(std::nearbyint(a)) << at % 4 * 8; }>("cvt_pk_u8_f32", "b:fbb");
   t.add<[](float a, float b) { return narrowToBf16(a) | narrowToBf16(b) << 16; }>("cvt_pk_bf16_f32", "b:ff");
   t.add<[](float a, float b) { return truncateToF16(a) | truncateToF16(b) << 16; }>("cvt_pkrtz_f16_f32 cvt_pk_rtz_f16_f32", "b:ff");
   t.add<[](u32 a, u32 b) { return a | b << 16; }>("pack_b32_f16", "b:HH");
 }
 
 void addParticulars(VectorTable &t) {
-  t.add<divideScale>("div_scale_f32", "fm:fff");
-  t.add<divideFmas>("div_fmas_f32", "f:fffV");
-  t.add<divideFixup>("div_fixup_f32", "f:fff");
-  t.add<divideFixup>("div_fixup_f16", "h:hhh");
+  t.add<Division<float>::scale>("div_scale_f32", "fm:fff");
+  t.add<Division<double>::scale>("div_scale_f64", "dm:ddd");
+  t.add<Division<float>::fmas>("div_fmas_f32", "f:fffV");
+  t.add<Division<double>::fmas>("div_fmas_f64", "d:dddV");
+  t.add<Division<float>::fixup>("div_fixup_f16", "h:hhh");
+  t.add<Division<float>::fixup>("div_fixup_f32", "f:fff");
+  t.add<Division<double>::fixup>("div_fixup_f64", "d:ddd");
+  t.add<[](double a) { return 1 / a; }>("rcp_f64", "d:d");
+  t.add<[](double a) { return std::sqrt(a); }>("sqrt_f64", "d:d");
+  t.add<[](double a) { return 1 / std::sqrt(a); }>("rsq_f64", "d:d");
+  t.add<segmentOfTwoOverPi>("trig_preop_f64", "d:db");
+  t.add<[](double a) { return std::min(a - std::floor(a), 1 - 0x1p-53); }>("fract_f64", "d:d");
+  t.add<[](float a) { return std::min(a - std::floor(a), 1 - 0x1p-11F); }>("fract_f16", "h:h");
+  t.add<[](float a, float b, float c) { return flush(flush(flush(a) * flush(b)) + flush(c)); }>("mad_f32 madmk_f32 madak_f32", "f:fff");
+  t.add<[](float a, float b, float c) { return flush(flush(flush(a) * flush(b)) + flush(c)); }>("mac_f32", "f:ffD");
   t.add<[](float a) { return std::min(a - std::floor(a), 0x1.fffffep-1F); }>("fract_f32", "f:f");
   t.add<[](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; }>("mul_legacy_f32 mul_dx9_zero_f32", "f:ff");
   t.add<isInClass<u32, 5, 10>>("cmp_class_f16", "m:Hu");

@@ -90,6 +90,8 @@ void addSums(VectorTable &t) {
   t.add<addSaturating<u16, u32>>("add_u16.clamp add_nc_u16.clamp", "u:uu");
   t.add<addSaturating<i16, i32>>("add_i16.clamp add_nc_i16.clamp", "i:ii");
   t.add<subtractSaturating<u32, u32>>("sub_u32.clamp sub_nc_u32.clamp", "b:bb");
+  t.add<[](u32 a, u32 b) { return subtractSaturating<u32>(b, a); }>("subrev_u32.clamp subrev_nc_u32.clamp", "b:bb");
+  t.add<[](u32 a, u32 b) { return subtractSaturating<u16>(b, a); }>("subrev_u16.clamp", "u:uu");
   t.add<subtractSaturating<i32, i32>>("sub_i32.clamp sub_nc_i32.clamp", "b:bb");
   t.add<subtractSaturating<u16, u32>>("sub_u16.clamp sub_nc_u16.clamp", "u:uu");
   t.add<subtractSaturating<i16, i32>>("sub_i16.clamp sub_nc_i16.clamp", "i:ii");
@@ -192,6 +194,9 @@ void addMoves(VectorTable &t) {
   t.add<[](u64 a) { return a; }>("mov_b64", "q:q");
   t.add<select>("cndmask_b32", "b:bbm");
   t.add<select>("cndmask_b16", "u:uum");
+  t.add<[](i32 a, i32 b, u32 n) { return (saturate<int8_t>(a >> n % 32) & 0xFF) | saturate<int8_t>(b >> n % 32) << 8; }>("ashr_pk_i8_i32", "u:bbb");
+  t.add<[](i32 a, i32 b, u32 n) { return saturate<uint8_t>(a >> n % 32) | saturate<uint8_t>(b >> n % 32) << 8; }>("ashr_pk_u8_i32", "u:bbb");
+  t.add<[](u32 a, u32 width, u32 lane) { return ((a & (width - 1) & 63) + (lane & -width)) << 2; }>("permlane_idx_gen_b32", "b:bbN");
   t.add<[](u32 a, u32 b) { return saturate<u16>(a) | saturate<u16>(b) << 16; }>("cvt_pk_u16_u32", "b:bb");
   t.add<[](i32 a, i32 b) { return (saturate<i16>(a) & 0xFFFF) | saturate<i16>(b) << 16; }>("cvt_pk_i16_i32", "b:bb");
 }

@@ -20,6 +20,7 @@ const VectorOperation *VectorTable::find(std::string_view name) {
     VectorTable result;
     addIntegerOperations(result);
     addFloatOperations(result);
+    addDotProducts(result);
     return result;
   }();
   auto found = table.operations.find(std::string(name));

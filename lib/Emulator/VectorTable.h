@@ -101,14 +101,14 @@ struct VectorOperation {
   /// One letter of Type for each destination, then for each source, as the text
   /// lists them. These stand for sources that the text does not list:
   ///   D  the destination    V  VCC    N  the lane's number
-  ///   T  the truth table    Z  zero
+  ///   T  the truth table    Z  zero    S  neg_lo, which marks signed inputs
   std::string destinations;
   std::string sources;
   LaneLoop loop;
 };
 
 /// Names lack their `v_` prefix. The saturating form of an integer operation is
-/// listed as `NAME.clamp`.
+/// listed as `NAME.clamp`, and the form for MODE.FP16_OVFL as `NAME.ovfl`.
 class VectorTable {
 public:
   /// `signature` is "destinations:sources"; `names` are separated by spaces.
@@ -127,6 +127,7 @@ private:
 
 void addIntegerOperations(VectorTable &table);
 void addFloatOperations(VectorTable &table);
+void addDotProducts(VectorTable &table);
 
 } // namespace kernelgen::emu
 

@@ -3,8 +3,10 @@
 #ifndef KERNELGEN_LIB_EMULATOR_WAVE_H
 #define KERNELGEN_LIB_EMULATOR_WAVE_H
 
-#include "Scoreboard.h"
+#include "Architecture.h"
+#include "Replay.h"
 
+#include "kernelgen/Emulator/Statistics.h"
 #include "kernelgen/Support/Error.h"
 
 #include <algorithm>
@@ -13,7 +15,9 @@ namespace kernelgen::emu {
 
 class AddressSpace;
 class Barrier;
+class GlobalStores;
 class Lds;
+class Program;
 
 struct Wave {
   enum class State : uint8_t { Running, Sleeping, AtBarrier, Ended };
@@ -24,28 +28,39 @@ struct Wave {
   State state = State::Running;
   const Instruction *current = nullptr;
   const Instruction *next = nullptr;
-  u64 instructions = 0;
-  u64 matrixFlops = 0;
+  /// Those of the current instruction.
+  EmulatorCounts *counts = nullptr;
 
   std::array<u32, sgpr::count> sgprs{};
   bool scc = false;
   /// One register after another, each `lanes` long.
   std::vector<u32> vgprs;
-  /// What s_set_vgpr_msb adds to a VGPR's number, by Slot.
+  /// One lane's scratch after another.
+  std::vector<u32> scratch;
+  /// What s_set_vgpr_msb or s_set_gpr_idx_on adds to a VGPR's number, by Slot.
   std::array<u16, 5> vgprBase{};
   /// The MODE register, less its copy of `vgprBase`.
   u32 mode = 0;
 
   Scoreboard scoreboard;
+  Replay replay;
+  u64 barriersSignalled = 0;
+  u64 barriersPassed = 0;
   /// For each wave, the operations that this one knows to be finished.
   std::vector<Progress> synchronised;
 
+  const Architecture *arch = nullptr;
+  const Program *program = nullptr;
   AddressSpace *memory = nullptr;
   Lds *lds = nullptr;
   Barrier *barrier = nullptr;
+  /// Null where a barrier alone orders stores.
+  GlobalStores *stores = nullptr;
 
   bool flushesF32Inputs() const { return !(mode & 0x10); }
   bool flushesF32Results() const { return !(mode & 0x20); }
+  bool limitsOverflow() const { return mode & 1 << 23; }
+  bool replaysAccesses() const { return mode & 1 << 25; }
 
   u64 allLanes() const { return lowBits(lanes); }
   u64 maskAt(u16 index) const { return read(maskOperand(index)); }

@@ -4,9 +4,16 @@
 
 #include "Decoders.h"
 
+#include "kernelgen/Support/Text.h"
+
 #include <random>
 
 namespace kernelgen::emu {
+
+/// A wave that polls memory must let the others run.
+constexpr u64 instructionsPerTurn = 1 << 16;
+/// What HIP adds to the scratch of a kernel whose stack has no known bound.
+constexpr u32 dynamicStackBytes = 1024;
 
 Workgroup::Workgroup(const Dispatch &dispatch)
     : dispatch(dispatch), arch(dispatch.program.arch),
@@ -14,11 +21,18 @@ Workgroup::Workgroup(const Dispatch &dispatch)
       threads(dispatch.shape.block[0] * dispatch.shape.block[1] *
               dispatch.shape.block[2]),
       memory(dispatch.regions),
-      waves((threads + arch.waveSize - 1) / arch.waveSize) {
+      waves((threads + arch.waveSize - 1) / arch.waveSize),
+      totals(dispatch.program.code().size()) {
+  bool isOnOneCu = arch.hasCuMode && !bitField(descriptor.rsrc1, 29, 1);
+  if (arch.hasStoreCounter && !isOnOneCu && waves.size() > 1)
+    stores.emplace();
   for (unsigned id = 0; id < waves.size(); ++id) {
     Wave &wave = waves[id];
     wave.id = id;
     wave.lanes = arch.waveSize;
+    wave.arch = &arch;
+    wave.program = &dispatch.program;
+    wave.stores = stores ? &*stores : nullptr;
     wave.memory = &memory;
     wave.lds = &lds;
     wave.barrier = &barrier;
@@ -91,27 +105,40 @@ void Workgroup::start(Wave &wave) {
   unsigned vgprs = (bitField(descriptor.rsrc1, 0, 6) + 1) * arch.vgprGranule;
   wave.state = Wave::State::Running;
   wave.next = dispatch.program.entry();
-  wave.instructions = wave.matrixFlops = 0;
+  wave.barriersSignalled = wave.barriersPassed = 0;
   wave.sgprs.fill(poison);
   wave.scc = false;
   wave.vgprs.assign(size_t{vgprs} * wave.lanes, poison);
+  u64 scratchBytes = descriptor.scratchBytes +
+                     bitField(descriptor.properties, 11, 1) * dynamicStackBytes;
+  wave.scratch.assign((scratchBytes + 3) / 4 * wave.lanes, poison);
   wave.vgprBase = {};
-  setMode(wave, bitField(descriptor.rsrc1, 12, 8));
+  setMode(wave, bitField(descriptor.rsrc1, 12, 8) |
+                    bitField(descriptor.rsrc1, 26, 1) << 23);
+  wave.replay.wait(0);
   wave.scoreboard.reset(vgprs);
   wave.synchronised.assign(waves.size(), {});
   loadIds(wave, loadUserSgprs(wave));
 }
 
-void Workgroup::execute(Wave &wave) const {
-  u64 budget = dispatch.options.instructionBudget;
-  while (wave.state == Wave::State::Running) {
+void Workgroup::execute(Wave &wave) {
+  const Instruction *first = dispatch.program.code().data();
+  u64 turn = std::min(budget, instructionsPerTurn), left = turn;
+  for (; left && wave.state == Wave::State::Running; --left) {
     const Instruction &instruction = *(wave.current = wave.next++);
-    if (++wave.instructions > budget)
-      failCheck("endless loop: the wave has used up its budget of ", budget,
-                " instructions");
+    wave.counts = &totals[&instruction - first];
+    ++wave.counts->instructions;
     for (const RegisterUse &use : instruction.uses)
       wave.scoreboard.check(wave.registersOf(use.operand), use.loadedBy);
+    if (wave.replaysAccesses())
+      wave.replay.issue(wave);
     instruction.action(wave);
+  }
+  budget -= turn - left;
+  if (!budget && wave.state == Wave::State::Running) {
+    wave.current = wave.next;
+    failCheck("endless loop: the workgroup has used up its budget of ",
+              dispatch.options.instructionBudget, " instructions");
   }
 }
 
@@ -129,9 +156,10 @@ bool Workgroup::takeTurn(Wave &wave) {
 }
 
 std::string Workgroup::describe(const Wave &wave) const {
-  return strCat("kernel ", dispatch.program.kernel.name, " on ", arch.name,
-                ", workgroup (", position[0], ", ", position[1], ", ",
-                position[2], "), wave ", wave.id, ", ", *wave.current);
+  return strCat("kernel ", dispatch.program.kernel.name, " on ",
+                dispatch.program.processor, ", workgroup (", position[0], ", ",
+                position[1], ", ", position[2], "), wave ", wave.id, ", ",
+                *wave.current);
 }
 
 void Workgroup::run(u64 index) {
@@ -142,6 +170,9 @@ void Workgroup::run(u64 index) {
   }
   lds.reset(descriptor.ldsBytes + dispatch.shape.dynamicLdsBytes);
   barrier.reset(waves.size());
+  if (stores)
+    stores->reset();
+  budget = dispatch.options.instructionBudget;
   std::vector<Wave *> order;
   for (Wave &wave : waves) {
     start(wave);
@@ -160,13 +191,16 @@ void Workgroup::run(u64 index) {
       anyRan |= takeTurn(*wave);
   }
 
-  for (const Wave &wave : waves) {
-    if (wave.state != Wave::State::Ended)
-      failCheck(describe(wave), ": deadlock: it waits at a barrier that some "
-                                "wave will never signal");
-    totals.instructions += wave.instructions;
-    totals.matrixFlops += wave.matrixFlops;
-  }
+  std::vector<unsigned> stuck;
+  for (const Wave &wave : waves)
+    if (wave.barriersSignalled == wave.barriersPassed &&
+        wave.state != Wave::State::Ended)
+      stuck.push_back(wave.id);
+  if (!stuck.empty())
+    failCheck(describe(waves[stuck.front()]),
+              ": deadlock: these waves wait at the barrier without having "
+              "signalled it: ",
+              commaList(stuck));
 }
 
 } // namespace kernelgen::emu

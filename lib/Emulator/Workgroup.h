@@ -4,6 +4,7 @@
 #define KERNELGEN_LIB_EMULATOR_WORKGROUP_H
 
 #include "Barrier.h"
+#include "GlobalStores.h"
 #include "Lds.h"
 #include "Memory.h"
 #include "Program.h"
@@ -34,7 +35,8 @@ public:
   /// `index` counts along x first.
   void run(u64 index);
 
-  const EmulatorStatistics &statistics() const { return totals; }
+  /// For each instruction of the program, over every run.
+  std::span<const EmulatorCounts> counts() const { return totals; }
 
 private:
   void start(Wave &wave);
@@ -42,7 +44,7 @@ private:
   void loadIds(Wave &wave, unsigned firstFreeSgpr) const;
   /// Returns whether the wave could run.
   bool takeTurn(Wave &wave);
-  void execute(Wave &wave) const;
+  void execute(Wave &wave);
   std::string describe(const Wave &wave) const;
 
   const Dispatch &dispatch;
@@ -53,8 +55,10 @@ private:
   AddressSpace memory;
   Lds lds;
   Barrier barrier;
+  std::optional<GlobalStores> stores;
   std::vector<Wave> waves;
-  EmulatorStatistics totals;
+  u64 budget = 0;
+  std::vector<EmulatorCounts> totals;
 };
 
 } // namespace kernelgen::emu

@@ -1,4 +1,5 @@
 add_executable(kernel-gen
+  Counts.cpp
   Devices.cpp
   Main.cpp
   Options.cpp

@@ -10,6 +10,7 @@
 #include <iostream>
 
 #ifdef KERNELGEN_HAS_COMPILER
+#include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Emulator/Emulator.h"
 #endif
 
@@ -72,12 +73,28 @@ std::string chooseDevice(const TargetSpec &target, const std::string &device) {
   return std::string(gpuApiNames.nameOf(api));
 }
 
-std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed) {
+std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed,
+                                   EmulatorStatistics *statistics) {
 #ifdef KERNELGEN_HAS_COMPILER
   if (device == emulatorName)
-    return createEmulator({.seed = seed});
+    return createEmulator({.seed = seed, .statistics = statistics});
 #endif
   return openGpu(gpuApiNames.parse(device).value(), 0);
+}
+
+std::vector<std::string> hazardsIn(const Bundle &bundle,
+                                   const TargetSpec &target) {
+  std::vector<std::string> hazards;
+#ifdef KERNELGEN_HAS_COMPILER
+  if (apiOf(target) == GpuApi::Hip)
+    for (const KernelSpec &spec : target.kernels)
+      for (const KernelSummary &kernel :
+           summarize(bundle.codeObject(spec), spec.file))
+        if (kernel.name == spec.name)
+          std::ranges::move(describeHazards(kernel),
+                            std::back_inserter(hazards));
+#endif
+  return hazards;
 }
 
 TensorFile openInputs(const std::string &path, const Manifest &manifest) {

@@ -9,6 +9,8 @@
 
 namespace kernelgen {
 
+struct EmulatorStatistics;
+
 inline constexpr std::string_view emulatorName = "emu";
 
 /// Adds --device. Without it, the name stays empty.
@@ -23,8 +25,14 @@ const TargetSpec &chooseTarget(const Bundle &bundle, const std::string &arch,
 /// emulator. Throws, with the reason, if that cannot run the target.
 std::string chooseDevice(const TargetSpec &target, const std::string &device);
 
-/// Opens what `chooseDevice` chose. `seed` orders the emulator's waves.
-std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed);
+/// Opens what `chooseDevice` chose. `seed` orders the emulator's waves, and
+/// the emulator adds its counts to `statistics`.
+std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed,
+                                   EmulatorStatistics *statistics = nullptr);
+
+/// The hazards in a target's binaries. Only the full build can find any.
+std::vector<std::string> hazardsIn(const Bundle &bundle,
+                                   const TargetSpec &target);
 
 /// Warns of tensors that the bundle has no use for: a misspelt optional tensor
 /// would otherwise be dropped in silence.

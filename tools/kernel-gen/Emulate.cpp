@@ -1,7 +1,10 @@
 //===- Emulate.cpp - kernel-gen emulate -----------------------------------===//
 
+#include "Counts.h"
+#include "Inspect.h"
 #include "Options.h"
 #include "kernelgen/CodeObject/CodeObject.h"
+#include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Emulator/Emulator.h"
 #include "kernelgen/Runtime/TensorFile.h"
 #include "kernelgen/Support/Error.h"
@@ -12,6 +15,7 @@
 #include <charconv>
 #include <cstring>
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 namespace kernelgen {
 namespace {
@@ -26,6 +30,7 @@ struct EmulateOptions {
   int64_t seed = 0;
   int64_t budget = static_cast<int64_t>(EmulatorOptions().instructionBudget);
   bool json = false;
+  bool counts = false;
 };
 
 int64_t checkRange(std::string_view what, int64_t value, int64_t least,
@@ -165,16 +170,20 @@ void emulate(const EmulateOptions &options) {
   values.reserve(options.arguments.size());
   for (const std::string &text : options.arguments)
     values.push_back(parseArgument(text, inputs, addresses));
-  kernel->launch(shape, packArguments(object.kernel(options.kernel), values));
+  const KernelCode &code = object.kernel(options.kernel);
+  std::vector<std::byte> arguments = packArguments(code, values);
+  warnOfHazards(summarize(object, code));
+  kernel->launch(shape, arguments);
   download(*device, inputs.tensors(), addresses, options.outputs);
 
-  if (options.json)
-    std::cout << R"({"instructions": )" << statistics.instructions
-              << R"(, "matrix_flops": )" << statistics.matrixFlops << "}\n";
-  else
-    std::cerr << "Emulated " << statistics.instructions
-              << " wave instructions on " << object.arch
-              << ", with no fault.\n";
+  if (options.json) {
+    std::cout << countsAsJson(statistics, options.counts).dump(2) << '\n';
+    return;
+  }
+  std::cerr << "Emulated " << statistics.instructions
+            << " wave instructions on " << object.arch << ", with no fault.\n";
+  if (options.counts)
+    printCounts(std::cout, statistics);
 }
 
 } // namespace
@@ -207,8 +216,9 @@ void addEmulateCommand(CLI::App &app) {
   addIntegerOption(command, "--seed", options->seed,
                    "Chooses the order in which waves run (default 0)");
   addIntegerOption(command, "--budget", options->budget,
-                   strCat("Instructions that one wave may execute (default ",
+                   strCat("Instructions that a workgroup may execute (default ",
                           options->budget, ")"));
+  addCountsOption(command, options->counts);
   command.add_flag("--json", options->json, "Print the counts as JSON");
   command.callback([options] { emulate(*options); });
 }

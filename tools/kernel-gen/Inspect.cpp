@@ -80,7 +80,8 @@ Json toJson(const KernelSummary &kernel) {
           {"threads", kernel.threads},
           {"occupancy", kernel.occupancy},
           {"instructions", kernel.instructions},
-          {"hot_loop", kernel.hotLoop ? toJson(*kernel.hotLoop) : Json()}};
+          {"hot_loop", kernel.hotLoop ? toJson(*kernel.hotLoop) : Json()},
+          {"hazards", kernel.hazards}};
 }
 
 void print(const Json &json) {
@@ -103,6 +104,7 @@ KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
     if (summary == found.end())
       badInput(quote(spec.file), " has no kernel ", quote(spec.name),
                ", which the manifest says it has");
+    warnOfHazards(*summary);
     kernels.emplace(spec.name, BundledKernel{&spec, *summary});
   }
   return kernels;
@@ -164,6 +166,7 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
 void inspectCodeObject(const std::filesystem::path &path, bool json) {
   std::vector<KernelSummary> kernels =
       summarize(MappedFile(path).bytes(), path.native());
+  std::ranges::for_each(kernels, warnOfHazards);
   if (json) {
     Json list = Json::array();
     for (const KernelSummary &kernel : kernels)
@@ -180,6 +183,11 @@ void inspectCodeObject(const std::filesystem::path &path, bool json) {
 }
 
 } // namespace
+
+void warnOfHazards(const KernelSummary &kernel) {
+  for (const std::string &line : describeHazards(kernel))
+    std::cerr << "kernel-gen: warning: " << line << '\n';
+}
 
 void inspectBundle(const std::filesystem::path &folder, bool json) {
   Bundle bundle = Bundle::open(folder);

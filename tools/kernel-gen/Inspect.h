@@ -11,6 +11,9 @@ namespace kernelgen {
 /// plan serves: as one JSON object if `json`.
 void inspectBundle(const std::filesystem::path &folder, bool json = false);
 
+struct KernelSummary;
+void warnOfHazards(const KernelSummary &kernel);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_TOOLS_INSPECT_H

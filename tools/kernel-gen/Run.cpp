@@ -1,5 +1,6 @@
 //===- Run.cpp - kernel-gen run -------------------------------------------===//
 
+#include "Counts.h"
 #include "Devices.h"
 #include "Options.h"
 #include "kernelgen/Runtime/Invocation.h"
@@ -13,6 +14,7 @@ namespace {
 struct RunOptions {
   std::string folder, inputs, outputs, arch, device;
   Placements places;
+  bool counts = false;
 };
 
 void run(const RunOptions &options) {
@@ -22,7 +24,8 @@ void run(const RunOptions &options) {
   TensorFile inputs = openInputs(options.inputs, bundle.manifest());
   checkFileDestination(options.outputs);
 
-  std::unique_ptr<Device> device = openDevice(deviceName, 0);
+  EmulatorStatistics statistics;
+  std::unique_ptr<Device> device = openDevice(deviceName, 0, &statistics);
   Program program(bundle, target, *device);
   Invocation call(program, inputs, {.places = options.places});
   call.run();
@@ -37,6 +40,8 @@ void run(const RunOptions &options) {
   writeTensorFile(options.outputs, outputs);
   std::cerr << "Ran plan " << call.plan().name << " for " << target.arch
             << " on " << deviceName << " with " << call.sizes().str() << ".\n";
+  if (options.counts)
+    printCounts(std::cout, statistics);
 }
 
 } // namespace
@@ -64,6 +69,7 @@ void addRunCommand(CLI::App &app) {
       ->type_name("NAME");
   addDeviceOption(command, options->device);
   addPlaceOption(command, options->places);
+  addCountsOption(command, options->counts);
   command.callback([options] { run(*options); });
 }
 

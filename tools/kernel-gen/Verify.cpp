@@ -2,6 +2,7 @@
 
 #include "Verify.h"
 
+#include "Counts.h"
 #include "Devices.h"
 #include "Options.h"
 #include "VerifyReport.h"
@@ -23,6 +24,7 @@ struct VerifyOptions {
   std::optional<std::string> inputs, expected;
   std::vector<std::string> archs;
   std::vector<int64_t> sizes;
+  bool counts = false;
 };
 
 std::vector<const TargetSpec *> selectTargets(const Bundle &bundle,
@@ -67,6 +69,8 @@ void verify(const VerifyOptions &options) {
     problem = problemFromJson(bundle.manifest().problem);
 
   VerifyReport report;
+  if (options.counts)
+    report.counts.emplace();
   std::optional<TensorFile> inputs, expected;
   if (options.inputs && options.expected) {
     inputs = openInputs(*options.inputs, bundle.manifest());
@@ -91,12 +95,14 @@ void verify(const VerifyOptions &options) {
       continue;
     }
     report.devices.insert(deviceName);
-    std::unique_ptr<Device> device = openDevice(deviceName, options.seed);
+    std::unique_ptr<Device> device = openDevice(
+        deviceName, options.seed, report.counts ? &*report.counts : nullptr);
     Program program(bundle, *target, *device);
     report.targets.push_back(
         {target->targetId,
          inputs ? std::vector{verifyFiles(program, *inputs, *expected, problem)}
-                : verifySeeded(program, *problem, options)});
+                : verifySeeded(program, *problem, options),
+         hazardsIn(bundle, *target)});
   }
 
   if (options.json)
@@ -140,6 +146,7 @@ void addVerifyCommand(CLI::App &app) {
   addLengthsOption(command, "--size", options->sizes,
                    "Run at these numbers of tokens, rows, or queries and keys")
       ->excludes(inputs);
+  addCountsOption(command, options->counts);
   command.add_flag("--json", options->json, "Print the report as JSON");
   command.callback([options] { verify(*options); });
 }

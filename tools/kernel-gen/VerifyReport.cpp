@@ -2,6 +2,7 @@
 
 #include "VerifyReport.h"
 
+#include "Counts.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -64,11 +65,12 @@ json describe(const std::string &target, const Trial &trial) {
 
 std::vector<std::string> VerifyReport::failures() const {
   std::vector<std::string> lines = notRun;
-  for (const auto &[target, trials] : targets)
+  for (const auto &[target, trials, hazards] : targets) {
     for (const Trial &trial : trials)
       if (!trial.verdict.passed())
         lines.push_back(strCat(target, ", plan ", trial.plan->name, ": ",
                                trial.verdict.failure()));
+  }
   return lines;
 }
 
@@ -78,7 +80,7 @@ void VerifyReport::printTable(std::ostream &stream) const {
   Table table({"target", "plan", "sizes", "full tiles", "partial",
                "empty experts", "error", "allowed", "result"});
   bool anyForced = false;
-  for (const auto &[target, trials] : targets) {
+  for (const auto &[target, trials, hazards] : targets) {
     for (const Trial &trial : trials) {
       table.addRow(cellsOf(target, trial));
       anyForced |= trial.forced;
@@ -92,6 +94,8 @@ void VerifyReport::printTable(std::ostream &stream) const {
   if (anyForced)
     stream
         << "A forced plan serves only larger sizes, and ran at a small one.\n";
+  if (counts)
+    printCounts(stream << '\n', *counts);
 }
 
 void VerifyReport::printJson(std::ostream &stream) const {
@@ -99,12 +103,18 @@ void VerifyReport::printJson(std::ostream &stream) const {
             {"device", commaList(devices)},
             {"not_run", notRun},
             {"passed", failures().empty()},
+            {"hazards", json::array()},
             {"runs", json::array()}};
+  if (counts)
+    root["counts"] = countsAsJson(*counts, /*detailed=*/true);
   if (seed)
     root["seed"] = *seed;
-  for (const auto &[target, trials] : targets)
+  for (const auto &[target, trials, hazards] : targets) {
+    for (const std::string &hazard : hazards)
+      root["hazards"].push_back(hazard);
     for (const Trial &trial : trials)
       root["runs"].push_back(describe(target, trial));
+  }
   stream << root.dump(2) << '\n';
 }
 

@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_TOOLS_VERIFYREPORT_H
 #define KERNELGEN_TOOLS_VERIFYREPORT_H
 
+#include "kernelgen/Emulator/Statistics.h"
 #include "kernelgen/Reference/Verify.h"
 
 #include <ostream>
@@ -12,6 +13,7 @@ namespace kernelgen {
 struct TargetTrials {
   std::string target;
   std::vector<Trial> trials;
+  std::vector<std::string> hazards;
 };
 
 struct VerifyReport {
@@ -21,8 +23,9 @@ struct VerifyReport {
   std::vector<TargetTrials> targets;
   /// Why no device could run each of the other targets.
   std::vector<std::string> notRun;
+  std::optional<EmulatorStatistics> counts;
 
-  /// One line for each run that failed, and each target that could not run.
+  /// One line for each hazard, failed run, and target that could not run.
   std::vector<std::string> failures() const;
 
   void printTable(std::ostream &stream) const;

@@ -64,6 +64,8 @@ struct CodeObject {
   std::vector<std::byte> image;
   /// In the order of their code.
   std::vector<KernelCode> kernels;
+  /// Where each function that is no kernel starts and ends.
+  std::vector<std::pair<uint64_t, uint64_t>> functions;
 
   /// Throws BadInput unless `file` is a sound, linked AMDGPU code object.
   /// `source` names the file in that message.

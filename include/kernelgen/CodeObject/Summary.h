@@ -65,6 +65,8 @@ struct KernelSummary {
   unsigned instructions = 0;
   /// Absent if no loop holds a matrix instruction.
   std::optional<HotLoop> hotLoop;
+  /// See Hazards.h.
+  std::vector<std::string> hazards;
 };
 
 /// Throws BadInput if the file is not a sound AMDGPU code object.
@@ -72,7 +74,14 @@ struct KernelSummary {
 std::vector<KernelSummary> summarize(std::span<const std::byte> codeObject,
                                      std::string_view source = {});
 
-/// Decodes nothing, and so leaves `instructions` and `hotLoop` empty.
+struct CodeObject;
+struct KernelCode;
+KernelSummary summarize(const CodeObject &object, const KernelCode &kernel);
+
+/// A line for each of the first few hazards, and one that counts the rest.
+std::vector<std::string> describeHazards(const KernelSummary &kernel);
+
+/// Decodes nothing, and so leaves `instructions` and what follows it empty.
 std::vector<KernelSummary>
 summarizeMetadata(std::span<const std::byte> codeObject);
 

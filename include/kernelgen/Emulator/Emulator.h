@@ -8,6 +8,7 @@
 #ifndef KERNELGEN_EMULATOR_EMULATOR_H
 #define KERNELGEN_EMULATOR_EMULATOR_H
 
+#include "kernelgen/Emulator/Statistics.h"
 #include "kernelgen/Runtime/Device.h"
 
 #include <cstdint>
@@ -15,24 +16,12 @@
 
 namespace kernelgen {
 
-/// Totals over every launch that finished.
-struct EmulatorStatistics {
-  /// Counted once a wave, not once a lane.
-  uint64_t instructions = 0;
-  uint64_t matrixFlops = 0;
-
-  void operator+=(const EmulatorStatistics &other) {
-    instructions += other.instructions;
-    matrixFlops += other.matrixFlops;
-  }
-};
-
 struct EmulatorOptions {
   /// Host threads that run workgroups; 0 means one for each core.
   unsigned threads = 0;
   /// Chooses the order in which the waves of a workgroup take their turns.
   uint64_t seed = 0;
-  /// A wave that executes more instructions is taken to be in an endless loop.
+  /// A workgroup that executes more is taken to be in an endless loop.
   uint64_t instructionBudget = 100'000'000;
   /// If set, each launch adds to it. It must outlive the device.
   EmulatorStatistics *statistics = nullptr;

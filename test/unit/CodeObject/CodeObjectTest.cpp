@@ -142,6 +142,115 @@ TEST(CodeObject, DecodesOtherToolchainsTensorLoads) {
   EXPECT_EQ(code[1].text, ".long 0xffffffff");
 }
 
+TEST(CodeObject, DecodesOtherToolchainsScaledProducts) {
+  std::string file =
+      build("gfx1250", ".long 0xCC350000, 0x0202A956, 0xCC336042, 0x02020522");
+  CodeObject object = CodeObject::read(asBytes(file));
+  EXPECT_EQ(disassemble(object, object.kernels[0])[0].mnemonic(),
+            "v_wmma_scale_f32_16x16x128_f8f6f4");
+}
+
+using Lines = std::vector<std::string>;
+
+Lines hazardsOf(const std::string &code) {
+  return summaryOf(build("gfx1250", "global_wb\nv_nop\n" + code)).hazards;
+}
+
+/// The second instruction needs exactly `count` others before it.
+void expectSpacing(const std::string &first, const std::string &second,
+                   unsigned count) {
+  auto spaced = [&](unsigned nops) {
+    return hazardsOf(
+        strCat(first, "\ns_nop 7\n.rept ", nops, "\nv_nop\n.endr\n", second));
+  };
+  EXPECT_EQ(spaced(count), Lines()) << second;
+  if (count)
+    EXPECT_THAT(spaced(count - 1),
+                testing::ElementsAre(HasSubstr(strCat("they need ", count))))
+        << second;
+}
+
+const std::string wmma =
+    "v_wmma_f32_16x16x32_bf16 v[0:7], v[8:15], v[16:23], v[24:31]\n";
+
+TEST(Hazards, AfterAMatrixInstruction) {
+  for (const char *second :
+       {"v_exp_f32 v40, -|v7|", "v_mov_b32 v0, 0", "v_mov_b32 v31, 0",
+        "v_dual_mov_b32 v41, v42 :: v_dual_mov_b32 v8, v43",
+        "v_add_co_u32 v40, s0, v41, v1", "v_cmpx_eq_u32 v1, v40"})
+    expectSpacing(wmma, second, 4);
+  expectSpacing(wmma, "v_mov_b32 v40, v8", 0);
+  expectSpacing(
+      wmma, "v_wmma_f32_16x16x32_bf16 v[0:7], v[8:15], v[16:23], v[0:7]", 0);
+  expectSpacing(wmma, "v_wmma_f32_16x16x32_bf16 v[40:47], v[8:15], v[0:7], 0",
+                5);
+  expectSpacing("v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], 0",
+                "v_mov_b32 v40, v0", 8);
+  expectSpacing("v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], 0",
+                "v_mov_b32 v40, v0", 1);
+}
+
+TEST(Hazards, AfterATranscendental) {
+  expectSpacing("v_exp_f32 v1, v2", "v_fmac_f32 v1, v3, v4", 1);
+  expectSpacing("v_exp_f32 v1, v2", "v_mov_b32 v2, 0", 1);
+  expectSpacing("v_exp_f32 v1, v2", "v_mov_b32 v3, v2", 0);
+}
+
+TEST(Hazards, FollowBranchesAndRegisterBanks) {
+  EXPECT_THAT(
+      hazardsOf("top: v_mov_b32 v40, v0\n" + wmma + "s_cbranch_scc0 top"),
+      testing::ElementsAre(
+          testing::AllOf(testing::StartsWith("`v_mov_b32_e32 v40, v0` at 0x"),
+                         HasSubstr("`v_wmma_f32"))));
+  const std::string highResult = "s_set_vgpr_msb 0x40\n" + wmma;
+  expectSpacing(highResult, "v_mov_b32 v40, v0", 0);
+  expectSpacing(highResult + "s_set_vgpr_msb 0x4001", "v_mov_b32 v40, v0", 4);
+}
+
+TEST(Hazards, TransfersInFlight) {
+  const std::string load = "tensor_load_to_lds s[0:3], s[4:11]\n";
+  auto repeated = [&](unsigned count) {
+    return hazardsOf(strCat(".rept ", count, '\n', load, ".endr"));
+  };
+  EXPECT_EQ(repeated(11), Lines());
+  EXPECT_THAT(repeated(12),
+              testing::ElementsAre(HasSubstr("s_wait_tensorcnt 10")));
+  EXPECT_EQ(
+      hazardsOf("top:" + load + "s_wait_tensorcnt 10\ns_cbranch_scc0 top"),
+      Lines());
+  EXPECT_EQ(hazardsOf("top:" + load + "s_wait_tensorcnt 11\ns_cbranch_scc0 top")
+                .size(),
+            1);
+}
+
+TEST(Hazards, EntryAndMode) {
+  for (const char *start :
+       {"", "global_wb", "v_nop", "v_mov_b32 v1, 0\nglobal_wb\nv_nop"})
+    EXPECT_THAT(summaryOf(build("gfx1250", start)).hazards,
+                testing::ElementsAre(HasSubstr("must begin with")));
+  const std::string mode =
+      "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1\n";
+  EXPECT_THAT(hazardsOf(mode + "s_set_vgpr_msb 1"),
+              testing::ElementsAre(HasSubstr("may be lost")));
+  EXPECT_EQ(hazardsOf(mode + "s_nop 0\ns_set_vgpr_msb 1"), Lines());
+}
+
+TEST(Hazards, RdnaNeedsOneInstructionBetweenChainedProducts) {
+  auto count = [](const char *between) {
+    return summaryOf(
+               build(
+                   "gfx1201",
+                   strCat(
+                       "v_wmma_f32_16x16x16_f16 v[0:7], v[8:11], v[12:15], 0\n",
+                       between,
+                       "\nv_wmma_f32_16x16x16_f16 v[16:23], v[0:3], v[12:15], "
+                       "0")))
+        .hazards.size();
+  };
+  EXPECT_EQ(count(""), 1);
+  EXPECT_EQ(count("v_mov_b32 v0, v1"), 0);
+}
+
 TEST(CodeObject, SaysWhatElseAFileIs) {
   EXPECT_THAT(refusal(""), HasSubstr("not a code object"));
   EXPECT_THAT(refusal("{}"), HasSubstr("not a code object"));

@@ -31,9 +31,10 @@ std::string assemble(std::string_view arch, std::string_view source) {
   return runClang(arch, source, "kernel.s", {});
 }
 
-std::string compileCpp(std::string_view arch, std::string_view source) {
+std::string compileCpp(std::string_view arch, std::string_view source,
+                       std::string_view level) {
   return runClang(arch, source, "kernel.cpp",
-                  {"-std=c++20", "-O2", "-ffp-contract=off", "-fno-math-errno",
+                  {"-std=c++20", level, "-ffp-contract=off", "-fno-math-errno",
                    "-nogpulib", "-nostdlib"});
 }
 

@@ -12,7 +12,8 @@ namespace kernelgen::test {
 
 /// Both return the bytes of a linked code object.
 std::string assemble(std::string_view arch, std::string_view source);
-std::string compileCpp(std::string_view arch, std::string_view source);
+std::string compileCpp(std::string_view arch, std::string_view source,
+                       std::string_view level = "-O2");
 
 /// The message of the Error of that kind that `function` throws, or else a
 /// description of what happened.

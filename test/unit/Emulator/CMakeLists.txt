@@ -1,7 +1,7 @@
 kg_test(Emulator
-  SOURCES CompiledCodeTest.cpp DeviceTest.cpp FaultTest.cpp Harness.cpp
-          InstructionTest.cpp MatrixTest.cpp TensorTransferTest.cpp
+  SOURCES CompiledCodeTest.cpp CountsTest.cpp DeviceTest.cpp FaultTest.cpp
+          Harness.cpp InstructionTest.cpp MatrixTest.cpp TensorTransferTest.cpp
   LINKS KGEmulator KGTestToolchain)
 target_compile_definitions(EmulatorTests PRIVATE
-  KERNELGEN_EXPRESSIONS="${CMAKE_CURRENT_SOURCE_DIR}/Expressions.h")
+  KERNELGEN_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(EmulatorTests PRIVATE -O0 -ffp-contract=off)

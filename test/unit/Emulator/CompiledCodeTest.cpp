@@ -5,6 +5,7 @@
 #include "kernelgen/Support/File.h"
 
 #include <gtest/gtest.h>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -49,8 +50,8 @@ TEST_P(CompiledCode, GivesTheHostsBits) {
                           });
   }
 
-  std::string object =
-      compileCpp(GetParam(), readFile(KERNELGEN_EXPRESSIONS, 1 << 20));
+  std::string object = compileCpp(
+      GetParam(), readFile(KERNELGEN_SOURCES "/Expressions.h", 1 << 20));
   std::unique_ptr<Device> device = createEmulator();
   for (uint32_t threads : {100, 1}) {
     std::vector<uint64_t> actual(expected.size());
@@ -76,8 +77,76 @@ TEST_P(CompiledCode, GivesTheHostsBits) {
   }
 }
 
+/// What Cooperation.hip must write, a row for each of its parts.
+Words cooperationResults(const Words &in, unsigned waveSize) {
+  constexpr uint32_t threads = 128;
+  Words out;
+  auto addRow = [&](auto valueOf) {
+    for (uint32_t t = 0; t < threads; ++t)
+      out.push_back(valueOf(t));
+  };
+  auto sumIf = [&](auto counts) {
+    uint32_t sum = 0;
+    for (uint32_t other = 0; other < threads; ++other)
+      sum += counts(other) ? in[other] : 0;
+    return sum;
+  };
+  addRow([&](uint32_t t) { return in[threads - 1 - t]; });
+  addRow([&](uint32_t t) {
+    return sumIf([&](uint32_t o) { return in[o] % 16 == t % 16; });
+  });
+  addRow([&](uint32_t t) {
+    return sumIf([&](uint32_t o) { return o / waveSize == t / waveSize; });
+  });
+  addRow([&](uint32_t t) {
+    return sumIf([&](uint32_t o) { return o / 16 == t / 16 && o <= t; });
+  });
+  addRow([&](uint32_t t) {
+    return std::count_if(&in[t - t % waveSize], &in[t],
+                         [](uint32_t x) { return x % 2; });
+  });
+  addRow([&](uint32_t t) { return in[t] * (in[t] % 40); });
+  addRow([&](uint32_t t) { return in[t] + in[0] % 16; });
+  addRow([&](uint32_t t) {
+    return in[t % 3 == 1 ? threads - 1 - t : t] + (t % 3 == 2);
+  });
+  addRow([&](uint32_t t) { return std::gcd(in[t], 5040U); });
+  addRow([&](uint32_t t) {
+    return sumIf([&](uint32_t o) { return o % 4 == t; });
+  });
+  addRow([&](uint32_t t) { return in[t ^ 64] + 1; });
+  return out;
+}
+
+TEST_P(CompiledCode, ThreadsCooperate) {
+  if (GetParam() == "gfx90a")
+    GTEST_SKIP() << "gfx90a reaches scratch through swizzled buffers";
+  Words in(128);
+  std::ranges::generate(in, std::mt19937(1));
+  Words expected = cooperationResults(in, waveSizeOf(GetParam()));
+  for (const char *level : {"-O0", "-O2"}) {
+    std::string object = compileCpp(
+        GetParam(), readFile(KERNELGEN_SOURCES "/Cooperation.hip", 1 << 20),
+        level);
+    std::unique_ptr<Device> device = createEmulator();
+    Words actual(expected.size());
+    std::array arguments = {
+        device->allocate("in", 4 * in.size(), std::nullopt),
+        device->allocate("out", 4 * actual.size(), std::nullopt)};
+    device->write(arguments[0], std::as_bytes(std::span(in)));
+    device->loadKernel(asBytes(object), "cooperate")
+        ->launch({.block = {128, 1, 1}}, std::as_bytes(std::span(arguments)));
+    device->read(arguments[1], std::as_writable_bytes(std::span(actual)));
+    for (size_t at = 0; at < actual.size(); ++at)
+      ASSERT_EQ(actual[at], expected[at])
+          << level << ", row " << at / 128 << ", thread " << at % 128;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Emulator, CompiledCode,
-                         testing::Values("gfx942", "gfx1201", "gfx1250"),
+                         testing::Values("gfx90a", "gfx942", "gfx950",
+                                         "gfx1100", "gfx1151", "gfx1201",
+                                         "gfx1250"),
                          [](const auto &info) { return info.param; });
 
 } // namespace

@@ -102,6 +102,7 @@ template <typename Record>
   E(hx < hy) E(f16(sha)) E(__builtin_convertvector(fx, Pair<f16>)) E(Pair<f16>(px + py)) E(Pair<f16>(px * -py.yx))
   E(x != x ? 0 : toBf16(x)) E(x != x || y != y ? 0 : toBf16(x) | u32{toBf16(y)} << 16)
   E(dx + dy) E(dx * 3.0) E(__builtin_fma(dx, dy, dx)) E(dx < dy) E(double(x)) E(float(dx)) E(double(sa))
+  E(dx / dy) E(__builtin_sqrt(dx)) E(__builtin_floor(dx)) E(double(sp)) E(__builtin_fabs(dx) < 9e18 ? i64(dx) : 0)
   // clang-format on
 #undef E
 }

@@ -89,6 +89,99 @@ TEST(Faults, EveryCounterNeedsItsWait) {
     s_wait_asynccnt 0
     ds_load_b32 v2, v1)"},
                    {"loadcnt", "dscnt", "kmcnt", "asynccnt"}, "missing wait");
+  expectEachNeeded({"gfx1250", R"(
+    ds_store_b32 v1, v0
+    s_wait_dscnt 0
+    global_store_async_from_lds_b32 v1, v1, s[4:5]
+    s_wait_asynccnt 0
+    ds_store_b32 v1, v1)"},
+                   {"dscnt", "asynccnt"}, "missing wait");
+}
+
+TEST(Faults, AFlatLoadNeedsBothItsCounters) {
+  expectEachNeeded({"gfx1100", R"(
+    v_mov_b32 v6, s4
+    v_mov_b32 v7, s5
+    flat_load_b32 v2, v[6:7]
+    s_waitcnt vmcnt(0)
+    s_waitcnt lgkmcnt(0)
+    v_mov_b32 v3, v2)"},
+                   {"vmcnt", "lgkmcnt"}, "missing wait");
+}
+
+TEST(Faults, StoresNeedAWaitBeforeTheBarrierThatPublishesThem) {
+  auto handOver = [](const char *arch, const char *between) {
+    return Snippet{
+        .arch = arch,
+        .code =
+            strCat("v_xor_b32 v3, 256, v1\nglobal_store_dword v1, v0, s[4:5]\n",
+                   between, "\nglobal_load_dword v2, v3, s[4:5]"),
+        .waves = 4};
+  };
+  const char *split =
+      "s_wait_storecnt 0\ns_barrier_signal -1\ns_barrier_wait -1";
+  for (const char *arch : {"gfx1201", "gfx1250"})
+    expectEachNeeded(handOver(arch, split), {"storecnt"},
+                     "no wait for its store");
+  expectEachNeeded(handOver("gfx1100", "s_waitcnt_vscnt null, 0\ns_barrier"),
+                   {"vscnt"}, "no wait for its store");
+
+  // Waves on one CU share a queue.
+  EXPECT_EQ(handOver("gfx942", "s_barrier").fault(), clean);
+  Snippet onOneCu = handOver("gfx1100", "s_barrier");
+  onOneCu.directives = ".amdhsa_workgroup_processor_mode 0";
+  EXPECT_EQ(onOneCu.fault(), clean);
+}
+
+TEST(Faults, AReplayedAccessNeedsItsRegisters) {
+  Snippet snippet{"gfx1250", R"(
+    s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1
+    v_mov_b32 v3, v1
+    v_mov_b32 v4, v1
+    global_load_b32 v5, v3, s[4:5]
+    global_load_b32 v6, v4, s[4:5]
+    s_wait_xcnt 1
+    v_mov_b32 v3, 0
+    s_wait_loadcnt 0
+    v_mov_b32 v4, 0
+    global_store_b32 v1, v5, s[4:5]
+    s_wait_xcnt 0
+    s_mov_b32 exec_lo, 1)"};
+  expectEachNeeded(snippet, {"xcnt 1", "loadcnt", "xcnt 0"}, "no s_wait_xcnt");
+  snippet.code = without(without(snippet.code, "setreg"), "xcnt 1");
+  EXPECT_EQ(snippet.fault(), clean) << "hardware waits in the other mode";
+}
+
+TEST(Faults, DirectLoadsToLdsRaceLikeAnyWrite) {
+  // Each wave fills its own kilobyte, and reads the other's.
+  expectEachNeeded({.arch = "gfx950",
+                    .code = R"(
+    v_lshlrev_b32 v3, 2, v1
+    v_xor_b32 v4, 1024, v3
+    v_readfirstlane_b32 s8, v3
+    s_mov_b32 m0, s8
+    global_load_lds_dwordx4 v3, s[4:5]
+    s_waitcnt vmcnt(0)
+    s_barrier ; filled
+    ds_read_b128 v[8:11], v4
+    s_waitcnt lgkmcnt(0)
+    s_barrier ; drained
+    global_load_lds_dwordx4 v3, s[4:5])",
+                    .waves = 2},
+                   {"vmcnt", "filled", "lgkmcnt", "drained"}, "LDS race");
+}
+
+TEST(Faults, ScratchOverrun) {
+  auto fault = [](const char *code) {
+    return Snippet{.arch = "gfx1201",
+                   .code = code,
+                   .directives = ".amdhsa_private_segment_fixed_size 16"}
+        .fault();
+  };
+  EXPECT_EQ(fault("scratch_store_b32 off, v0, off offset:12"), clean);
+  EXPECT_THAT(fault("scratch_store_b32 off, v0, off offset:13"),
+              HasSubstr("scratch overrun"));
+  EXPECT_THAT(fault("scratch_load_b32 v2, v1, off"), HasSubstr("lane 4"));
 }
 
 TEST(Faults, AWaitCoversAllButTheNewest) {
@@ -152,7 +245,9 @@ TEST(Faults, ASplitBarrierOrdersFromSignalToWait) {
   EXPECT_EQ(fault((wait + signal + pass + load).c_str()), clean);
   EXPECT_THAT(fault((signal + wait + pass + load).c_str()), HasSubstr("race"));
   EXPECT_THAT(fault((wait + signal + load + pass).c_str()), HasSubstr("race"));
-  EXPECT_THAT(fault(pass.c_str()), HasSubstr("deadlock"));
+  EXPECT_THAT(fault(pass.c_str()),
+              AllOf(HasSubstr("deadlock"), HasSubstr("signalled it: 0, 1")));
+  EXPECT_THAT(fault(signal.c_str()), HasSubstr("ends after a signal"));
   EXPECT_THAT(fault((signal + signal).c_str()), HasSubstr("barrier mismatch"));
 }
 
@@ -170,6 +265,27 @@ TEST(Faults, SomeSharingIsNoRace) {
   EXPECT_EQ(fault("ds_store_b32 v3, v3"), clean) << "the same value";
   EXPECT_THAT(fault("ds_store_b32 v3, v4"), HasSubstr("race"));
   EXPECT_EQ(fault("ds_store_b8 v4, v4"), clean) << "each wave has a byte";
+}
+
+TEST(Faults, ALoneWaveIgnoresBarriers) {
+  EXPECT_EQ(
+      (Snippet{"gfx1201", "s_barrier_wait -1\ns_barrier_signal -1"}.fault()),
+      clean);
+}
+
+TEST(Faults, AWaveThatPollsLetsTheOthersRun) {
+  Snippet snippet{.arch = "gfx1201",
+                  .code = R"(
+    v_mov_b32 v3, 0
+    v_mov_b32 v4, 1
+    global_atomic_add_u32 v3, v4, s[4:5]
+  poll:
+    global_load_b32 v2, v3, s[4:5]
+    s_wait_loadcnt 0
+    v_cmp_ne_u32 vcc_lo, 64, v2
+    s_cbranch_vccnz poll)",
+                  .waves = 2};
+  EXPECT_EQ(snippet.fault(), clean);
 }
 
 TEST(Faults, AWaveThatHasEndedCountsAsArrived) {
@@ -199,6 +315,8 @@ TEST(Faults, ControlFlow) {
                        .options = {.instructionBudget = 1000}}
                    .fault()),
               HasSubstr("budget of 1000"));
+  EXPECT_THAT((Snippet{"gfx942", "s_setpc_b64 s[4:5]"}.fault()),
+              HasSubstr("no instruction"));
   EXPECT_THAT((Snippet{"gfx942", "s_branch 1000"}.fault()),
               HasSubstr("no instruction"));
   EXPECT_THAT((Snippet{"gfx942", "s_branch 1\ns_endpgm\ns_trap 2"}.fault()),
@@ -211,6 +329,16 @@ TEST(Faults, MatrixInstructionsNeedEveryLane) {
                           "v_wmma_f32_16x16x16_bf16 v[8:15], v[0:3], v[4:7], 0"}
            .fault()),
       HasSubstr("EXEC is 0xffff"));
+  EXPECT_THAT(
+      (Snippet{"gfx950", "s_mov_b64 exec, 1\nds_read_b64_tr_b16 v[2:3], v1"}
+           .fault()),
+      HasSubstr("every lane"));
+  EXPECT_THAT((Snippet{"gfx950", "ds_read_b64_tr_b16 v[2:3], v1"}.fault()),
+              HasSubstr("not aligned"));
+  EXPECT_THAT((Snippet{"gfx1100",
+                       "v_wmma_f32_16x16x16_f16 v[16:23], v[0:7], v[8:15], 0"}
+                   .fault()),
+              HasSubstr("v0 do not repeat"));
 }
 
 TEST(Faults, WhatIsNotModelledIsNamed) {
@@ -226,7 +354,9 @@ TEST(Faults, WhatIsNotModelledIsNamed) {
               HasSubstr("the modifier `clamp`"));
   EXPECT_THAT(refusal("gfx1201", "s_round_mode 1"), HasSubstr("float mode"));
   EXPECT_THAT(refusal("gfx1201", ".long 0xffffffff"), HasSubstr("0xffffffff"));
-  EXPECT_THAT(refusal("gfx1200", ""), HasSubstr("it models gfx942"));
+  EXPECT_THAT(
+      refusal("gfx90a", "v_mfma_f32_16x16x4f16 v[4:19], v[0:1], v[2:3], 0"),
+      HasSubstr("several blocks"));
 }
 
 } // namespace

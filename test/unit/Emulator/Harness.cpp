@@ -7,15 +7,18 @@
 namespace kernelgen::test {
 
 unsigned waveSizeOf(std::string_view arch) {
-  return arch == "gfx942" ? 64 : 32;
+  return arch.starts_with("gfx9") ? 64 : 32;
+}
+
+std::string waitForAll(std::string_view arch) {
+  return arch.starts_with("gfx12") ? "\ns_wait_idle\n" : "\ns_waitcnt 0\n";
 }
 
 static std::string sourceOf(const Snippet &snippet) {
-  bool isCdna = snippet.arch == "gfx942";
-  return strCat(
-      ".globl k\n.p2align 8\n.type k,@function\nk:\n",
-      "s_load_dwordx2 s[4:5], s[0:1], 0\nv_lshlrev_b32 v1, 2, v0\n",
-      isCdna ? "s_waitcnt lgkmcnt(0)\n" : "s_wait_kmcnt 0\n", snippet.code, R"(
+  bool isCdna = waveSizeOf(snippet.arch) == 64;
+  return strCat(".globl k\n.p2align 8\n.type k,@function\nk:\n",
+                "s_load_dwordx2 s[4:5], s[0:1], 0\nv_lshlrev_b32 v1, 2, v0\n",
+                waitForAll(snippet.arch), snippet.code, R"(
 s_endpgm
 .rodata
 .p2align 6
@@ -25,8 +28,9 @@ s_endpgm
 .amdhsa_float_denorm_mode_32 3
 .amdhsa_next_free_sgpr 64
 .amdhsa_next_free_vgpr )",
-      snippet.arch == "gfx1250" ? 512 : 128,
-      isCdna ? "\n.amdhsa_accum_offset 64" : "", "\n.end_amdhsa_kernel\n");
+                snippet.arch == "gfx1250" ? 512 : 128,
+                isCdna ? "\n.amdhsa_accum_offset 64" : "", '\n',
+                snippet.directives, "\n.end_amdhsa_kernel\n");
 }
 
 Words Snippet::run() const {
@@ -44,9 +48,9 @@ Words Snippet::run() const {
 
 Words Snippet::resultLanes() const {
   Snippet storing = *this;
-  storing.code += arch == "gfx942" ? "\ns_mov_b64 exec, -1\ns_waitcnt 0"
-                                   : "\ns_mov_b32 exec_lo, -1\ns_wait_idle";
-  storing.code += "\nglobal_store_dword v1, v2, s[4:5]";
+  storing.code += strCat(waveSizeOf(arch) == 64 ? "\ns_mov_b64 exec, -1"
+                                                : "\ns_mov_b32 exec_lo, -1",
+                         waitForAll(arch), "global_store_dword v1, v2, s[4:5]");
   Words words = storing.run();
   words.resize(waves * waveSizeOf(arch));
   return words;

@@ -13,6 +13,7 @@ namespace kernelgen::test {
 using Words = std::vector<uint32_t>;
 
 unsigned waveSizeOf(std::string_view arch);
+std::string waitForAll(std::string_view arch);
 
 /// A kernel whose code finds the address of `data` in s[4:5], its thread's
 /// number in v0, and four times that in v1.
@@ -25,6 +26,8 @@ struct Snippet {
   unsigned ldsBytes = 4096;
   std::optional<DeviceAddress> place;
   EmulatorOptions options;
+  /// More lines for the kernel's descriptor.
+  std::string directives;
 
   /// Returns `data` as the kernel leaves it.
   Words run() const;

@@ -168,6 +168,115 @@ TEST(Instructions, TransposingLdsLoad) {
 }
 // clang-format on
 
+TEST(Instructions, TransposingGlobalLoad) {
+  // Lane l loads four words from word 4 l on. Its first result holds halfword
+  // l % 8 of the first two lanes of its eight.
+  for (auto [arch, name] : {std::pair("gfx1201", "global_load_tr_b128"),
+                            {"gfx1250", "global_load_tr16_b128"}})
+    expectLanes(
+        arch,
+        strCat("v_lshlrev_b32 v3, 2, v1\n", name,
+               " v[8:11], v3, s[4:5]\ns_wait_loadcnt 0\nv_mov_b32 v2, v8"),
+        [](uint32_t l) {
+          uint32_t word = 100 + 4 * (l & 24) + l % 8 / 2;
+          return l % 2 ? 0 : word | (word + 4) << 16;
+        });
+}
+
+TEST(Instructions, DirectLoadsToLds) {
+  auto load = [](const char *instruction, const char *read) {
+    return strCat("v_lshlrev_b32 v3, 2, v1\ns_mov_b32 m0, 32\n", instruction,
+                  "\ns_waitcnt 0\nds_read_b32 v2, ", read);
+  };
+  expectLanes(
+      "gfx950",
+      load("global_load_lds_dwordx4 v3, s[4:5] offset:16", "v1 offset:48"),
+      [](uint32_t l) { return 104 + l; });
+  expectValue("gfx950",
+              load("global_load_lds_dwordx3 v3, s[4:5]", "v3 offset:44"),
+              poison);
+  expectLanes("gfx942",
+              load("global_load_lds_ubyte v1, s[4:5]", "v1 offset:32"),
+              [](uint32_t l) { return 100 + l; });
+}
+
+TEST(Instructions, SwapsBetweenRows) {
+  const std::string both = "v_mov_b32 v2, v0\nv_add_u32 v3, 100, v0\n";
+  expectLanes("gfx950", both + "v_permlane32_swap_b32 v2, v3",
+              [](uint32_t l) { return l < 32 ? l : 100 + l - 32; });
+  expectLanes("gfx950", both + "v_permlane16_swap_b32 v3, v2",
+              [](uint32_t l) { return l & 16 ? l : 100 + l + 16; });
+}
+
+TEST(Instructions, PermutesWithinGroups) {
+  expectLanes("gfx1250", "v_permlane_bcast_b32 v2, v0, 3, 8",
+              [](uint32_t l) { return (l & 24) + 3; });
+  expectLanes("gfx1250", "v_permlane_up_b32 v2, v0, 3, 8",
+              [](uint32_t l) { return l % 8 < 3 ? l : l - 3; });
+  expectLanes("gfx1250", "v_permlane_down_b32 v2, v0, 3, 8",
+              [](uint32_t l) { return l % 8 < 5 ? l + 3 : l; });
+  expectLanes("gfx1250", "v_permlane_xor_b32 v2, v0, 5, 8",
+              [](uint32_t l) { return l ^ 5; });
+}
+
+TEST(Instructions, Fp8HasTwoFlavours) {
+  // 0x38, 0x80 and 0x7E are 1, -0 and 448 in OCP, and 0.5, NaN and 224 in fnuz.
+  const std::string bytes = "v_mov_b32 v3, 0x7e8038\n";
+  for (auto [byte, ocp, fnuz] :
+       {std::array<uint32_t, 3>{0, 0x3F800000, 0x3F000000},
+        {1, 0x80000000, 0x7FC00000},
+        {2, 0x43E00000, 0x43600000}}) {
+    expectValue("gfx1201",
+                strCat(bytes, "v_cvt_f32_fp8_e64 v2, v3 byte_sel:", byte), ocp);
+    expectValue("gfx950",
+                strCat(bytes, "v_cvt_f32_fp8_sdwa v2, v3 src0_sel:BYTE_", byte),
+                ocp);
+    expectValue("gfx942",
+                strCat(bytes, "v_cvt_f32_fp8_sdwa v2, v3 src0_sel:BYTE_", byte),
+                fnuz);
+  }
+}
+
+TEST(Instructions, OverflowModeSaturates) {
+  const std::string large = "v_mov_b32 v2, 0\nv_mov_b32 v3, 1.0e6\n",
+                    limit = "s_setreg_imm32_b32 hwreg(1, 23, 1), 1\n";
+  expectValue("gfx950", large + "v_cvt_pk_fp8_f32 v2, v3, -v3", 0xFF7F);
+  expectValue("gfx950", large + limit + "v_cvt_pk_fp8_f32 v2, v3, -v3", 0xFE7E);
+  expectValue("gfx950", large + "v_cvt_pk_bf8_f32 v2, v3, -v3 op_sel:[0,0,1]",
+              0xFC7C0000);
+  expectValue("gfx950", large + limit + "v_cvt_pk_f16_f32 v2, v3, -v3",
+              0xFBFF7BFF);
+  expectValue("gfx942", large + limit + "v_cvt_f16_f32 v2, v3", 0x7BFF);
+}
+
+TEST(Instructions, ScaledConversions) {
+  // The fp4 codes 0x7 and 0x9 are 6 and -0.5.
+  expectValue("gfx950",
+              "v_mov_b32 v3, 0x970000\nv_cvt_scalef32_pk_bf16_fp4 v2, v3, 2.0 "
+              "op_sel:[0,1,0]",
+              0xBF804140);
+  expectValue(
+      "gfx950",
+      "v_mov_b32 v2, -1\nv_mov_b32 v3, 100.0\nv_cvt_scalef32_pk_fp4_f32 v2, "
+      "v3, -1.0, 2.0 op_sel:[0,0,1,0]",
+      0xFFFF97FF);
+  expectLanes(
+      "gfx1250",
+      "v_mov_b32 v3, 0x97\nv_mov_b32 v4, 0x81800000\nv_cvt_scale_pk8_bf16_fp4 "
+      "v[8:11], v3, v4 scale_sel:2\nv_mov_b32 v2, v8",
+      [](uint32_t l) { return l < 16 ? 0xBF804140 : 0xC00041C0; });
+}
+
+TEST(Instructions, DotProducts) {
+  const std::string bytes = "v_mov_b32 v3, 0x0102ff03\n";
+  expectValue("gfx942", bytes + "v_dot4_i32_i8 v2, v3, v3, 5", 20);
+  expectValue("gfx1100", bytes + "v_dot4_i32_iu8 v2, v3, v3, 0 neg_lo:[1,0,0]",
+              14 - 255);
+  expectValue("gfx1201",
+              "v_mov_b32 v3, 0x40003c00\nv_dot2_f32_f16 v2, v3, v3, 1.0",
+              0x40C00000);
+}
+
 TEST(Instructions, GlobalAtomicsAreAtomicAcrossThreads) {
   Words data = Snippet{.arch = "gfx942",
                        .code = R"(

@@ -1,7 +1,7 @@
 //===- MatrixTest.cpp - Lane maps, against AMD's tables -------------------===//
 //
 // The tables are the output of AMD's Matrix Instruction Calculator. It does not
-// know gfx1250, which the tests with Triton's kernels cover instead.
+// know gfx950 or gfx1250, which the tests with Triton's kernels cover instead.
 //
 //===----------------------------------------------------------------------===//
 
@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <gtest/gtest.h>
+#include <map>
 #include <random>
 #include <regex>
 
@@ -52,93 +53,181 @@ struct Matrix {
   std::array<std::array<float, 32>, 32> values;
 };
 
-/// Appends the operand's registers, one after another, as `encode` packs them.
-template <typename Element>
-void appendRegisters(Words &data, const LaneMap &map, const Matrix &matrix,
-                     Element (*encode)(float)) {
-  constexpr size_t perRegister = 4 / sizeof(Element);
+uint32_t floatBits(float value) { return std::bit_cast<uint32_t>(value); }
+
+struct Encoding {
+  unsigned bits;
+  uint32_t (*encode)(float);
+};
+
+/// Small integers only: an f16 of those has no bits that E4M3 lacks.
+template <int Bias>
+uint32_t toE4m3(float value) {
+  uint32_t half = floatToFp16(std::abs(value));
+  return value == 0 ? 0 : (value < 0) << 7 | ((half >> 7) - ((15 - Bias) << 3));
+}
+
+Encoding encodingOf(const std::string &type, std::string_view arch) {
+  auto integer = [](float value) -> uint32_t { return int32_t(value); };
+  if (type == "f32")
+    return {32, floatBits};
+  if (type == "f16")
+    return {16, [](float value) -> uint32_t { return floatToFp16(value); }};
+  if (type == "bf16")
+    return {16, [](float value) -> uint32_t { return floatToBf16(value); }};
+  if (type == "fp8_fp8")
+    return {8, arch == "gfx942" ? toE4m3<8> : toE4m3<7>};
+  return {type == "i32" ? 32U : type == "iu4" ? 4U : 8U, integer};
+}
+
+/// Appends the operand's registers, one after another, and returns how many.
+size_t appendRegisters(Words &data, const LaneMap &map, const Matrix &matrix,
+                       Encoding encoding) {
+  size_t perRegister = 32 / encoding.bits;
   for (size_t first = 0; first < map[0].size(); first += perRegister)
     for (const std::vector<Position> &lane : map) {
       uint32_t word = 0;
       for (size_t i = 0; i < perRegister; ++i)
-        word |= uint32_t{encode(matrix.at(lane[first + i]))} << 16 * i;
+        word |= (encoding.encode(matrix.at(lane[first + i])) &
+                 ~0U >> (32 - encoding.bits))
+                << encoding.bits * i;
       data.push_back(word);
     }
+  return map[0].size() / perRegister;
 }
 
-uint32_t floatBits(float value) { return std::bit_cast<uint32_t>(value); }
-
 struct Case {
-  const char *arch;
-  const char *family;
-  const char *instruction;
+  std::string arch;
+  /// Names the tables, as "FAMILY.v_OP_OUT_SHAPE_IN".
+  std::string table;
+  /// Where they differ from the table's.
+  std::string instruction, inputType;
   /// The register file: 'v' or 'a'.
-  char file;
+  char file = 'v';
 };
 
 /// Loads A, B and C into consecutive registers, and stores D over C.
-std::string codeFor(const Case &test, const char *type, size_t inputs,
-                    size_t outputs) {
+std::string codeFor(const Case &test, size_t inputs, size_t outputs) {
   auto range = [&](size_t first, size_t count) {
     return strCat(test.file, '[', 8 + first, ':', 7 + first + count, ']');
   };
-  size_t stride = 4 * waveSizeOf(test.arch);
+  size_t stride = size_t{4} * waveSizeOf(test.arch);
   std::string loads, stores;
   for (size_t i = 0; i < 2 * inputs + outputs; ++i) {
     std::string address = strCat("v_or_b32 v2, ", i * stride, ", v1\n");
     loads += strCat(address, "global_load_dword ", test.file, 8 + i,
                     ", v2, s[4:5]\n");
     if (i >= 2 * inputs)
-      stores += strCat(address, "global_store_dword v2, ", test.file,
-                       8 + outputs + i, ", s[4:5]\n");
+      stores += strCat(address, "global_store_dword v2, ", test.file, 8 + i,
+                       ", s[4:5]\n");
   }
-  return strCat(loads, stride == 256 ? "s_waitcnt 0\n" : "s_wait_loadcnt 0\n",
-                test.instruction, type, ' ',
-                range(2 * inputs + outputs, outputs), ", ", range(0, inputs),
-                ", ", range(inputs, inputs), ", ", range(2 * inputs, outputs),
-                '\n', stores);
+  std::string sums = range(2 * inputs, outputs);
+  return strCat(loads, waitForAll(test.arch), test.instruction, ' ', sums, ", ",
+                range(0, inputs), ", ", range(inputs, inputs), ", ", sums,
+                test.inputType.starts_with("iu") ? " neg_lo:[1,1,0]\n" : "\n",
+                stores);
 }
 
-void checkProduct(const Case &test, const std::filesystem::path &tables) {
+void checkProduct(Case test, const std::filesystem::path &tables) {
+  std::smatch parts;
+  ASSERT_TRUE(std::regex_match(
+      test.table, parts,
+      std::regex(R"(\w+\.(v_\w{4}_(\w{3})_(\d+)x\d+x(\d+)_(\w+)))")));
+  if (test.instruction.empty())
+    test.instruction = parts[1];
+  if (test.inputType.empty())
+    test.inputType = parts[5];
   auto mapOf = [&](char operand) {
-    return readLaneMap(tables / strCat(test.family, '.', test.instruction,
-                                       "_bf16.", operand, ".csv"));
+    return readLaneMap(tables / strCat(test.table, '.', operand, ".csv"));
   };
-  LaneMap mapA = mapOf('A'), mapB = mapOf('B'), mapD = mapOf('D');
+  LaneMap mapD = mapOf('D');
   ASSERT_EQ(mapD.size(), waveSizeOf(test.arch)) << "no table in " << tables;
-  size_t m = std::sqrt(mapD.size() * mapD[0].size());
-  size_t depth = mapA.size() * mapA[0].size() / m;
+  size_t m = std::stoul(parts[3]), depth = std::stoul(parts[4]);
   Matrix a(1), b(2), c(3), d = c;
   for (size_t row = 0; row < m; ++row)
     for (size_t column = 0; column < m; ++column)
       for (size_t k = 0; k < depth; ++k)
         d.values[row][column] += a.at({row, k}) * b.at({k, column});
 
-  for (auto [type, encode] :
-       {std::pair("_bf16", &floatToBf16), {"_f16", floatToFp16}}) {
-    Words data;
-    appendRegisters(data, mapA, a, encode);
-    appendRegisters(data, mapB, b, encode);
-    Words expected = data;
-    appendRegisters(data, mapD, c, floatBits);
-    appendRegisters(expected, mapD, d, floatBits);
-    Snippet snippet{test.arch,
-                    codeFor(test, type, mapA[0].size() / 2, mapD[0].size()),
-                    data};
-    EXPECT_EQ(snippet.run(), expected) << test.instruction << type;
-  }
+  Encoding in = encodingOf(test.inputType, test.arch);
+  Encoding out = encodingOf(parts[2], test.arch);
+  if (test.table.starts_with("gfx11"))
+    out.bits = 32;
+  Words data;
+  size_t inputs = appendRegisters(data, mapOf('A'), a, in);
+  appendRegisters(data, mapOf('B'), b, in);
+  Words expected = data;
+  size_t outputs = appendRegisters(data, mapD, c, out);
+  appendRegisters(expected, mapD, d, out);
+  EXPECT_EQ((Snippet{test.arch, codeFor(test, inputs, outputs), data}.run()),
+            expected)
+      << test.instruction << " on " << test.arch;
 }
 
 TEST(Matrix, LaneMapsMatchAmdsCalculator) {
   const char *folder = std::getenv("KERNELGEN_TEST_DATA");
   if (!folder)
     GTEST_SKIP() << "KERNELGEN_TEST_DATA does not name a folder with layouts/";
-  for (const Case &test : {Case{"gfx942", "gfx942", "v_mfma_f32_16x16x16", 'v'},
-                           {"gfx942", "gfx942", "v_mfma_f32_32x32x8", 'v'},
-                           {"gfx942", "gfx942", "v_mfma_f32_32x32x8", 'a'},
-                           {"gfx1201", "gfx12", "v_wmma_f32_16x16x16", 'v'}})
-    checkProduct(test, std::filesystem::path(folder) / "layouts");
+  std::filesystem::path tables = std::filesystem::path(folder) / "layouts";
+  const std::string wide = "gfx942.v_mfma_f32_32x32x8_bf16";
+  std::vector<Case> cases = {{.arch = "gfx950", .table = wide, .file = 'a'},
+                             {"gfx942", wide, "v_mfma_f32_32x32x8_f16", "f16"},
+                             {"gfx90a", wide, "v_mfma_f32_32x32x8f16", "f16"},
+                             {"gfx90a", wide, "v_mfma_f32_32x32x8bf16_1k"},
+                             {"gfx950", "gfx942.v_mfma_f32_16x16x32_fp8_fp8"}};
+  const std::map<std::string, std::string> chips = {
+      {"gfx942", "gfx942"}, {"gfx11", "gfx1100"}, {"gfx12", "gfx1201"}};
+  for (const auto &entry : std::filesystem::directory_iterator(tables))
+    if (std::filesystem::path stem = entry.path().stem();
+        stem.extension() == ".D")
+      cases.push_back({chips.at(stem.stem().stem()), stem.stem()});
+  EXPECT_GE(cases.size(), 20);
+  for (const Case &test : cases)
+    checkProduct(test, tables);
 }
+
+/// A and B are v[8:...], with every dword set to `inputs`.
+uint32_t firstResult(const char *arch, uint32_t inputs, const char *code) {
+  std::string fill;
+  for (unsigned vgpr = 8; vgpr < 24; ++vgpr)
+    fill += strCat("v_mov_b32 v", vgpr, ", ", inputs, '\n');
+  return Snippet{arch, strCat(fill, code, "\nv_mov_b32 v2, v32")}
+      .resultLanes()[0];
+}
+
+// clang-format off
+TEST(Matrix, OnlyGfx90aFlushesSubnormals) {
+  // Sixteen products of 2^-24 with itself.
+  EXPECT_EQ(firstResult("gfx942", 0x00010001, "v_mfma_f32_16x16x16_f16 v[32:35], v[8:9], v[8:9], 0"), floatBits(0x1p-44F));
+  EXPECT_EQ(firstResult("gfx90a", 0x00010001, "v_mfma_f32_16x16x16f16 v[32:35], v[8:9], v[8:9], 0"), 0);
+}
+
+TEST(Matrix, IntegersAreSignedAsAskedAndWrapOrSaturate) {
+  auto sum = [](const char *modifiers) {
+    std::string code = strCat("v_mov_b32 v32, 0x7fffffff\nv_wmma_i32_16x16x16_iu8 v[32:39], v[8:9], v[8:9], v[32:39] ", modifiers);
+    return firstResult("gfx1201", 0xFFFFFFFF, code.c_str());
+  };
+  EXPECT_EQ(sum(""), 0x7FFFFFFFU + 16 * 255 * 255);
+  EXPECT_EQ(sum("neg_lo:[1,0,0]"), 0x7FFFFFFFU - 16 * 255);
+  EXPECT_EQ(sum("neg_lo:[1,1,0] clamp"), 0x7FFFFFFFU);
+}
+
+TEST(Matrix, Scales) {
+  // 128 products of fp4 ones.
+  auto wmma = [](const char *scales) {
+    std::string code = strCat("v_mov_b32 v4, 0x8281807f\nv_mov_b32 v5, 0\nv_mov_b32 v6, 0xfefefefe\ns_mov_b32 s8, 0x8281807f\ns_mov_b32 s9, 255\n"
+                              "v_wmma_scale_f32_16x16x128_f8f6f4 v[32:39], v[8:15], v[8:15], 0, ", scales,
+                              " matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4");
+    return firstResult("gfx1250", 0x22222222, code.c_str());
+  };
+  EXPECT_EQ(wmma("v4, 0"), floatBits(32 * 15)) << "an inline zero stands for one";
+  EXPECT_EQ(wmma("s8, 0"), floatBits(128)) << "an SGPR gives only its low byte";
+  EXPECT_EQ(wmma("v5, v6"), floatBits(128)) << "2^-127 and 2^127 cancel";
+  EXPECT_EQ(wmma("s9, 0"), 0x7FC00000);
+  EXPECT_EQ(firstResult("gfx950", 0x22222222, "v_mov_b32 v4, 0x8281807f\n"
+    "v_mfma_scale_f32_16x16x128_f8f6f4 v[32:35], v[8:11], v[8:11], 0, v4, v4 op_sel:[1,0,0] op_sel_hi:[0,1,0] cbsz:4 blgp:4"), floatBits(128 * 2 * 4));
+}
+// clang-format on
 
 TEST(Matrix, AddsAConstantAndCountsItsWork) {
   // A and B hold ones, and an AGPR is not the VGPR of the same number.

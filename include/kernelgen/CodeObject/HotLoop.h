@@ -1,7 +1,7 @@
 //===- HotLoop.h - Finds the main matrix loop -------------------*- C++ -*-===//
 
-#ifndef KERNELGEN_LIB_CODEOBJECT_HOTLOOP_H
-#define KERNELGEN_LIB_CODEOBJECT_HOTLOOP_H
+#ifndef KERNELGEN_CODEOBJECT_HOTLOOP_H
+#define KERNELGEN_CODEOBJECT_HOTLOOP_H
 
 #include "kernelgen/CodeObject/Disassembler.h"
 #include "kernelgen/CodeObject/Summary.h"
@@ -12,4 +12,4 @@ std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code);
 
 } // namespace kernelgen
 
-#endif // KERNELGEN_LIB_CODEOBJECT_HOTLOOP_H
+#endif // KERNELGEN_CODEOBJECT_HOTLOOP_H

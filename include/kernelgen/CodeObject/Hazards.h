@@ -1,0 +1,21 @@
+//===- Hazards.h - Rules that hardware leaves to the program ----*- C++ -*-===//
+//
+// Breaking one gives wrong results or a hang on a GPU, and nothing in an
+// emulator without timing. docs/emulator.md lists the rules.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KERNELGEN_CODEOBJECT_HAZARDS_H
+#define KERNELGEN_CODEOBJECT_HAZARDS_H
+
+#include "kernelgen/CodeObject/Disassembler.h"
+
+namespace kernelgen {
+
+/// One sentence for each instruction that breaks a rule on some path.
+std::vector<std::string> findHazards(std::string_view arch,
+                                     std::span<const DecodedInstruction> code);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_CODEOBJECT_HAZARDS_H

@@ -1,0 +1,51 @@
+//===- Banks.cpp - Conflicts between the banks of LDS ---------------------===//
+
+#include "Banks.h"
+
+#include <algorithm>
+
+namespace kernelgen::emu {
+namespace {
+
+constexpr unsigned maxBanks = 64;
+
+/// A quick test for the usual case: aligned accesses, each to banks of its own.
+bool areApart(const u32 *addresses, unsigned width, unsigned banks, u64 lanes) {
+  u64 used = 0, shared = 0;
+  forEachLane(lanes, [&](unsigned lane) {
+    u32 inRow = addresses[lane] & (4 * banks - 1);
+    u64 bit = u64{1} << inRow / 4;
+    shared |= (used & bit) | (inRow & (width - 1));
+    used |= bit;
+  });
+  return !shared;
+}
+
+unsigned passesOf(const u32 *addresses, unsigned bytes, unsigned banks,
+                  u64 lanes) {
+  std::array<PerLane<u32>, maxBanks> wanted;
+  std::array<uint8_t, maxBanks> counts{};
+  forEachLane(lanes, [&](unsigned lane) {
+    u64 end = u64{addresses[lane]} + bytes;
+    for (u64 dword = addresses[lane] / 4; 4 * dword < end; ++dword) {
+      unsigned bank = dword & (banks - 1);
+      if (!std::count(&wanted[bank][0], &wanted[bank][counts[bank]], dword))
+        wanted[bank][counts[bank]++] = dword;
+    }
+  });
+  return std::ranges::max(counts);
+}
+
+} // namespace
+
+unsigned countConflicts(const BankRules &rules, const u32 *addresses,
+                        unsigned bytes, u64 active) {
+  const auto &[banks, masks] = rules[(bytes > 4) + (bytes > 8)];
+  unsigned conflicts = 0;
+  for (u64 mask : masks)
+    if (!areApart(addresses, std::bit_ceil(bytes), banks, mask & active))
+      conflicts += passesOf(addresses, bytes, banks, mask & active) - 1;
+  return conflicts;
+}
+
+} // namespace kernelgen::emu
