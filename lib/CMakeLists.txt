@@ -12,6 +12,9 @@ if(NOT KERNELGEN_BUILD_COMPILER)
 endif()
 add_subdirectory(CodeObject)
 add_subdirectory(Emulator)
+# The tests put the emulator in a shared library.
+set_target_properties(KGCodeObject KGEmulator PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON)
 add_subdirectory(Layout)
 add_subdirectory(Target)
 add_subdirectory(Dialect)

@@ -36,8 +36,6 @@ void addDeviceOption(CLI::App &command, std::string &name) {
   auto choose = [&name](const std::string &given) {
     if (given != emulatorName && !gpuApiNames.parse(given))
       badInput("--device is ", quote(given), "; it must be emu, hip or cuda");
-    if (given == emulatorName && !hasEmulator)
-      badInput("--device is emu, but only the full build has the emulator");
     name = given;
   };
   command
@@ -61,6 +59,8 @@ const TargetSpec &chooseTarget(const Bundle &bundle, const std::string &arch,
 }
 
 std::string chooseDevice(const TargetSpec &target, const std::string &device) {
+  if (device == emulatorName && !hasEmulator)
+    badInput("this kernel-gen was built without LLVM, so it has no emulator");
   bool emulated = hasEmulator && apiOf(target) == GpuApi::Hip;
   if (device == emulatorName && !emulated)
     badInput("cannot run code for ", target.targetId,

@@ -19,8 +19,11 @@ struct RunOptions {
 
 void run(const RunOptions &options) {
   Bundle bundle = Bundle::open(options.folder);
-  const TargetSpec &target = chooseTarget(bundle, options.arch, options.device);
-  std::string deviceName = chooseDevice(target, options.device);
+  std::string deviceName = options.device;
+  if (deviceName.empty() && !options.places.empty())
+    deviceName = emulatorName;
+  const TargetSpec &target = chooseTarget(bundle, options.arch, deviceName);
+  deviceName = chooseDevice(target, deviceName);
   TensorFile inputs = openInputs(options.inputs, bundle.manifest());
   checkFileDestination(options.outputs);
 

@@ -36,6 +36,22 @@ protected:
   fs::path out = scratch / "out";
 };
 
+TEST_F(BundleFolder, ACubinIsHashedAndReplacedLikeAnyCode) {
+  Manifest manifest = manifestFor("sm_90a");
+  manifest.targets[0].kernels[0].cubin = "sm_90a/split.cubin";
+  BundleFiles files = fakeCodeObjects(manifest);
+  files["sm_90a/split.cubin"] = "ELF";
+  writeBundle(manifest, files, out);
+  Bundle bundle = Bundle::open(out);
+  EXPECT_EQ(asText(bundle.image(bundle.target("").kernels[0]).cubin), "ELF");
+  EXPECT_TRUE(bundle.manifest().listings.empty());
+
+  scratch.write("out/sm_90a/split.cubin", "other");
+  EXPECT_REFUSED(Bundle::open(out), "split.cubin", "SHA-256");
+  write(out);
+  EXPECT_FALSE(fs::exists(out / "sm_90a"));
+}
+
 TEST_F(BundleFolder, GivesTheSameBytesInAMissingOrEmptyFolder) {
   write(out);
   EXPECT_THAT(snapshot(out),

@@ -60,6 +60,28 @@ TEST_F(ManifestJson, NamesTheFieldThatIsWrong) {
   EXPECT_REFUSED(readWith("0000", "ZZZZ"), "sha256");
 }
 
+TEST_F(ManifestJson, KeepsAndChecksWhatNvidiaKernelsNeed) {
+  Manifest manifest = sampleManifest();
+  KernelSpec &kernel = manifest.targets[0].kernels[0];
+  kernel.cubin = "gfx942/a.cubin";
+  kernel.cubinSha256 = std::string(64, '1');
+  std::vector<Argument> &arguments =
+      manifest.targets[0].plans[0].launches[0].arguments;
+  arguments[0].map = {2, {8, Expr::named("units")}, {16}, {8, 77}, 32};
+  text = manifestToJson(manifest);
+  EXPECT_EQ(manifestToJson(read(text)), text);
+
+  EXPECT_REFUSED(readWith("gfx942/a.cubin", "../a.cubin"), "cubin.file");
+  EXPECT_REFUSED(readWith("77", "257"), "map.box[1]", "256");
+  EXPECT_REFUSED(readWith(R"("16")", ""), "map.strides", "needs 1");
+  EXPECT_REFUSED(readWith(R"(_bytes": 32)", R"(_bytes": 96)"), "swizzle_bytes");
+  EXPECT_REFUSED(readWith(R"(_bytes": 2,)", R"(_bytes": 3,)"), "element_bytes");
+  EXPECT_REFUSED(readWith(R"("tensor": "a")", R"("i32": "1")"), "has a map");
+  EXPECT_REFUSED(readWith("units", "a_stride0"), "uses 'a_stride0'");
+  arguments.assign(maxTensorMaps + 1, Argument(arguments[0]));
+  EXPECT_REFUSED(read(manifestToJson(manifest)), "9 maps", "at most 8");
+}
+
 TEST_F(ManifestJson, PathsCannotLeaveTheBundle) {
   for (const char *path : {"../a", "/a", "a/..", "a/../../b", "a", "a/", "",
                            "./a", "a/b\\u0000"}) {

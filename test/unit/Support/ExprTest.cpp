@@ -113,6 +113,14 @@ TEST(Expr, PrintingKeepsValuesAndBoundsHoldThem) {
   }
 }
 
+TEST(Expr, OperatorsBuildPredicates) {
+  Expr a = Expr::named("a");
+  EXPECT_EQ((Expr(1) && isEqual(a % 8, 0) && (a < 3 || a >= 9)).str(),
+            "a % 8 == 0 && (a < 3 || a >= 9)");
+  EXPECT_EQ(isUnequal(a > 1, 0).str(), "a > 1 != 0");
+  EXPECT_EQ((a && 1).evaluate(Sizes{{"a", 5}}), 1);
+}
+
 TEST(Expr, BoundsOfAGrowingExpressionAreTight) {
   std::array<NamedInterval, 1> ranges{{{"m", {1, 100}}}};
   Interval bounds =
