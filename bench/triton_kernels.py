@@ -4,7 +4,10 @@ The benchmarks compare our code with these, and the emulator's tests run them.
 Triton appends two hidden pointers to every kernel's arguments; both may be null.
 """
 
+import json
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import triton
@@ -118,6 +121,67 @@ def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, BN: tl.constexpr) -> None:
     tl.store(y + row, result.to(y.dtype.element_ty), cols < n)
 
 
+@triton.jit
+def attend(
+    state: Any,
+    queries: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    rows: tl.tensor,
+    begin: tl.tensor,
+    end: tl.tensor,
+    scale: tl.tensor,
+    BN: tl.constexpr,
+    DIAGONAL: tl.constexpr,
+) -> Any:
+    """Folds keys from begin to end into a running softmax."""
+    acc, total, peak = state
+    D: tl.constexpr = queries.shape[1]
+    keys, dims = tl.arange(0, BN), tl.arange(0, D)
+    k_tile = k + (begin + keys)[None, :] * D + dims[:, None]
+    v_tile = v + (begin + keys)[:, None] * D + dims[None, :]
+    for start in range(begin, end, BN):
+        scores = tl.dot(queries, tl.load(k_tile))
+        if DIAGONAL:
+            seen = rows[:, None] >= (start + keys)[None, :]
+            scores = tl.where(seen, scores, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
+        weights = tl.exp2(scores * scale - new_peak[:, None])
+        decay = tl.exp2(peak - new_peak)
+        total = total * decay + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(queries.dtype), tl.load(v_tile), acc * decay[:, None])
+        peak = new_peak
+        k_tile += BN * D
+        v_tile += BN * D
+    return acc, total, peak
+
+
+@triton.jit
+def attention(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    seq: tl.tensor,
+    scale: tl.tensor,
+    D: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+) -> None:
+    """Causal attention on contiguous [heads, seq, D] tensors. BM divides seq."""
+    head, first = tl.program_id(1) * seq * D, tl.program_id(0) * BM
+    rows = first + tl.arange(0, BM)
+    tile = head + rows[:, None] * D + tl.arange(0, D)[None, :]
+    queries = tl.load(q + tile)
+    total = tl.zeros((BM,), tl.float32)
+    state = tl.zeros((BM, D), tl.float32), total, total - float("inf")
+    k, v, scale = k + head, v + head, scale * LOG2E
+    state = attend(state, queries, k, v, rows, 0, first, scale, BN, False)
+    state = attend(state, queries, k, v, rows, first, first + BM, scale, BN, True)
+    acc, total, _ = state
+    tl.store(out + tile, (acc * (1.0 / total)[:, None]).to(out.dtype.element_ty))
+
+
 @gluon.jit
 def gemm_tdm(
     a: gl.tensor,
@@ -168,6 +232,7 @@ WAVE_SIZES = {"gfx942": 64, "gfx950": 64, "gfx1151": 32, "gfx1201": 32, "gfx1250
 
 # Each kernel, with the types of its run-time arguments. T is the data type.
 KERNELS = {
+    "attention": (attention, "*T *T *T *T i32 fp32"),
     "gemm": (gemm, "*T *T *T i32 i32 i32"),
     "gemm_tdm": (gemm_tdm, "*T *T *T i32 i32 i32"),
     "moe_stage1": (moe_stage1, "*T *T *T *i32 *i32 i32"),
@@ -185,7 +250,12 @@ class Compiled:
 
 
 def compile_kernel(
-    kernel: str, arch: str, constants: dict[str, int], warps: int, dtype: str = "bf16"
+    kernel: str,
+    arch: str,
+    constants: dict[str, int],
+    warps: int,
+    dtype: str = "bf16",
+    stages: int = 2,
 ) -> Compiled:
     """Compile for aligned tensors under 2 GiB and integers that 16 divides.
 
@@ -200,13 +270,21 @@ def compile_kernel(
         (index,): [["tt.divisibility", 16]]
         + ([["tt.pointer_range", 32]] if kind.startswith("*") else [])
         for index, kind in enumerate(types)
+        if kind != "fp32"
     }
     source = GluonASTSource if function.is_gluon() else ASTSource
     compiled = triton.compile(
         source(function, signature, constants, hints),
         GPUTarget("hip", arch, WAVE_SIZES[arch]),
-        {"num_warps": warps, "num_stages": 2},
+        {"num_warps": warps, "num_stages": stages},
     )
     return Compiled(
         compiled.asm["hsaco"], warps * WAVE_SIZES[arch], compiled.metadata.shared
     )
+
+
+if __name__ == "__main__":
+    # Takes compile_kernel's arguments as JSON, and a file for the code object.
+    result = compile_kernel(**json.loads(sys.argv[1]))
+    Path(sys.argv[2]).write_bytes(result.code_object)
+    print(result.lds_bytes)

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/FunctionImplementation.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 
@@ -31,6 +32,16 @@ LogicalResult verifyName(Operation *op, StringRef name) {
     return success();
   return op->emitOpError() << "has the name '" << name << "'; names are up to "
                            << maxNameLength << " letters, digits and '_'";
+}
+
+/// The op's strings go into the manifest.
+LogicalResult verifyText(Operation *op) {
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    if (auto text = dyn_cast<StringAttr>(attribute.getValue());
+        text && !llvm::json::isUTF8(text))
+      return op->emitOpError() << "has a " << attribute.getName().getValue()
+                               << " that is not UTF-8";
+  return success();
 }
 
 LogicalResult verifyExpression(Operation *op, Attribute attribute) {
@@ -84,6 +95,8 @@ LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
 
 /// The other math ops would need a device library.
 bool isSupported(Operation *op) {
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return false;
   return isa_and_present<KGDialect, arith::ArithDialect>(op->getDialect()) ||
          isa<scf::ForOp, scf::IfOp, scf::YieldOp, math::AbsFOp, math::CeilOp,
              math::CopySignOp, math::CountLeadingZerosOp, math::ExpOp,
@@ -177,7 +190,7 @@ LogicalResult KernelOp::verify() {
     return emitOpError("needs a grid of one to three dimensions");
   if (getFunctionType().getNumResults() != 0)
     return emitOpError("cannot return values");
-  if (failed(verifyName(*this, getSymName())) ||
+  if (failed(verifyName(*this, getSymName())) || failed(verifyText(*this)) ||
       failed(verifyExpressions(*this, getGrid())))
     return failure();
   for (unsigned i = 0; i < getNumArguments(); ++i)
@@ -188,6 +201,10 @@ LogicalResult KernelOp::verify() {
   WalkResult walk = getBodyRegion().walk([&](Operation *op) -> WalkResult {
     if (!isSupported(op))
       return op->emitOpError("is not supported in a kernel");
+    if (auto cut = dyn_cast<arith::TruncFOp>(op); cut && cut.getRoundingmode())
+      return op->emitOpError("can only round to nearest; leave out its mode");
+    if (isa<WaitOp>(op) && targetOf(op).arch().staging != Staging::TensorMover)
+      return op->emitOpError("needs a target with a tensor data mover");
     SmallVector<Type> types(op->getResultTypes());
     for (Region &region : op->getRegions())
       llvm::append_range(types, region.getArgumentTypes());
@@ -202,6 +219,7 @@ LogicalResult KernelOp::verify() {
 
 LogicalResult PlanOp::verify() {
   return failure(failed(verifyName(*this, getName())) ||
+                 failed(verifyText(*this)) ||
                  failed(verifyExpression(*this, getPredicateAttr())));
 }
 

@@ -37,10 +37,6 @@ Coverage coverageOf(int64_t rows, int64_t tileRows) {
   return {rows / tileRows, rows % tileRows != 0};
 }
 
-Coverage coverageOf(const SoftmaxCase &given, int64_t tileRows) {
-  return coverageOf(given.rows, tileRows);
-}
-
 Coverage coverageOf(const AttentionCase &given, int64_t tileRows) {
   Coverage coverage;
   for (const SequenceLengths &sequence : given.sequences) {
@@ -136,19 +132,19 @@ public:
 
   void operator()(const SoftmaxProblem &softmax) {
     using enum Spacing;
-    // Enough rows for one of each kind, and then the start of a tile.
-    int64_t rows = roundUp(8, tileRows) + 1;
+    // One row of each kind at the least. Short rows may share a workgroup.
+    int64_t rows = std::clamp<int64_t>((1 << 16) / softmax.cols, 8, 256) + 1;
     std::array<SoftmaxCase, 5> cases{{{rows, Dense, Dense},
-                                      {rows, Aligned, Aligned},
+                                      {rows / 4, Aligned, Aligned},
                                       {rows, Unaligned, Aligned},
-                                      {rows, Aligned, Unaligned},
+                                      {rows / 4, Aligned, Unaligned},
                                       {1, Unaligned, Unaligned}}};
     size_t before = trials.size();
     for (const SoftmaxCase &given : cases)
       if (serves(softmax, given))
         runCase(softmax, given);
     if (trials.size() == before)
-      runCase(softmax, cases[1]);
+      runCase(softmax, SoftmaxCase{rows, Aligned, Aligned});
   }
 
   void operator()(const AttentionProblem &attention) {
@@ -161,12 +157,13 @@ public:
   void runCase(const Kind &problem, const Case &given) {
     Trial &trial = trials.emplace_back(
         Trial{&plan, shownSizes(sizesOf(dispatcher, problem, given)),
-              !serves(problem, given), coverageOf(given, tileRows)});
+              !serves(problem, given)});
     const Plan *forced = optionsFor(trial).forcedPlan;
     if constexpr (std::is_same_v<Case, SoftmaxCase>) {
       trial.strided = given.x != Spacing::Dense;
       trial.verdict = checkSoftmax(program, problem, given, random, forced);
     } else {
+      trial.coverage = coverageOf(given, tileRows);
       trial.strided = given.spacing != Spacing::Dense;
       trial.verdict = checkAttention(program, problem, given, random, forced);
     }

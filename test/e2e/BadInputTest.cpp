@@ -74,6 +74,34 @@ TEST_F(CommandLine, RefusesSizesOutOfRange) {
   expectRefusal(moeWith("64 --inter 32", "32768 --inter 16384"), {"2 GiB"});
 }
 
+TEST_F(CommandLine, RefusesAttentionAndSoftmaxThatItCannotBuild) {
+  const std::string attention = "kernel-gen attention --arch gfx942 -o out ";
+  const std::string plain = attention + "--heads 4 --head-dim 64 ";
+  expectRefusal(attention + "--heads 3 --kv-heads 2 --head-dim 64",
+                {"heads is 3", "multiple of kv-heads, 2"});
+  expectRefusal(attention + "--heads 4 --head-dim 96",
+                {"96", "64, 128 or 256"});
+  expectRefusal(attention + "--heads 4", {"--head-dim is missing", "--model"});
+  expectRefusal(plain + "--value-dim 128", {"192 and 128"});
+  expectRefusal(plain + "--window 8", {"causal"});
+  expectRefusal(plain + "--causal --window -1", {"window is -1"});
+  expectRefusal(plain + "--dtype f32", {"f32", "bf16 or fp16"});
+  expectRefusal(plain + "--exp2 slow", {"slow", "guarded"});
+  expectRefusal(plain + "--grid 2d", {"2d", "persistent"});
+  expectRefusal(plain + "--layer 1", {"--model"});
+  expectRefusal(plain + "--tile 1024x1024x64", {"1024x1024"});
+  for (std::string bad : {"0", "-1", "nan", "1e99"})
+    expectRefusal(plain + "--scale " + bad, {"scale is"});
+  for (std::string bad : {"0", "-8", "2147483648", "4k"}) {
+    expectRefusal(plain + "--seqlen 128," + bad, {"--seqlen", bad});
+    expectRefusal(attention + "--head-dim 64 --heads " + bad, {"heads", bad});
+    expectRefusal("kernel-gen softmax --arch gfx942 -o out --cols " + bad,
+                  {"cols", bad});
+  }
+  expectRefusal("kernel-gen softmax --arch gfx942 -o out --cols 8 --dtype i8",
+                {"i8", "f32, bf16 or fp16"});
+}
+
 TEST_F(CommandLine, RefusesWordsThatItDoesNotKnow) {
   expectRefusal(moeWith("-o", "--dtype f64 -o"), {"f64", "bf16"});
   expectRefusal(moeWith("-o", "--act relu -o"), {"relu", "silu"});
@@ -159,6 +187,15 @@ TEST_F(CommandLine, BuildsPublishedModelsAtEveryDegree) {
       succeed(strCat("kernel-gen moe -o out --model configs/", model,
                      ".json --tp ", tp, " --arch ",
                      archs[turn++ % archs.size()], tp == 8 ? " --verify" : ""));
+  for (const auto &file :
+       std::filesystem::directory_iterator(folder / "configs"))
+    succeed(strCat(
+        "kernel-gen attention --causal --tp 8 --verify -o out --model configs/",
+        file.path().filename().string(), " --arch ",
+        archs[turn++ % archs.size()]));
+  expectRefusal("kernel-gen attention --arch gfx942 -o out --model "
+                "configs/gpt-oss-20b.json",
+                {"window of 128", "--causal"});
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 kg_test(EndToEnd
   SOURCES
+    AttentionTest.cpp
     BadInputTest.cpp
     Harness.cpp
     KnownFaultsTest.cpp

@@ -28,6 +28,19 @@ std::string flagsFor(const GemmProblem &gemm) {
                 gemm.k);
 }
 
+std::string flagsFor(const SoftmaxProblem &softmax) {
+  return strCat("softmax --dtype ", nameOf(softmax.type), " --cols ",
+                softmax.cols);
+}
+
+std::string flagsFor(const AttentionProblem &p) {
+  return strCat("attention --dtype ", nameOf(p.type), " --heads ", p.heads,
+                " --kv-heads ", p.kvHeads, " --head-dim ", p.headDim,
+                " --window ", p.window, " --scale ", p.scale,
+                p.causal ? " --causal" : "", p.sinks ? " --sinks" : "",
+                p.packed ? " --packed" : "", p.lse ? " --lse" : "");
+}
+
 Bundle build(const std::string &arguments) {
   Scratch folder;
   Outcome outcome = shell(folder, "kernel-gen " + arguments + " -o out");
@@ -36,8 +49,6 @@ Bundle build(const std::string &arguments) {
                   ": ", outcome.err);
   return Bundle::open(folder / "out");
 }
-
-std::string flagsFor(const auto &) { return {}; }
 
 } // namespace
 

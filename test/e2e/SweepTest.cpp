@@ -81,6 +81,54 @@ TEST_P(Sweep, Align) {
   }
 }
 
+TEST_P(Sweep, Softmax) {
+  std::vector<int64_t> widths{1, 4096, maxRowLength};
+  for (int64_t most = 16; most < maxRowLength; most *= 8)
+    widths.push_back(most / 2 + random.below(most));
+  int round = 0;
+  for (int64_t cols : widths) {
+    SoftmaxProblem softmax{++round % 3 == 1 ? DataType::F32 : typeFor(round),
+                           cols};
+    SCOPED_TRACE(argumentsFor(softmax));
+    expectEveryPlanRight(Built(softmax, GetParam()), softmax);
+  }
+}
+
+TEST_P(Sweep, Attention) {
+  // Each width meets both grids, and each option is on in half the rounds.
+  std::array<int, 8> order{0, 1, 2, 3, 4, 5, 6, 7};
+  random.shuffle(std::span<int>(order));
+  for (int round = 0; round < 8; ++round) {
+    int64_t width = 64 * (1 + round % 4), kvHeads = 1 + random.below(2);
+    int options = order[round];
+    AttentionProblem attention{.type = typeFor(round + round / 4),
+                               .heads = kvHeads * (1 + random.below(3)),
+                               .kvHeads = kvHeads,
+                               .headDim = width,
+                               .valueDim = width == 192 ? 128 : width,
+                               .causal = options >= 2,
+                               .window =
+                                   options >= 5 ? 1 + random.below(200) : 0,
+                               .sinks = (options & 1) != 0,
+                               .packed = (options & 2) != 0,
+                               .lse = options % 3 != 0,
+                               .scale = 0.125};
+    std::string grid = round < 4 ? "" : " --grid persistent";
+    SCOPED_TRACE(argumentsFor(attention) + grid);
+    Built built(attention, GetParam(), grid);
+    expectEveryPlanRight(built, attention);
+
+    auto anyLengths = [&] {
+      return SequenceLengths{random.below(300), random.below(300)};
+    };
+    AttentionCase given{{2, anyLengths()}, Spacing::Aligned};
+    if (attention.packed)
+      given.sequences.push_back(anyLengths());
+    EXPECT_EQ(checkAttention(built.program, attention, given, random).failure(),
+              "");
+  }
+}
+
 INSTANTIATE_FOR_EACH_TARGET(Sweep);
 
 } // namespace

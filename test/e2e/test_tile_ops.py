@@ -61,6 +61,40 @@ def test_reduce_and_scan(kernel_gen, arch, random, axis, element):
         assert_array_equal(outputs[name], values, name)
 
 
+@pytest.mark.parametrize("element", ["bf16", "f32"])
+def test_transposes_of_registers_and_of_shared_tiles(kernel_gen, arch, random, element):
+    p = Program(kernel_gen, arch)
+    tile = shuffled_tile(random, arch, element, (32, 64))
+    x, turned = p.read("x", tile), tile.transposed()
+    p.write("renamed", p.value(f"kg.transpose {x} : {tile} -> {turned}", turned))
+    wide, tall = (f"!kg.shared<{shape}x{element}>" for shape in ("32x64", "64x32"))
+    shared = p.value(f"kg.alloc : {wide}", wide)
+    p.store(x, shared)
+    p += "kg.barrier"
+    view = p.value(f"kg.transpose {shared} : {wide} -> {tall}", tall)
+    p.write("read", p.load(view, shuffled_tile(random, arch, element, (64, 32))))
+    p.write("shifted", p.load(view, shuffled_tile(random, arch, element, SHAPE), 40, 3))
+    p.compile()
+
+    values = random.standard_normal((32, 64)).astype(DTYPES[element])
+    outputs = p.run(x=values)
+    assert_array_equal(outputs["renamed"], values.T)
+    assert_array_equal(outputs["read"], values.T)
+    assert_array_equal(outputs["shifted"], np.pad(values.T, (0, 8))[40:, 3:35])
+
+
+def test_rescale_skips_only_what_is_all_ones(kernel_gen, arch, random):
+    p = Program(kernel_gen, arch)
+    tile = shuffled_tile(random, arch, "f32", SHAPE, waves="r3 r4")
+    x, by = p.read("x", tile), p.read("by", tile.collapsed(1))
+    p.write("y", p.value(f"kg.rescale {x} by {by} : {tile}, {by.type}", tile))
+    p.compile()
+
+    values, factors = whole_numbers(random, "f32", *SHAPE), np.ones((32, 1), np.float32)
+    factors[[7, 9, 30], 0] = 0.5, 3, np.nan
+    assert_array_equal(p.run(x=values, by=factors)["y"], values * factors)
+
+
 def test_exchanges_in_a_loop_wait_for_their_readers(kernel_gen, arch, random):
     p = Program(kernel_gen, arch)
     first = shuffled_tile(random, arch, "f32", SHAPE)

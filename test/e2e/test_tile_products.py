@@ -67,8 +67,7 @@ def test_any_number_of_steps_with_a_partial_last_tile(kernel_gen, random, arch, 
         assert_array_equal(y, product(a[:, :used], b[:, :used]), f"{steps} steps")
 
 
-# Deeper rings in a loop need more scalar registers than there are, and are refused.
-@pytest.mark.parametrize(("arch", "slots"), [ring for ring in RINGS if ring[1] <= 2])
+@pytest.mark.parametrize(("arch", "slots"), RINGS)
 def test_a_stream_in_a_loop_over_run_time_sizes(kernel_gen, random, arch, slots):
     p = Program(kernel_gen, arch)
     a, b = p.matrix("a", "bf16", "m", "k"), p.matrix("b", "bf16", 32, "k")

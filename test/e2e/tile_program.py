@@ -37,6 +37,11 @@ class Tile:
     def of(self, element):
         return replace(self, element=element)
 
+    def transposed(self):
+        swap = str.maketrans("rc", "cr")
+        parts = self.registers, self.lanes, self.waves
+        return Tile(self.element, *(bits.translate(swap) for bits in parts))
+
     def collapsed(self, axis):
         def hide(bits, mark):
             return " ".join(
@@ -115,9 +120,8 @@ class Program:
     def matrix(self, name, element, rows, cols):
         """Declares a tensor, and returns a view of all of it."""
         pointer = f"!kg.ptr<{element}>"
-        self.arguments.append(
-            f'%{name}: {pointer} {{kg.name = "{name}", kg.shape = ["{rows}", "{cols}"]}}'
-        )
+        shape = f'kg.shape = ["{rows}", "{cols}"]'
+        self.arguments.append(f'%{name}: {pointer} {{kg.name = "{name}", {shape}}}')
         view = (
             f"kg.view %{name}[{self.number(0, 'i64')}] "
             f"extents [{self.number(rows)}, {self.number(cols)}] "

@@ -20,7 +20,7 @@ struct Trial {
   Sizes sizes;
   /// The plan serves only sizes that are too dear, so it ran at a smaller one.
   bool forced = false;
-  /// Known only for inputs that we made.
+  /// Known only for inputs that we made, and kernels that have tiles.
   std::optional<Coverage> coverage;
   Verdict verdict;
   /// Some tensor had gaps between its rows.

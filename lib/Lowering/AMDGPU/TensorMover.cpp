@@ -45,6 +45,16 @@ uint32_t formatOf(kg::SharedType tile) {
   return word;
 }
 
+/// Unless it is, a gather's counts are in vector registers, and LLVM aborts on
+/// asm that asks for them in scalar ones.
+bool isPinned(Value descriptor) {
+  while (auto carried = dyn_cast<BlockArgument>(descriptor))
+    descriptor = cast<scf::ForOp>(carried.getOwner()->getParentOp())
+                     .getTiedLoopInit(carried)
+                     ->get();
+  return descriptor.getDefiningOp<kg::UniformOp>();
+}
+
 } // namespace
 
 /// One wave's state. Its gathers share groups 0 and 1, and patch them.
@@ -190,7 +200,8 @@ void AMDGPULowering::lower(kg::IssueOp op) {
   // A descriptor that a loop carries is patched where it lies, and goes on with
   // the patches. LLVM would keep the original, and copy it for each transfer.
   auto carried = dyn_cast<BlockArgument>(op.getDescriptor());
-  bool inPlace = carried && carried.getOwner() == op->getBlock();
+  bool inPlace = carried && carried.getOwner() == op->getBlock() &&
+                 (transfers == 1 || isPinned(carried));
   auto patch = [&](Value &group, unsigned word, Val value) {
     group = withElement(group, word, value);
     if (inPlace)

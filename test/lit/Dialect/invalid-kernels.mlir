@@ -31,7 +31,20 @@ module attributes {kg.target = "gfx1201"} {
   // expected-error @+1 {{has the name '1x'}}
   kg.kernel @tensor(%x: !kg.ptr<f32> {kg.name = "1x", kg.shape = ["4"]})
       attributes {waves = 1 : i32, grid = ["1"]} {}
+  // expected-error @+1 {{argument 0 needs kg.alignment to be a power of two from the size of an element to 16}}
+  kg.kernel @alignment(%x: !kg.ptr<f32> {kg.name = "x", kg.shape = ["4"], kg.alignment = 2})
+      attributes {waves = 1 : i32, grid = ["1"]} {}
+  // expected-error @+1 {{argument 0 needs kg.strides to be an array<i64> with the greatest stride of each dimension}}
+  kg.kernel @strides(%x: !kg.ptr<f32> {kg.name = "x", kg.shape = ["4"], kg.strides = array<i64: 1, 1>})
+      attributes {waves = 1 : i32, grid = ["1"]} {}
+  // expected-error @+1 {{has a tile that is not UTF-8}}
+  kg.kernel @text() attributes {waves = 1 : i32, grid = ["1"], tile = "\FF"} {^bb0:}
 
+  kg.kernel @rounding() attributes {waves = 1 : i32, grid = ["1"]} {
+    %x = arith.constant 1.0 : f32
+    // expected-error @+1 {{'arith.truncf' op can only round to nearest; leave out its mode}}
+    %y = arith.truncf %x toward_zero : f32 to bf16
+  }
   kg.kernel @library() attributes {waves = 1 : i32, grid = ["1"]} {
     %x = arith.constant 1.0 : f32
     // expected-error @+1 {{'math.sin' op is not supported in a kernel}}

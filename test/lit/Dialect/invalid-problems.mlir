@@ -30,3 +30,27 @@ kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 3}
 // -----
 // expected-error @+1 {{experts is 4097; it must be from 1 to 4096}}
 kg.moe_align {experts = 4097, block = 16}
+
+// -----
+// expected-error @+1 {{takes the types f32, bf16 and f16, not 'f64'}}
+kg.softmax {type = f64, cols = 8}
+
+// -----
+// expected-error @+1 {{cols is 1048577; it must be from 1 to 1048576}}
+kg.softmax {type = f32, cols = 1048577}
+
+// -----
+// expected-error @+1 {{exp2 is 'slow'; it must be auto, fast or guarded}}
+kg.softmax {type = f32, cols = 8, exp2 = "slow"}
+
+// -----
+// expected-error @+1 {{heads is 3; it must be a multiple of kv-heads, 2}}
+kg.attention {type = f16, heads = 3, kv_heads = 2, head_dim = 64}
+
+// -----
+// expected-error @+1 {{they must both be 64, 128 or 256, or be 192 and 128}}
+kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 96}
+
+// -----
+// expected-error @+1 {{a sequence length is 0; it must be from 1 to 2147483647}}
+kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, lengths = array<i64: 0>}

@@ -78,6 +78,39 @@ module attributes {kg.target = "gfx1201"} {
     // expected-error @+1 {{takes a tile of f32}}
     %u = kg.exp2 %t : tensor<16x16xf16, #tile>
   }
+  kg.kernel @fast_exp2() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = arith.constant dense<0.0> : !tile
+    // expected-error @+1 {{can be fast only with may_flush}}
+    %u = kg.exp2 %t {fast} : !tile
+  }
+  kg.kernel @rescale() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = arith.constant dense<0.0> : !tile
+    // expected-error @+1 {{takes a tile of f32, and a column of f32}}
+    %u = kg.rescale %t by %t : !tile, !tile
+  }
+  kg.kernel @transpose_kind() attributes {waves = 1 : i32, grid = ["1"]} {
+    %s = kg.alloc : !kg.shared<16x32xf16>
+    // expected-error @+1 {{must yield a tile of a tile, or of one shared tile another with the opposite shape}}
+    %t = kg.transpose %s : !kg.shared<16x32xf16> -> !square
+  }
+  kg.kernel @transpose_written() attributes {waves = 1 : i32, grid = ["1"]} {
+    %i = kg.block_id 0
+    %s = kg.alloc : !square
+    // expected-error @+1 {{of a shared tile can only be loaded or multiplied}}
+    %t = kg.transpose %s : !square -> !square
+    %u = arith.constant dense<0.0> : tensor<16x16xf16, #tile>
+    kg.store %u to %t[%i, %i] : !square[i32, i32] from tensor<16x16xf16, #tile>
+  }
+  kg.kernel @extract_origin() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = arith.constant dense<0.0> : !tile
+    // expected-error @+1 {{needs a part inside the tile, at a multiple of its own shape}}
+    %u = kg.extract %t[0, 4] : !tile -> tensor<16x8xf32, #half>
+  }
+  kg.kernel @extract_lanes() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = arith.constant dense<0.0> : !tile
+    // expected-error @+1 {{takes a part that only some threads hold}}
+    %u = kg.extract %t[0, 8] : !tile -> tensor<16x8xf32, #half>
+  }
 
   kg.kernel @mma_ring() attributes {waves = 1 : i32, grid = ["1"]} {
     %a = kg.alloc : !kg.shared<2x16x16xf16>

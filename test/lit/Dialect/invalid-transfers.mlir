@@ -15,6 +15,10 @@ module attributes {kg.target = "gfx1201"} {
     // expected-error @+1 {{needs a kernel on a target with a tensor data mover}}
     %d = kg.descriptor %v[%n, %n] : !view[i32, i32] -> !plain
   }
+  kg.kernel @nothing_to_wait_for() attributes {waves = 1 : i32, grid = ["1"]} {
+    // expected-error @+1 {{needs a target with a tensor data mover}}
+    kg.wait pending 0
+  }
 }
 
 module attributes {kg.target = "gfx1250"} {

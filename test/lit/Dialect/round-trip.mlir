@@ -8,6 +8,12 @@ kg.moe {type = bf16, hidden = 64, inter = 8, experts = 4, top_k = 2,
         activation = "gelu", combine = "atomic"}
 // CHECK: kg.moe_align {block = 16 : i64, experts = 4 : i64}
 kg.moe_align {experts = 4, block = 16}
+// CHECK: kg.softmax {cols = 5 : i64, exp2 = "guarded", type = f32}
+kg.softmax {type = f32, cols = 5, exp2 = "guarded"}
+// CHECK: kg.attention {causal, head_dim = 192 : i64, heads = 4 : i64, kv_heads = 2 : i64, lengths = array<i64: 9>, lse, packed, persistent, scale = 5.000000e-01 : f64, sinks, type = bf16, value_dim = 128 : i64, window = 7 : i64}
+kg.attention {type = bf16, heads = 4, kv_heads = 2, head_dim = 192, value_dim = 128,
+              causal, window = 7, sinks, packed, lse, scale = 0.5, persistent,
+              lengths = array<i64: 9>}
 
 // -----
 
@@ -53,6 +59,12 @@ module attributes {kg.target = "gfx1250"} {
     %flat = kg.reshape %t : !tile -> tensor<1x256xf32, #flat>
     // CHECK: kg.convert %[[T]] : tensor<16x16xf32, {{.*}}> -> tensor<16x16xf32
     %moved = kg.convert %t : !tile -> tensor<16x16xf32, #other>
+    // CHECK: kg.transpose %[[T]] : tensor<16x16xf32, {{.*}}> -> tensor<16x16xf32
+    %turned = kg.transpose %t : !tile -> tensor<16x16xf32, #other>
+    // CHECK: kg.extract %[[T]][0, 0] : {{.*}} -> tensor<16x16xf32
+    %part = kg.extract %t[0, 0] : !tile -> !tile
+    // CHECK: kg.rescale %[[T]] by %[[MOST]] : tensor<16x16xf32, {{.*}}>, tensor<16x1xf32
+    %scaled = kg.rescale %t by %most : !tile, !column
     // CHECK: kg.scan %[[T]] along 0 :
     %sums = kg.scan %t along 0 : !tile
     // CHECK: kg.exp2 %[[T]] {may_flush} :

@@ -89,3 +89,15 @@ module attributes {kg.target = "gfx1201"} {
     }
   }
 }
+
+// -----
+module attributes {kg.target = "gfx942"} {
+  // expected-error @+1 {{exp2 is 'slow'; it must be auto, fast or guarded}}
+  kg.kernel @arm() attributes {waves = 1 : i32, grid = ["1"], exp2 = "slow"} {^bb0:}
+}
+
+// -----
+module attributes {kg.target = "gfx942"} {
+  // expected-error @+1 {{attention cannot use the tile 64x64x128 with 4x1 waves}}
+  kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, schedule = "tile=64x64x128"}
+}

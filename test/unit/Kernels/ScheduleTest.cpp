@@ -31,6 +31,24 @@ TEST(Schedule, EveryTableFitsItsTargetAndAscends) {
   }
 }
 
+TEST(Schedule, EveryTargetHasAttentionAtEveryWidth) {
+  for (const Chip &chip : allChips()) {
+    for (int64_t width : {64, 128, 192, 256}) {
+      AttentionProblem problem{.headDim = width,
+                               .valueDim = width == 192 ? 128 : width};
+      auto rows = attentionSchedules(chip.architecture->family, width);
+      EXPECT_EQ(rows.back().rowsUpTo, std::nullopt);
+      for (const ScheduleRow &row : rows) {
+        std::string text = row.schedule.str();
+        EXPECT_EQ(
+            parseAttentionSchedule(text, Target::parse(chip.name), problem)
+                .str(),
+            text);
+      }
+    }
+  }
+}
+
 TEST(Schedule, TakesAnyOrderCaseAndSpacing) {
   Schedule s = parse(" Slots = 2, TILE=64 X 128x32 ,waves=1x2, atom=32");
   EXPECT_EQ(s.tile, (TileSize{64, 128, 32}));

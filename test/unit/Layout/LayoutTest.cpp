@@ -61,7 +61,7 @@ TEST_F(Layouts, HoldEveryElementWhereTheySay) {
     Point shape = anyShape();
     for (const Layout &layout :
          {anyLayout(shape), Layout::coalesced(shape, 4, 8, 2),
-          Layout::banded(shape, 8, 4)}) {
+          Layout::banded(shape, 8, 4), Layout::blocked(shape, 4, 8, 2)}) {
       ASSERT_EQ(layout.findFault(shape), std::nullopt);
       ASSERT_EQ(layout.shape(), shape);
       std::set<Point> held;
@@ -97,6 +97,27 @@ TEST_F(Layouts, EachThreadKeepsItsRowsWhenColumnsCollapse) {
     for (auto [holder, at] : elementsOf(layout))
       ASSERT_EQ(kept.at({column.registerAt(at), holder[1], holder[2]}),
                 (Point{at[Row], 0}));
+  }
+}
+
+TEST_F(Layouts, PartsAndFoldsStayInTheirThreads) {
+  for (int round = 0; round < rounds; ++round) {
+    Point shape = anyShape(), half{shape[Row], (shape[Col] + 1) / 2};
+    Layout layout = anyLayout(shape), folded = layout.folded(Col);
+    ASSERT_EQ(folded.findFault(folded.shape()), std::nullopt);
+    ASSERT_EQ(folded.collapsed(Col), layout.collapsed(Col));
+    ASSERT_EQ(folded.registerCount(), layout.collapsed(Col).registerCount());
+
+    std::optional<Layout> part = layout.part(half);
+    ASSERT_EQ(part.has_value(),
+              half == shape || layout.registerAt({0, half[Col]}) != 0);
+    if (!part)
+      continue;
+    auto held = elementsOf(*part);
+    for (auto [holder, at] : elementsOf(layout)) {
+      at[Col] %= half[Col];
+      ASSERT_EQ(held.at({part->registerAt(at), holder[1], holder[2]}), at);
+    }
   }
 }
 
@@ -159,7 +180,8 @@ TEST(Swizzle, ChosenOnesAreFreeOfConflictsAndLoseNothing) {
 
       std::set<int64_t> offsets;
       for (int64_t element = 0; element < 32 * cols; ++element)
-        offsets.insert(flips.offsetOf({element / cols, element % cols}, cols));
+        offsets.insert(
+            flips.offsetOf({element / cols, element % cols}, tile.shape));
       EXPECT_EQ(std::ssize(offsets), 32 * cols);
       EXPECT_EQ(*offsets.rbegin(), 32 * cols - 1);
     }

@@ -1,0 +1,1 @@
+"""What static_figures.py is made of."""
