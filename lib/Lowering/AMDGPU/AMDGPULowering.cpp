@@ -171,11 +171,16 @@ void AMDGPULowering::barrier() {
                                                      "local"));
   };
   fence(LLVM::AtomicOrdering::release);
+  // LLVM 22 can drop the fence's own wait, where the store that needs it is in
+  // the loop's previous trip.
   if (target.arch().hasSplitBarrier) {
     constexpr int workgroupBarrier = -1;
+    ROCDL::WaitDscntOp::create(builder, 0);
     ROCDL::BarrierSignalOp::create(builder, workgroupBarrier);
     ROCDL::BarrierWaitOp::create(builder, workgroupBarrier);
   } else {
+    // lgkmcnt(0), as gfx9 encodes it.
+    ROCDL::SWaitcntOp::create(builder, 0xc07f);
     ROCDL::SBarrierOp::create(builder);
   }
   fence(LLVM::AtomicOrdering::acquire);
