@@ -19,8 +19,16 @@ LogicalResult verifyRole(Operation *op, Role role, Value channel) {
     return op->emitOpError()
            << "belongs in the " << (isProducer ? "producer" : "consumer")
            << " of a kg.roles";
-  if (!channel.getDefiningOp<ChannelOp>())
+  if (channel && !channel.getDefiningOp<ChannelOp>())
     return op->emitOpError("needs the result of a kg.channel");
+  return success();
+}
+
+LogicalResult verifyTurn(Operation *op) {
+  if (failed(verifyRole(op, Role::Consumer, {})))
+    return failure();
+  if (op->getParentOfType<KernelOp>().getWaves() != maxConsumerWaves)
+    return op->emitOpError() << "needs " << maxConsumerWaves << " waves";
   return success();
 }
 
@@ -69,5 +77,9 @@ LogicalResult AcquireOp::verify() {
 LogicalResult ReleaseOp::verify() {
   return verifyRole(*this, Role::Consumer, getChannel());
 }
+
+LogicalResult TakeTurnOp::verify() { return verifyTurn(*this); }
+
+LogicalResult PassTurnOp::verify() { return verifyTurn(*this); }
 
 } // namespace kernelgen::kg

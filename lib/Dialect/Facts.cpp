@@ -118,9 +118,46 @@ std::optional<TransposedLoad> asTransposedLoad(LoadOp load) {
 Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
   Point shape = tile.getShape();
   int64_t vector = vectorBytes / elementBytesOf(tile);
-  return arch.staging == Staging::TensorMover
-             ? Layout::banded(shape, arch.waveSize, waves)
-             : Layout::coalesced(shape, vector, arch.waveSize, waves);
+  if (arch.staging == Staging::TensorMover)
+    return Layout::banded(shape, arch.waveSize, waves);
+  Layout layout = Layout::coalesced(shape, vector, arch.waveSize,
+                                    arch.staging == Staging::Producer
+                                        ? std::min(waves, producerWaves)
+                                        : waves);
+  layout.waves.resize(log2Of(waves));
+  return layout;
+}
+
+int64_t outboxWidth(StoreOp store) {
+  const MatrixAtom &atom = targetOf(store).arch().atoms.front();
+  Place place = store.getPlace();
+  Layout layout = layoutOf(store.getValue());
+  auto view = place.memory.getDefiningOp<ViewOp>();
+  int64_t bytes = elementBytesOf(store.getValue().getType());
+  if (!view || !atom.isWarpgroup() || !atom.accumulatesInto(layout) ||
+      bytes != 2 || alignedWidth(place) * bytes != vectorBytes ||
+      llvm::is_contained(layout.waves, TileBit{}) ||
+      (place.isIndexed(Row) && shapeOf(store.getRow().getType())[Col] > 1))
+    return 0;
+  int64_t width = atom.result.shape()[Col];
+  while (llvm::is_contained(layout.registers, TileBit::col(log2Of(width))))
+    width *= 2;
+  return width < leastOutboxCols ? 0 : width;
+}
+
+bool isReadOnly(ViewOp view) {
+  return llvm::all_of(view.getBase().getUsers(), [](Operation *sibling) {
+    return llvm::none_of(sibling->getUsers(), llvm::IsaPred<StoreOp, AtomicOp>);
+  });
+}
+
+SmallVector<MmaOp> runOf(MmaOp op) {
+  while (auto before = dyn_cast_if_present<MmaOp>(op->getPrevNode()))
+    op = before;
+  SmallVector<MmaOp> run;
+  for (; op; op = dyn_cast_if_present<MmaOp>(op->getNextNode()))
+    run.push_back(op);
+  return run;
 }
 
 bool hasShortIndices(Value view) {

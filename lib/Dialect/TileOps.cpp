@@ -34,6 +34,9 @@ LogicalResult verifyOperandLayouts(MmaOp op, const MatrixAtom &atom) {
     Value operand = side == MmaSide::A ? op.getA() : op.getB();
     if (!isTile(operand.getType()))
       continue;
+    if (!atom.readsRegisters(side))
+      return op.emitOpError() << "needs " << (side == MmaSide::A ? "a" : "b")
+                              << " in shared memory, on this target";
     Layout partner = layoutOf(first);
     if (!atom.takesOperand(accumulator, side, layoutOf(operand), partner))
       return expectLayout(
@@ -75,7 +78,7 @@ LogicalResult IotaOp::verify() {
 
 LogicalResult BroadcastOp::verify() {
   Type source = getSource().getType();
-  if (isTile(source) &&
+  if (isTile(source) && layoutOf(source) != layoutOf(getType()).folded(Col) &&
       failed(verifyBroadcasts(*this, "source", source, getType())))
     return failure();
   return verifySameElement(*this, source, getType());
@@ -205,13 +208,15 @@ LogicalResult MmaOp::verify() {
   const MatrixAtom *atom = findAtom();
   if (!atom) {
     const MatrixAtom &usual = targetOf(*this).arch().atoms.front();
+    Point waves = usual.leastWaves();
     return emitOpError()
-           << "has an accumulator that no matrix instruction fits; for one "
-           << "wave and the least tile, the layout is "
-           << LayoutAttr::get(getContext(),
-                              usual.accumulatorLayout(
-                                  {usual.size(), usual.size()}, {1, 1}));
+           << "has an accumulator that no matrix instruction fits; for the "
+           << "fewest waves and the least tile, the layout is "
+           << LayoutAttr::get(getContext(), usual.accumulatorLayout(
+                                                usual.result.shape(), waves));
   }
+  if (getAsync() && !atom->isWarpgroup())
+    return emitOpError("cannot be asynchronous on this target");
   if (a[Col] < atom->depth())
     return emitOpError() << "has K = " << a[Col] << ", but needs at least "
                          << atom->depth();

@@ -31,9 +31,9 @@ namespace {
 /// The usual pipelines take several times as long, and reassociate the constant
 /// parts of addresses away from the instructions that could hold them.
 constexpr llvm::StringLiteral optimizations =
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,"
-    "simplifycfg,adce),amdgpu-attributor";
+    "simplifycfg,adce)";
 
 void initializeLLVM() {
   LLVMInitializeAMDGPUTargetInfo();
@@ -41,6 +41,10 @@ void initializeLLVM() {
   LLVMInitializeAMDGPUTargetMC();
   LLVMInitializeAMDGPUAsmParser();
   LLVMInitializeAMDGPUAsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
 }
 
 std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
@@ -74,6 +78,8 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, calls, modules);
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, optimizations));
+  if (machine.getTargetTriple().isAMDGPU())
+    llvm::cantFail(builder.parsePassPipeline(passes, "amdgpu-attributor"));
   passes.run(module, modules);
 }
 
@@ -88,7 +94,8 @@ std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
   passes.add(config);
   passes.add(info);
   config->setDisableVerify(true);
-  adjustMachinePasses(target, aim, module, *config);
+  if (target.arch().vendor == Vendor::Amd)
+    adjustMachinePasses(target, aim, module, *config);
   bool failed = config->addISelPasses();
   config->addMachinePasses();
   config->setInitialized();
@@ -120,6 +127,16 @@ std::string link(const std::string &object) {
   return std::string(asText(MappedFile(output).bytes()));
 }
 
+/// The copy engine reads a map where the launch put it, so LLVM must not copy
+/// it.
+void markTensorMaps(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Argument &argument : function.args())
+      if (argument.hasByValAttr())
+        argument.addAttr(
+            llvm::Attribute::get(module.getContext(), "nvvm.grid_constant"));
+}
+
 /// Without a handler, LLVM ends the process on the first error.
 void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -143,21 +160,26 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
     internalError("the kernel could not be translated to LLVM IR");
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
-  module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version",
-                        100 * options.codeObjectVersion);
+  bool isPtx = target.arch().vendor == Vendor::Nvidia;
+  if (isPtx)
+    markTensorMaps(*module);
+  else
+    module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version",
+                          100 * options.codeObjectVersion);
 
   GeneratedCode code;
   if (options.emitLlvm)
     llvm::raw_string_ostream(code.llvmIr) << *module;
   optimize(*module, *machine);
-  if (options.emitIsa)
+  if (options.emitIsa && !isPtx)
     code.assembly = emit(*llvm::CloneModule(*module), *machine, target, aim,
                          llvm::CodeGenFileType::AssemblyFile);
-  std::string object =
-      emit(*module, *machine, target, aim, llvm::CodeGenFileType::ObjectFile);
+  std::string file = emit(*module, *machine, target, aim,
+                          isPtx ? llvm::CodeGenFileType::AssemblyFile
+                                : llvm::CodeGenFileType::ObjectFile);
   if (!errors.empty())
     badInput("LLVM cannot compile the kernel: ", errors);
-  code.codeObject = link(object);
+  code.codeObject = isPtx ? file : link(file);
   return code;
 }
 

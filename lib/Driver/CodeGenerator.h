@@ -11,6 +11,7 @@
 namespace kernelgen {
 
 struct GeneratedCode {
+  /// A linked code object, or PTX.
   std::string codeObject;
   /// Empty unless the options ask for them.
   std::string llvmIr, assembly;

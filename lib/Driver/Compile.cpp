@@ -4,6 +4,7 @@
 
 #include "CodeGenerator.h"
 #include "Describe.h"
+#include "Ptxas.h"
 #include "Session.h"
 
 #include "kernelgen/CodeObject/Summary.h"
@@ -110,8 +111,8 @@ GeneratedCode generateWithoutSpills(ModuleOp module, const Target &target,
                                     const CompileOptions &options) {
   GeneratedCode code = generateCode(module, target, Aim::Overlap, options);
   // The switches exist to show what a pass changes, spills included.
-  if (!options.hoistDescriptors || !options.pinSgprs ||
-      !findSpills(code.codeObject))
+  if (target.arch().vendor != Vendor::Amd || !options.hoistDescriptors ||
+      !options.pinSgprs || !findSpills(code.codeObject))
     return code;
   for (Aim aim : {Aim::ShortLives, Aim::FewRegisters})
     if (GeneratedCode lean = generateCode(module, target, aim, options);
@@ -135,10 +136,14 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   session.check(passes.run(*job.module));
   GeneratedCode code = generateWithoutSpills(*job.module, target, options);
   job.module = nullptr;
+  if (target.arch().vendor == Vendor::Nvidia)
+    if (std::optional<std::string> cubin =
+            assemblePtx(code.codeObject, target, job.file))
+      job.files[stem + ".cubin"] = std::move(*cubin);
   job.files[job.file] = std::move(code.codeObject);
   if (options.emitLlvm)
     job.files[stem + ".ll"] = std::move(code.llvmIr);
-  if (options.emitIsa)
+  if (!code.assembly.empty())
     job.files[stem + ".s"] = std::move(code.assembly);
 }
 
@@ -207,6 +212,12 @@ CompiledBundle compileModule(Session &session, ModuleOp source,
       std::rethrow_exception(job.error);
     bundle.files.merge(job.files);
   }
+  for (TargetSpec &target : bundle.manifest.targets)
+    for (KernelSpec &kernel : target.kernels)
+      if (std::string cubin =
+              std::filesystem::path(kernel.file).replace_extension(".cubin");
+          bundle.files.contains(cubin))
+        kernel.cubin = cubin;
   return bundle;
 }
 

@@ -2,6 +2,7 @@
 
 #include "Describe.h"
 
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -72,6 +73,24 @@ void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
     use->writtenLast = writes;
 }
 
+Argument describeMap(kg::KernelOp kernel, unsigned index) {
+  kg::SharedType tile =
+      cast<kg::TensorMapType>(kernel.getArgumentTypes()[index]).getTile();
+  auto name = kernel.getArgAttrOfType<StringAttr>(index, kg::KernelOp::nameKey);
+  auto row = kernel.getArgAttrOfType<ArrayAttr>(index, kg::KernelOp::shapeKey);
+  int64_t bytes = kg::elementBytesOf(tile), rows = tile.getShape()[Row];
+  int64_t panel = tile.getSwizzle().panelWidth(tile.getShape());
+  constexpr int64_t low = int64_t{1} << kg::mapLowBit;
+  constexpr int64_t high = int64_t{1} << kg::mapHighBit;
+  constexpr int64_t highs = int64_t{1} << (64 - kg::mapHighBit);
+  TensorMapSpec map{.elementBytes = bytes,
+                    .extents = {toExpr(row[0]), rows, high / low, highs},
+                    .strides = {toExpr(row[1]) * bytes, low, high},
+                    .box = {panel, rows, 1, 1},
+                    .swizzleBytes = panel * bytes > low ? panel * bytes : 0};
+  return {Argument::Kind::Tensor, name.str(), 0, map};
+}
+
 Launch describeLaunch(kg::KernelOp kernel, std::vector<TensorUse> &uses) {
   Launch launch{kernel.getName().str(), {1, 1, 1}, {}};
   for (auto [extent, text] : llvm::zip(launch.grid, kernel.getGrid()))
@@ -83,6 +102,10 @@ Launch describeLaunch(kg::KernelOp kernel, std::vector<TensorUse> &uses) {
           {argument.getType().isInteger(32) ? Argument::Kind::I32
                                             : Argument::Kind::I64,
            "", toExpr(kernel.getArgAttr(index, kg::KernelOp::valueKey))});
+      continue;
+    }
+    if (isa<kg::TensorMapType>(argument.getType())) {
+      launch.arguments.push_back(describeMap(kernel, index));
       continue;
     }
     TensorSpec spec = tensorOf(kernel, index);
@@ -157,14 +180,19 @@ ModuleDescription describeModule(ModuleOp module) {
   spec.arch = target.chip().name;
   spec.targetId = target.id();
 
+  bool isPtx = target.arch().vendor == Vendor::Nvidia;
   auto kernels = llvm::to_vector(module.getOps<kg::KernelOp>());
   for (kg::KernelOp kernel : kernels)
     spec.kernels.push_back(
         {.name = kernel.getName().str(),
-         .file = strCat(spec.arch, '/', kernel.getName().str(), ".hsaco"),
+         .file = strCat(spec.arch, '/', kernel.getName().str(),
+                        isPtx ? ".ptx" : ".hsaco"),
          .threads = kernel.getThreads(),
          .tile = kernel.getTile().value_or("").str(),
-         .schedule = kernel.getSchedule().value_or("").str()});
+         .schedule = kernel.getSchedule().value_or("").str(),
+         .dynamicSharedBytes = static_cast<uint32_t>(
+             isPtx ? kernel.getSharedBytes().value_or(0) : 0),
+         .awaitsPrevious = isPtx});
 
   for (auto plan : module.getOps<kg::PlanOp>()) {
     SmallVector<kg::KernelOp> launched;

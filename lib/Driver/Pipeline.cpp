@@ -36,6 +36,7 @@ void addSchedulingPasses(OpPassManager &module,
   kernel.addPass(createCSEPass());
   if (options.pinSgprs)
     kernel.addPass(createPinSgprs());
+  kernel.addPass(createOverlapProducts());
   kernel.addPass(createAllocateShared());
 }
 

@@ -22,11 +22,12 @@ void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
   k.forEachTile(maxRowTiles, rowTiles, n, [&](Val row, Val col) {
     Val sum = k.product({a.matrix(rows, depth), row},
                         {{b.matrix(n, depth), col, wholeCols}}, depth)[0];
-    // An absent bias is an empty array, which reads as zeros.
-    Val offsets =
-        bias.array(hasBias * n).load(k.tileLayout().collapsed(Row), 0, col);
-    out.matrix(rows, n).store(sum + offsets.to(DataType::F32), row, col,
-                              {.colsInside = wholeCols});
+    sum = k.when(hasBias > 0, sum, [&] {
+      Val offsets = bias.array(n).load(k.tileLayout().collapsed(Row), 0, col,
+                                       {true, wholeCols});
+      return sum + offsets.to(DataType::F32);
+    });
+    out.matrix(rows, n).store(sum, row, col, {.colsInside = wholeCols});
   });
 }
 

@@ -40,8 +40,7 @@ Vals ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
                              int64_t depth) {
   auto [height, width] = tileShape();
   int64_t k = schedule.tile.k, steps = divideUp(depth, k);
-  // A tile of one atom's rows serves only matrices that need no second one.
-  bool readOnce = height == schedule.atom;
+  bool readOnce = schedule.isDecode();
 
   // K runs backwards, so that its partial tile is the stream's ragged first
   // step and the loop itself checks no bounds.

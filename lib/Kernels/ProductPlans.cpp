@@ -75,6 +75,8 @@ std::vector<Choice> gemmChoices(const Target &target,
 int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
   if (arch.staging == Staging::TensorMover)
     return kg::maxShortIndex;
+  if (arch.staging == Staging::Producer)
+    return maxTokens;
   return std::min(maxTokens, kg::maxOffsetBytes /
                                  (problem.hidden * bytesOf(problem.type)));
 }

@@ -39,6 +39,13 @@ const ScheduleRow cdna5[] = {
     {{{256, 256, 128}, {2, 2}, 2, 4, true}, std::nullopt, large},
 };
 
+// These also hold the atom, and are persistent.
+const ScheduleRow hopper[] = {
+    {{{16, 128, 128}, {1, 4}, 6, 1, false, 8, 1}, 12, decode},
+    {{{64, 256, 64}, {4, 1}, 5, 1, false, 64, 1}, 56, few},
+    {{{128, 256, 64}, {8, 1}, 4, 8, false, 64, 1}, std::nullopt, large},
+};
+
 } // namespace
 
 std::span<const ScheduleRow> productSchedules(Family family) {
@@ -49,6 +56,8 @@ std::span<const ScheduleRow> productSchedules(Family family) {
     return cdna5;
   case Family::Rdna4:
     return rdna4;
+  case Family::Hopper:
+    return hopper;
   }
   return {};
 }
@@ -56,9 +65,9 @@ std::span<const ScheduleRow> productSchedules(Family family) {
 Schedule fitToDepth(Schedule schedule, int64_t depth) {
   constexpr int64_t leastDepth = 32;
   int64_t &k = schedule.tile.k;
-  // With one atom of rows, bytes in flight matter and idle products do not.
+  // In decode, bytes in flight matter and idle products do not.
   auto worthHalving = [&] {
-    if (schedule.tile.m == schedule.atom)
+    if (schedule.isDecode())
       return depth <= k / 2;
     return 8 * roundUp(depth, k / 2) <= 7 * roundUp(depth, k);
   };

@@ -91,12 +91,32 @@ void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
   }
 }
 
+/// Four waves for each 64 rows, or along the columns if there are fewer, and as
+/// deep a ring as fits.
+void completeForProducer(Schedule &s, std::optional<int64_t> rows,
+                         const Architecture &arch, ProductKind kind) {
+  int64_t usual = arch.atoms.front().size();
+  s.atom = rows.value_or(s.tile.m < usual ? arch.atoms.back().size() : usual);
+  if (const MatrixAtom *atom = arch.findAtom(kind.type, s.atom))
+    s.waves = atom->leastWaves();
+  if (s.tile.m > usual)
+    s.waves[Row] *= 2;
+  s.slots = std::clamp<int64_t>((arch.sharedBytes - 1024) /
+                                    slotBytes(s, arch, kind.type),
+                                1, maxRingSlots);
+  s.persistent = 1;
+}
+
 Schedule defaultSchedule(TileSize tile, std::optional<int64_t> atom,
                          const Architecture &arch, ProductKind kind) {
   for (const ScheduleRow &row : productSchedules(arch.family))
     if (row.schedule.tile == tile && (!atom || row.schedule.atom == atom))
       return row.schedule;
   Schedule s{.tile = tile, .band = tile.m > 64 ? 4 : 1};
+  if (arch.staging == Staging::Producer) {
+    completeForProducer(s, atom, arch, kind);
+    return s;
+  }
   s.atom = atom.value_or(s.atom);
   chooseWaves(s, arch, kind);
   s.readAhead = arch.staging == Staging::TensorMover;
@@ -165,7 +185,12 @@ void checkShape(const Schedule &s, const Target &target, DataType type,
   for (int64_t n : {s.tile.m, s.tile.n, s.tile.k, s.waves[Row], s.waves[Col]})
     if (!isPowerOfTwo(n))
       refuse(s, target, n, " is not a power of two");
-  TileSize least{s.atom * s.waves[Row], s.atom * s.waves[Col] * matrices,
+  Point group = atom->leastWaves(), unit = atom->result.shape();
+  if (s.waves[Row] < group[Row] || s.waves[Col] < group[Col])
+    refuse(s, target, "its matrix instruction takes ", group[Row], "x",
+           group[Col], " waves");
+  TileSize least{unit[Row] * s.waves[Row] / group[Row],
+                 unit[Col] * s.waves[Col] / group[Col] * matrices,
                  atom->sliceDepth()};
   if (s.tile.m < least.m || s.tile.n < least.n || s.tile.k < least.k)
     refuse(s, target, "with ", s.waves[Row], "x", s.waves[Col],
@@ -173,8 +198,8 @@ void checkShape(const Schedule &s, const Target &target, DataType type,
   if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
     refuse(s, target, s.waveCount(), " waves are more than ",
            maxWorkgroupThreads, " threads");
-  bool isRing = arch.staging == Staging::TensorMover;
-  int64_t fewestSlots = isRing ? 2 : 1, mostSlots = isRing ? maxRingSlots : 2;
+  int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
+  int64_t mostSlots = arch.staging == Staging::Registers ? 2 : maxRingSlots;
   if (s.slots < fewestSlots || s.slots > mostSlots)
     refuse(s, target, "slots is ", s.slots, ", but must be from ", fewestSlots,
            " to ", mostSlots);

@@ -123,13 +123,13 @@ void SoftmaxBuilder::buildInTwoPasses() {
   int64_t width = threads() * share, whole = cols / width * width;
   Layout part = coalesced({1, width}, vector);
 
-  // Each thread keeps a sum of its own, relative to the row's maximum so far.
+  // Each thread keeps a peak and a sum of its own, so the loop has no barrier.
   auto absorb = [&](Val tile, const Vals &state) -> Vals {
-    Val peak = max(tile.reduce(Combiner::Max, Col), state[0]);
+    Val peak = max(tile.reduceInThread(Combiner::Max, Col), state[0]);
     return {peak, fma(state[1], weightOf(state[0], peak),
                       weightOf(tile, peak).reduceInThread(Combiner::Add, Col))};
   };
-  Vals state{constant(F32, -FLT_MAX).broadcast(part.collapsed(Col)),
+  Vals state{constant(F32, -FLT_MAX).broadcast(part.folded(Col)),
              constant(F32, 0).broadcast(part.folded(Col))};
   state = loop(0, whole, width, state, [&](Val col, const Vals &before) {
     return absorb(read(part, col, true, false), before);
@@ -140,7 +140,8 @@ void SoftmaxBuilder::buildInTwoPasses() {
     state = absorb(tail, state);
   }
 
-  Val peak = state[0], factor = inverseOf(state[1].sum(Col));
+  Val peak = state[0].reduce(Combiner::Max, Col);
+  Val factor = inverseOf((state[1] * weightOf(state[0], peak)).sum(Col));
   if (whole < cols)
     write(weightOf(tail, peak) * factor, whole, false);
   loop(0, whole, width, [&](Val done) {

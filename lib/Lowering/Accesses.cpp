@@ -23,14 +23,6 @@ std::optional<int64_t> constantOf(Value value) {
   return constant.getSExtValue();
 }
 
-/// Whether no op of the kernel writes the tensor behind a view.
-bool isReadOnly(kg::ViewOp view) {
-  return llvm::all_of(view.getBase().getUsers(), [](Operation *sibling) {
-    return llvm::none_of(sibling->getUsers(),
-                         llvm::IsaPred<kg::StoreOp, kg::AtomicOp>);
-  });
-}
-
 } // namespace
 
 Value both(ImplicitLocOpBuilder &builder, Value a, Value b) {
@@ -270,7 +262,9 @@ Value LaneLowering::accessAt(const Access &access, Value address, Value data) {
     // An invariant load from a uniform address can use the scalar cache.
     return LLVM::LoadOp::create(builder, access.vector, address, width * bytes,
                                 /*isVolatile=*/false, nontemporal,
-                                /*isInvariant=*/view && isReadOnly(view));
+                                /*isInvariant=*/view &&
+                                    !overlapsEarlierKernel() &&
+                                    kg::isReadOnly(view));
   if (access.kind == Access::Kind::Store) {
     LLVM::StoreOp::create(builder, data, address, width * bytes,
                           /*isVolatile=*/false, nontemporal);

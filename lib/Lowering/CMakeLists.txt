@@ -6,6 +6,8 @@ kg_mlir_library(Lowering
   SOURCES Accesses.cpp Exchanges.cpp LaneLowering.cpp Passes.cpp Registers.cpp
           StoreOrder.cpp Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Buffers.cpp
           AMDGPU/MachinePasses.cpp
-          AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp ${passes}
+          AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp
+          NVPTX/Channels.cpp NVPTX/Copies.cpp NVPTX/Matrix.cpp
+          NVPTX/NVPTXLowering.cpp ${passes}
   LINKS KGBuilder MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
         MLIRPass MLIRROCDLToLLVMIRTranslation)

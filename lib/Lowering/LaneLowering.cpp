@@ -39,11 +39,7 @@ LaneLowering::LaneLowering(kg::KernelOp kernel)
 LogicalResult LaneLowering::run() {
   LLVM::GlobalOp shared;
   if (int64_t bytes = kernel.getSharedBytes().value_or(0))
-    shared = LLVM::GlobalOp::create(
-        builder, LLVM::LLVMArrayType::get(builder.getI8Type(), bytes),
-        /*isConstant=*/false, LLVM::Linkage::Internal,
-        (kernel.getName() + ".lds").str(), Attribute(), /*alignment=*/16,
-        sharedAddressSpace);
+    shared = declareShared(bytes);
 
   LLVM::LLVMFuncOp function = createFunction();
   startKernel(function);
@@ -63,6 +59,8 @@ LLVM::LLVMFuncOp LaneLowering::createFunction() {
   MLIRContext *context = builder.getContext();
   Type pointer = LLVM::LLVMPointerType::get(context, globalAddressSpace);
   auto types = llvm::map_to_vector(kernel.getArgumentTypes(), [&](Type type) {
+    if (isa<kg::TensorMapType>(type))
+      return Type(LLVM::LLVMPointerType::get(context));
     return isa<kg::PointerType>(type) ? pointer : type;
   });
   auto function = LLVM::LLVMFuncOp::create(
@@ -76,6 +74,10 @@ LLVM::LLVMFuncOp LaneLowering::createFunction() {
 void LaneLowering::bindArguments(ValueRange values) {
   for (auto [old, value] : llvm::zip(kernel.getArguments(), values))
     parts[old] = {value};
+}
+
+Value LaneLowering::bitcast(Value value, Type type) {
+  return builder.createOrFold<LLVM::BitcastOp>(type, value);
 }
 
 Val LaneLowering::number(Value old) {
@@ -95,6 +97,7 @@ LogicalResult LaneLowering::lowerBlock(Block &block) {
     if (holdsLoop(&op) && op.getParentOfType<scf::ForOp>())
       forgetInputs();
   }
+  endBlock(block);
   bindArguments(arguments);
   return success();
 }
@@ -124,7 +127,8 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         return success();
       })
       .Case<kg::StoreOp, kg::AtomicOp>(done([&](auto write) {
-        lowerWrite(write.getPlace(), write.getValue(), isa<kg::AtomicOp>(op));
+        if (!isa<kg::StoreOp>(op) || !storeOwnWay(cast<kg::StoreOp>(op)))
+          lowerWrite(write.getPlace(), write.getValue(), isa<kg::AtomicOp>(op));
       }))
       .Case<kg::BroadcastOp>(done([&](auto op) { rename(op.getSource(), op); }))
       .Case([&](kg::ConvertOp convert) -> LogicalResult {
@@ -184,7 +188,7 @@ size_t LaneLowering::pieceWidth(Type tile) {
   Layout layout = kg::layoutOf(tile);
   if (kg::elementOf(tile).isF32())
     for (const MatrixAtom &atom : target.arch().atoms)
-      if (atom.accumulatesInto(layout))
+      if (!atom.isWarpgroup() && atom.accumulatesInto(layout))
         return atom.result.registerCount();
   return kg::elementBytesOf(tile) == 2 ? std::min(layout.registerCount(), 8U)
                                        : 1;

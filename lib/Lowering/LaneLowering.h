@@ -40,6 +40,9 @@ protected:
 
   /// Marks the function as a kernel, and emits what must come first in it.
   virtual void startKernel(mlir::LLVM::LLVMFuncOp function) = 0;
+  virtual void endBlock(mlir::Block &block) {}
+  /// Declares the kernel's shared memory.
+  virtual mlir::LLVM::GlobalOp declareShared(int64_t bytes) = 0;
   virtual Val threadId() = 0;
   /// A 32-bit value that all lanes share, in a scalar register.
   virtual Val uniform(Val value) = 0;
@@ -60,8 +63,13 @@ protected:
   /// see, so that nothing that it derived from them stays in a register.
   virtual void forgetInputs() {}
   /// The target's transposing read of shared memory.
-  virtual mlir::Value readTransposed(mlir::Value address,
-                                     mlir::Type vector) = 0;
+  virtual mlir::Value readTransposed(mlir::Value address, mlir::Type vector) {
+    llvm_unreachable("the target's table has no transposing read");
+  }
+  /// Whether the kernel starts while its inputs are still being written.
+  virtual bool overlapsEarlierKernel() const { return false; }
+  /// Makes a store in a way of the target's own, if there is one.
+  virtual bool storeOwnWay(kg::StoreOp op) { return false; }
   /// A cheaper form of an arithmetic op on those operands, or null.
   virtual mlir::Value shortcut(mlir::Operation *op,
                                mlir::ValueRange operands) = 0;
@@ -86,6 +94,16 @@ protected:
   /// This thread's part of a position, along one axis.
   Val threadPart(const Layout &layout, Axis axis);
 
+  mlir::LogicalResult lowerBlock(mlir::Block &block);
+  Access planAccess(const kg::Place &place, mlir::Type data,
+                    int64_t maxWidth = INT_MAX);
+  Values globalAddresses(const Access &access);
+  Values sharedAddresses(const Access &access);
+  /// Whether this thread is the first of those that hold copies.
+  Val ownsElements(const Layout &layout);
+  Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
+  mlir::Value bitcast(mlir::Value value, mlir::Type type);
+
   kg::KernelOp kernel;
   Target target;
   mlir::ImplicitLocOpBuilder builder;
@@ -100,7 +118,6 @@ protected:
 private:
   // LaneLowering.cpp
   mlir::LLVM::LLVMFuncOp createFunction();
-  mlir::LogicalResult lowerBlock(mlir::Block &block);
   mlir::LogicalResult lowerOp(mlir::Operation *op);
   Values flatten(mlir::ValueRange olds);
   void unflatten(mlir::ValueRange olds, mlir::ValueRange models,
@@ -126,18 +143,12 @@ private:
   Val waveRank(const Layout &layout, Axis axis);
 
   // Accesses.cpp
-  Access planAccess(const kg::Place &place, mlir::Type data,
-                    int64_t maxWidth = INT_MAX);
-  Val ownsElements(const Layout &layout);
   void lower(kg::LoadOp op);
   void lowerTransposed(kg::LoadOp op, const kg::TransposedLoad &layouts);
   void lowerWrite(const kg::Place &place, mlir::Value tile, bool isAtomic);
   void perform(Access &access);
-  Values globalAddresses(const Access &access);
-  Values sharedAddresses(const Access &access);
   mlir::Value accessAt(const Access &access, mlir::Value address,
                        mlir::Value data);
-  Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
 
   /// The ops that write global memory, or branch to.
   llvm::DenseSet<mlir::Operation *> globalWrites;

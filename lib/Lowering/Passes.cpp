@@ -3,6 +3,7 @@
 #include "kernelgen/Lowering/Passes.h"
 
 #include "AMDGPU/AMDGPULowering.h"
+#include "NVPTX/NVPTXLowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -19,6 +20,12 @@ namespace kernelgen {
 
 namespace {
 
+LogicalResult lower(kg::KernelOp kernel) {
+  return kg::targetOf(kernel).arch().vendor == Vendor::Amd
+             ? AMDGPULowering(kernel).run()
+             : NVPTXLowering(kernel).run();
+}
+
 struct LowerToLanes : impl::LowerToLanesBase<LowerToLanes> {
   void runOnOperation() override {
     for (Operation &op :
@@ -26,7 +33,7 @@ struct LowerToLanes : impl::LowerToLanesBase<LowerToLanes> {
       if (isa<kg::PlanOp, kg::SizeOp>(op))
         op.erase();
       else if (auto kernel = dyn_cast<kg::KernelOp>(op);
-               kernel && failed(AMDGPULowering(kernel).run()))
+               kernel && failed(lower(kernel)))
         return signalPassFailure();
     }
   }
@@ -41,6 +48,8 @@ void registerLLVMTranslations(DialectRegistry &registry) {
 }
 
 LLVMTarget llvmTargetOf(const Target &target) {
+  if (target.arch().vendor == Vendor::Nvidia)
+    return {"nvptx64-nvidia-cuda", std::string(target.chip().name), "+ptx83"};
   return {"amdgcn-amd-amdhsa", std::string(target.chip().name),
           llvm::join(target.features(), ",")};
 }

@@ -1,8 +1,8 @@
 //===- KnownTargets.cpp - The tables of architectures and chips -----------===//
 //
-// Fragments and limits are from AMD's ISA manuals (CDNA3, RDNA4, CDNA5). The
-// lane groups of 16-byte reads on CDNA3 are from AMD's published measurements
-// (nod-ai/amd-shark-ai, docs/empirical-lds).
+// Fragments and limits are from AMD's ISA manuals (CDNA3, RDNA4, CDNA5) and
+// NVIDIA's PTX manual. The lane groups of 16-byte reads on CDNA3 are from AMD's
+// published measurements (nod-ai/amd-shark-ai, docs/empirical-lds).
 //
 //===----------------------------------------------------------------------===//
 
@@ -102,14 +102,37 @@ Architecture cdna5() {
   };
 }
 
+Architecture hopper() {
+  Layout result{{c0, r3}, {c1, c2, r0, r1, r2}, {r4, {Row, 5}}};
+  Layout operand{{c0, r3, c3}, result.lanes, result.waves};
+  Layout turned = result.transposed();
+  return {
+      .family = Family::Hopper,
+      .vendor = Vendor::Nvidia,
+      .waveSize = 32,
+      .sharedBytes = 227 * kib,
+      .banks = {32, {}},
+      .registersPerWave = 255,
+      .registersPerSimd = 512,
+      .staging = Staging::Producer,
+      .roundsToBf16 = true,
+      .atoms = {{"f32.bf16.bf16", Form::Warpgroup, BF16, true, result, operand},
+                {"f32.f16.f16", Form::Warpgroup, F16, true, result, operand},
+                {"f32.bf16.bf16", Form::Warpgroup, BF16, true, turned, operand},
+                {"f32.f16.f16", Form::Warpgroup, F16, true, turned, operand}},
+  };
+}
+
 } // namespace
 
 std::span<const Chip> allChips() {
   static const Architecture mi300 = cdna3(), mi450 = cdna5(), navi4 = rdna4();
+  static const Architecture h100 = hopper();
   static const std::vector<Chip> chips{
       {"gfx942", &mi300, 304, 8, {"sramecc", "xnack"}},
       {"gfx1201", &navi4, 32, 1, {}},
       {"gfx1250", &mi450, 256, 8, {}},
+      {"sm_90a", &h100, 132, 1, {}},
   };
   return chips;
 }

@@ -24,14 +24,41 @@ TileBit actorOf(TileBit bit, const Layout &result, const Layout &accumulator) {
       .lanes[std::ranges::find(result.lanes, bit) - result.lanes.begin()];
 }
 
+/// Adds registers up to a warpgroup's share of the tile, and then waves.
+Layout repeat(Layout layout, Point shape, Point waves, Point leastWaves) {
+  Point held = layout.shape();
+  for (TileBits *bits : {&layout.registers, &layout.waves})
+    for (Axis axis : {Col, Row}) {
+      int64_t groups =
+          bits == &layout.waves ? 1 : waves[axis] / leastWaves[axis];
+      for (; held[axis] < shape[axis] / groups; held[axis] *= 2)
+        bits->push_back({axis, log2Of(held[axis])});
+    }
+  return layout;
+}
+
+bool holdsAll(const TileBits &bits, const TileBits &wanted) {
+  return std::ranges::all_of(
+      wanted, [&](TileBit bit) { return std::ranges::count(bits, bit) != 0; });
+}
+
 } // namespace
 
+Point MatrixAtom::leastWaves() const {
+  return {1 << countOnAxis(result.waves, Row),
+          1 << countOnAxis(result.waves, Col)};
+}
+
 int64_t MatrixAtom::sliceDepth() const {
+  if (isWarpgroup())
+    return depth();
   int64_t perLane = vectorBytes / bytesOf(type);
   return std::max(depth(), perLane << countOnAxis(operand.lanes, Col));
 }
 
 Layout MatrixAtom::accumulatorLayout(Point shape, Point waves) const {
+  if (isWarpgroup())
+    return repeat(result, shape, waves, leastWaves());
   std::array<unsigned, 2> used{};
   auto next = [&](Axis axis) { return TileBit{axis, used[axis]++}; };
   auto bitsPerWave = [&](Axis axis) {
@@ -55,6 +82,12 @@ Layout MatrixAtom::accumulatorLayout(Point shape, Point waves) const {
 }
 
 bool MatrixAtom::accumulatesInto(const Layout &accumulator) const {
+  if (isWarpgroup())
+    return accumulator.lanes == result.lanes &&
+           accumulator.waves.size() >= result.waves.size() &&
+           std::equal(result.waves.begin(), result.waves.end(),
+                      accumulator.waves.begin()) &&
+           holdsAll(accumulator.registers, result.registers);
   auto startsLike = [](const TileBits &ours, const TileBits &swapped) {
     return ours.size() >= swapped.size() &&
            std::equal(swapped.begin(), swapped.end(), ours.begin(),
@@ -72,6 +105,17 @@ Layout MatrixAtom::operandLayout(const Layout &accumulator, MmaSide side,
   auto asRow = [&](TileBit bit) {
     return bit.axis == ours ? TileBit::row(bit.index) : TileBit{};
   };
+
+  if (isWarpgroup()) {
+    Layout layout =
+        repeat(operand, {operand.shape()[Row], depth}, {1, 1}, {1, 1});
+    for (TileBit bit : accumulator.registers)
+      if (bit.axis == ours && bit.index >= log2Of(operand.shape()[Row]))
+        layout.registers.push_back(asRow(bit));
+    for (size_t i = layout.waves.size(); i < accumulator.waves.size(); ++i)
+      layout.waves.push_back(asRow(accumulator.waves[i]));
+    return layout;
+  }
 
   Layout layout;
   unsigned nextCol = std::min(log2Of(vectorBytes / bytesOf(type)),

@@ -16,6 +16,31 @@ namespace kernelgen {
 namespace {
 
 constexpr int64_t alignment = 16;
+/// The pattern of a tile in panels follows from the address, and repeats so
+/// often.
+constexpr int64_t panelAlignment = 1024;
+
+int64_t alignmentOf(kg::AllocOp alloc) {
+  return alloc.getType().getSwizzle().panel ? panelAlignment : alignment;
+}
+
+/// Gives the outbox what is left, as far as stores can use it.
+int64_t placeOutbox(kg::KernelOp kernel, int64_t used, int64_t available) {
+  int64_t cols = 0;
+  kernel.walk([&](kg::StoreOp store) {
+    cols = std::max(cols, kg::outboxWidth(store));
+  });
+  for (; cols >= kg::leastOutboxCols; cols /= 2) {
+    int64_t end =
+        used + kernel.getWaves() * kg::outboxRows * (cols + kg::outboxGap) * 2;
+    if (end <= available) {
+      kernel.setOutbox(used);
+      kernel.setOutboxCols(cols);
+      return end;
+    }
+  }
+  return used;
+}
 
 struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
   void runOnOperation() override {
@@ -28,12 +53,15 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
     // all.
     DenseSet<Operation *> placed;
     auto placeTogether = [&](kg::AllocOp first) {
+      used = roundUp(used, alignmentOf(first));
       int64_t slots = first.getType().getSlots(), start = used;
       SmallVector<kg::AllocOp> group;
       for (kg::AllocOp alloc = first;
-           alloc && alloc.getType().getSlots() == slots;
+           alloc && alloc.getType().getSlots() == slots &&
+           alignmentOf(alloc) == alignmentOf(first);
            alloc = dyn_cast_if_present<kg::AllocOp>(alloc->getNextNode())) {
-        alloc.setOffset(reserve(alloc.getType().getSlotBytes()));
+        alloc.setOffset(reserve(
+            roundUp(alloc.getType().getSlotBytes(), alignmentOf(alloc))));
         group.push_back(alloc);
       }
       int64_t stride = used - start;
@@ -50,14 +78,18 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
             if (!placed.contains(alloc))
               placeTogether(alloc);
           })
+          .Case([&](kg::ChannelOp channel) {
+            channel.setOffset(
+                reserve(channel.getSlots() * kg::ChannelOp::bytesPerSlot));
+          })
           .Case<kg::ReduceOp, kg::ScanOp>([&](auto exchange) {
             if (int64_t bytes = kg::scratchBytes(exchange))
               exchange.setScratch(reserve(bytes));
           });
     });
-    kernel.setSharedBytes(used);
-
     Target target = kg::targetOf(kernel);
+    used = placeOutbox(kernel, used, target.arch().sharedBytes);
+    kernel.setSharedBytes(used);
     if (used > target.arch().sharedBytes) {
       kernel.emitError() << "the kernel needs " << used << " bytes of LDS, and "
                          << "a workgroup on " << target.chip().name << " has "

@@ -6,5 +6,5 @@ kg_mlir_library(Transforms
   SOURCES AllocateShared.cpp Expand.cpp HoistDescriptors.cpp LayOutShared.cpp
           PinSgprs.cpp PipelineStreams.cpp RouteConverts.cpp SliceMma.cpp
           StreamExpander.cpp StreamOnTensorMover.cpp StreamThroughRegisters.cpp
-          SelectExp2.cpp ${passes}
+          OverlapProducts.cpp SelectExp2.cpp StreamOnProducer.cpp ${passes}
   LINKS KGKernels MLIRPass)

@@ -24,6 +24,8 @@ struct Uses {
   std::vector<SharedAccess> accesses;
   /// Whether data decides an address, so that no swizzle is known to help.
   bool isIndexed = false;
+  /// Whether the copy engine or the matrix unit dictates the swizzle.
+  bool needsPanels = false;
 
   void addAccess(const kg::Place &place, Type data, bool isRead) {
     isIndexed |= place.isIndexed(Row) || place.isIndexed(Col);
@@ -36,6 +38,8 @@ struct Uses {
     for (Operation *user : memory.getUsers())
       TypeSwitch<Operation *>(user)
           .Case([&](kg::SliceOp op) { collect(op); })
+          .Case<kg::CopyOp, kg::MmaOp, kg::TransposeOp>(
+              [&](auto) { needsPanels = true; })
           .Case([&](kg::IssueOp op) {
             descriptors.push_back(op.getDescriptor());
           })
@@ -97,6 +101,9 @@ struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
       kg::SharedType type = alloc.getType();
       Uses uses;
       uses.collect(alloc);
+      if (uses.needsPanels)
+        return applySwizzle(
+            uses, choosePanels(type.getShape(), kg::elementBytesOf(type)));
       if (type.getSwizzleAttr() || uses.isIndexed)
         return;
       SharedTile tile{type.getShape(), kg::elementBytesOf(type), uses.accesses};

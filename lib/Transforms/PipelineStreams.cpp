@@ -1,6 +1,7 @@
 //===- PipelineStreams.cpp - Streams become loops -------------------------===//
 
 #include "StreamExpander.h"
+#include "StreamOnProducer.h"
 
 #include "kernelgen/Transforms/Passes.h"
 
@@ -36,6 +37,12 @@ struct PipelineStreams : impl::PipelineStreamsBase<PipelineStreams> {
     SmallVector<kg::StreamOp> streams;
     getOperation().walk<WalkOrder::PreOrder>(
         [&](kg::StreamOp stream) { streams.push_back(stream); });
+    if (!streams.empty() &&
+        kg::targetOf(getOperation()).arch().staging == Staging::Producer) {
+      if (failed(splitIntoRoles(getOperation(), streams)))
+        signalPassFailure();
+      return;
+    }
     for (kg::StreamOp stream : streams)
       if (failed(pipeline(stream)))
         return signalPassFailure();

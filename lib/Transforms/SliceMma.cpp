@@ -78,7 +78,8 @@ struct SliceMma : impl::SliceMmaBase<SliceMma> {
   void runOnOperation() override {
     SmallVector<SmallVector<kg::MmaOp>> groups;
     getOperation().walk([&](kg::MmaOp op) {
-      if (!isShared(op.getA()) && !isShared(op.getB()))
+      if ((!isShared(op.getA()) && !isShared(op.getB())) ||
+          op.findAtom()->isWarpgroup())
         return;
       if (groups.empty() || !joins(groups.back(), op))
         groups.emplace_back();

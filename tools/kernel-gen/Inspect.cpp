@@ -91,13 +91,18 @@ void print(const Json &json) {
 
 struct BundledKernel {
   const KernelSpec *spec;
-  KernelSummary summary;
+  /// Absent for PTX, whose registers and instructions the driver chooses.
+  std::optional<KernelSummary> summary;
 };
 using KernelsByName = std::map<std::string, BundledKernel>;
 
 KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
   KernelsByName kernels;
   for (const KernelSpec &spec : target.kernels) {
+    if (spec.file.ends_with(".ptx")) {
+      kernels.emplace(spec.name, BundledKernel{&spec});
+      continue;
+    }
     std::vector<KernelSummary> found =
         summarize(bundle.codeObject(spec), spec.file);
     auto summary = std::ranges::find(found, spec.name, &KernelSummary::name);
@@ -120,18 +125,27 @@ std::string sizesServed(const Plan &plan, const TargetSpec &target) {
 
 void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
   Table plans({"plan", "serves", "why"});
-  Table launches = kernelTable({"plan", "kernel", "tile"});
+  Table launches =
+      kernels.begin()->second.summary
+          ? kernelTable({"plan", "kernel", "tile"})
+          : Table({"plan", "kernel", "tile", "shared", "threads", "files"});
   for (const Plan &plan : target.plans) {
     std::string name = printable(plan.name, maxNameLength);
     plans.addRow({name, sizesServed(plan, target),
                   printable(plan.reason, maxNameLength)});
     for (const Launch &launch : plan.launches) {
       const auto &[spec, summary] = kernels.at(launch.kernel);
-      addKernelRow(
-          launches,
-          {name, printable(spec->name, maxNameLength),
-           spec->tile.empty() ? "-" : printable(spec->tile, maxNameLength)},
-          summary);
+      Cells cells{name, printable(spec->name, maxNameLength),
+                  spec->tile.empty() ? "-"
+                                     : printable(spec->tile, maxNameLength)};
+      if (summary) {
+        addKernelRow(launches, cells, *summary);
+        continue;
+      }
+      cells.insert(cells.end(), {std::to_string(spec->dynamicSharedBytes),
+                                 std::to_string(spec->threads),
+                                 spec->cubin.empty() ? "PTX" : "PTX, cubin"});
+      launches.addRow(cells);
     }
   }
   std::cout << printable(target.targetId, maxNameLength) << '\n'
@@ -154,7 +168,13 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
                                {"kernels", names}});
   }
   for (const KernelSpec &spec : target.kernels) {
-    Json kernel = toJson(kernels.at(spec.name).summary);
+    const std::optional<KernelSummary> &summary = kernels.at(spec.name).summary;
+    Json kernel = summary ? toJson(*summary)
+                          : Json{{"name", spec.name},
+                                 {"arch", target.arch},
+                                 {"lds_bytes", spec.dynamicSharedBytes},
+                                 {"threads", spec.threads},
+                                 {"cubin", spec.cubin}};
     kernel["file"] = spec.file;
     kernel["tile"] = spec.tile;
     kernel["schedule"] = spec.schedule;
@@ -207,7 +227,10 @@ void inspectBundle(const std::filesystem::path &folder, bool json) {
   }
   for (size_t i = 0; i < targets.size(); ++i)
     printTarget(targets[i], kernels[i]);
-  std::cout << legend;
+  if (std::ranges::any_of(kernels, [](const KernelsByName &byName) {
+        return byName.begin()->second.summary.has_value();
+      }))
+    std::cout << legend;
 }
 
 void addInspectCommand(CLI::App &app) {

@@ -131,4 +131,29 @@ def KG_AwaitOp : KG_Op<"await", [AllTypesMatch<["values", "results"]>]> {
   let hasVerifier = 0;
 }
 
+class KG_TurnOp<string mnemonic> : KG_Op<mnemonic> {
+  let assemblyFormat = "attr-dict";
+}
+
+def KG_TakeTurnOp : KG_TurnOp<"take_turn"> {
+  let summary = "Waits until the other four consumers have passed the turn";
+  let description = [{
+    Two groups of four waves share the matrix unit. If they take turns at it, each
+    does its other work while the other multiplies. The first has the first turn.
+
+    ```mlir
+    kg.take_turn
+    ```
+  }];
+}
+
+def KG_PassTurnOp : KG_TurnOp<"pass_turn"> {
+  let summary = "Ends the turn that was taken";
+  let description = [{
+    ```mlir
+    kg.pass_turn
+    ```
+  }];
+}
+
 #endif // KERNELGEN_DIALECT_CHANNELOPS_TD

@@ -46,6 +46,27 @@ inline constexpr int64_t maxShortIndex = 65535;
 inline constexpr unsigned producerWaves = 4, maxConsumerWaves = 8;
 inline constexpr int64_t copyBytes = 16;
 
+/// Every tensor map has four axes: a view's columns, the rows of one tile, and
+/// the low and the high part of a byte offset, which wraps at 64 bits. So one
+/// map serves views at any offset and of any height. These are the bits at
+/// which the two parts start.
+inline constexpr unsigned mapLowBit = 4, mapHighBit = 34;
+inline constexpr int64_t maxMapRows = 256;
+
+/// A wave's results can leave through an outbox in shared memory, which the
+/// copy engine empties while the wave goes on. Each row is followed by a gap.
+inline constexpr int64_t outboxRows = 16, leastOutboxCols = 16, outboxGap = 8;
+
+/// The neighbouring columns that a wave stores, or 0 if it cannot use the
+/// outbox.
+int64_t outboxWidth(StoreOp store);
+
+/// Whether no op of the kernel writes the tensor behind a view.
+bool isReadOnly(ViewOp view);
+
+/// The products that directly follow each other, of which `op` is one.
+llvm::SmallVector<MmaOp> runOf(MmaOp op);
+
 /// Whether 16 bits can index the view's rows and the one after them. Only then
 /// do `maxGatherRows` indices fit a descriptor; otherwise half as many do.
 bool hasShortIndices(mlir::Value view);

@@ -22,7 +22,8 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     null, and defines the size `has_NAME` as 0 or 1. One with `kg.strides`, the
     greatest stride of each dimension, need not be contiguous but in its last,
     and defines `NAME_stride0` and so on. `exp2` and `exp2_key` steer
-    `kg-select-exp2`.
+    `kg-select-exp2`. `kg-allocate-shared` sets `shared_bytes`, and `outbox` and
+    `outbox_cols` where stores can leave through shared memory.
 
     ```mlir
     kg.kernel @scale(
@@ -43,7 +44,9 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
                        OptionalAttr<StrAttr>:$schedule,
                        OptionalAttr<StrAttr>:$exp2,
                        OptionalAttr<KG_Exp2KeyAttr>:$exp2_key,
-                       OptionalAttr<I64Attr>:$shared_bytes);
+                       OptionalAttr<I64Attr>:$shared_bytes,
+                       OptionalAttr<I64Attr>:$outbox,
+                       OptionalAttr<I64Attr>:$outbox_cols);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{

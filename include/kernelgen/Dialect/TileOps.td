@@ -30,7 +30,8 @@ def KG_IotaOp : KG_Op<"iota", [Pure]> {
 def KG_BroadcastOp : KG_UnaryTileOp<"broadcast"> {
   let summary = "Repeats a number, a row or a column";
   let description = [{
-    Each thread must already hold the elements that it repeats.
+    Each thread must already hold the elements that it repeats. The source may
+    also be what a `kg.reduce` with `in_thread` along the columns leaves.
 
     ```mlir
     %t = kg.broadcast %peak : tensor<4x1xf32, #column> -> tensor<4x256xf32, #tile>

@@ -37,6 +37,9 @@ struct Schedule {
   int64_t persistent = 0;
 
   unsigned waveCount() const { return waves[Row] * waves[Col]; }
+  /// A tile so low serves only matrices that need no second one, and waits for
+  /// nothing but its weights.
+  bool isDecode() const { return tile.m <= 16; }
 
   /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0".
   std::string str() const;

@@ -1,12 +1,16 @@
 //===- MatrixAtom.h - One matrix instruction --------------------*- C++ -*-===//
 //
-// A product is c[M,N] += a[M,K] * b[N,K]^T. It always runs transposed, with `b`
-// as the instruction's first operand: the instruction gives a lane consecutive
-// rows of its result, which are then consecutive columns of ours.
+// A product is c[M,N] += a[M,K] * b[N,K]^T. On AMD it always runs transposed,
+// with `b` as the instruction's first operand: the instruction gives a lane
+// consecutive rows of its result, which are then consecutive columns of ours.
 //
-// An instruction does not care which rows, columns or depths of the tile it is
-// fed, as long as its operands and its result agree. So the accumulator's
+// Such an instruction does not care which rows, columns or depths of the tile
+// it is fed, as long as its operands and its result agree. So the accumulator's
 // layout is free to choose them, and the operands' layouts follow from it.
+//
+// NVIDIA's instruction is run by four waves, reads shared memory itself, and so
+// leaves no such choice. Its first operand has 64 rows and its second any
+// multiple of 8, so a product of few rows runs transposed.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,20 +26,32 @@ enum class MmaSide { A, B };
 
 struct MatrixAtom {
   /// How the intrinsic takes its arguments.
-  enum class Form { Mfma, Wmma, WmmaWithModifiers };
+  enum class Form { Mfma, Wmma, WmmaWithModifiers, Warpgroup };
 
-  /// The intrinsic's name, after "llvm.amdgcn.".
+  /// The intrinsic's name after "llvm.amdgcn.", or the types of a wgmma.
   std::string_view intrinsic;
   Form form;
   DataType type;
   /// Whether the intrinsic wants its operands as vectors of integers.
   bool takesIntegers;
   /// The fragments as the manual gives them: D[m][n], and A[m][k] or B[n][k].
+  /// A warpgroup's result is as the kernel sees it, at its least.
   Layout result, operand;
 
-  /// The instruction yields size x size results.
+  /// The rows of a result.
   int64_t size() const { return result.shape()[Row]; }
   int64_t depth() const { return operand.shape()[Col]; }
+
+  bool isWarpgroup() const { return form == Form::Warpgroup; }
+  /// The waves along M and N that run one instruction.
+  Point leastWaves() const;
+  /// The operand that the instruction takes first.
+  MmaSide firstSide() const {
+    return leastWaves()[Row] > 1 ? MmaSide::A : MmaSide::B;
+  }
+  bool readsRegisters(MmaSide side) const {
+    return !isWarpgroup() || side == firstSide();
+  }
 
   /// The least depth at which each lane reads 16 bytes of a row.
   int64_t sliceDepth() const;

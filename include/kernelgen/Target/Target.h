@@ -14,7 +14,10 @@
 namespace kernelgen {
 
 /// The key of schedule tables.
-enum class Family { Cdna3, Cdna5, Rdna4 };
+enum class Family { Cdna3, Cdna5, Rdna4, Hopper };
+
+/// Which code generator and file format a target has.
+enum class Vendor { Amd, Nvidia };
 
 /// How tiles get from global to shared memory.
 enum class Staging {
@@ -38,6 +41,7 @@ struct Errata {
 
 struct Architecture {
   Family family;
+  Vendor vendor = Vendor::Amd;
   unsigned waveSize;
   /// The most that one workgroup may use.
   int64_t sharedBytes;

@@ -49,6 +49,20 @@ def PipelineStreams : KG_KernelPass<"kg-pipeline-streams"> {
     fetches one step while it computes another, and a drain. Tiles go through
     registers or through the tensor data mover, as the target's table says. All
     waits and barriers follow from the number of slots.
+
+    On a target with producer waves, the whole kernel becomes a `kg.roles`
+    instead. The producer gets a copy of all that the fetches depend on.
+  }];
+}
+
+def OverlapProducts : KG_KernelPass<"kg-overlap-products"> {
+  let summary = "Wait for an asynchronous product as late as possible";
+  let description = [{
+    Where the matrix unit works on its own, each `kg.mma` becomes `async`, a
+    `kg.await` goes before the first use of its result, and the release of the
+    slots that it reads goes after that. A loop's last product stays in flight into
+    the next trip. Where a trip has other work between two products, two groups of
+    waves take turns.
   }];
 }
 

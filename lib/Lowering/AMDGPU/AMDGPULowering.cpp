@@ -64,9 +64,12 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
     if (offset < preloadedBytes)
       function.setArgAttr(i, LLVM::LLVMDialect::getInRegAttrName(),
                           builder.getUnitAttr());
-  if (arch.errata.loneFirstAccess)
+  // The v_nop must be the wave's first vector instruction.
+  if (arch.errata.loneFirstAccess) {
     inlineAssembly(builder, "global_wb\n\tv_nop", "~{memory}", {},
                    /*isVolatile=*/true);
+    ROCDL::SchedBarrier::create(builder, /*mask=*/0);
+  }
 }
 
 void AMDGPULowering::forgetInputs() {
@@ -106,8 +109,12 @@ Value AMDGPULowering::opaqueScalar(Value value) {
   return inlineAssembly(builder, "", "=s,0", value, /*isVolatile=*/false);
 }
 
-Value AMDGPULowering::bitcast(Value value, Type type) {
-  return builder.createOrFold<LLVM::BitcastOp>(type, value);
+LLVM::GlobalOp AMDGPULowering::declareShared(int64_t bytes) {
+  return LLVM::GlobalOp::create(
+      builder, LLVM::LLVMArrayType::get(builder.getI8Type(), bytes),
+      /*isConstant=*/false, LLVM::Linkage::Internal,
+      (kernel.getName() + ".lds").str(), Attribute(), /*alignment=*/16,
+      sharedAddressSpace);
 }
 
 /// Past the reach of an immediate, LLVM would fold a tile's offset into each

@@ -14,6 +14,7 @@ public:
 private:
   // AMDGPULowering.cpp
   void startKernel(mlir::LLVM::LLVMFuncOp function) override;
+  mlir::LLVM::GlobalOp declareShared(int64_t bytes) override;
   Val threadId() override;
   Val uniform(Val value) override;
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
@@ -29,7 +30,6 @@ private:
   void lower(kg::BlockIdOp op);
   /// The same value in scalar registers, with its origin hidden from LLVM.
   mlir::Value opaqueScalar(mlir::Value value);
-  mlir::Value bitcast(mlir::Value value, mlir::Type type);
 
   // Buffers.cpp
   bool accessThroughBuffer(Access &access) override;

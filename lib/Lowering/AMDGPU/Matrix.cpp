@@ -29,6 +29,8 @@ Value AMDGPULowering::multiply(const MatrixAtom &atom, Value first,
     arguments = {zero(1),  first, zero(1), second,
                  zero(16), sum,   zero(1), zero(1)};
     break;
+  case MatrixAtom::Form::Warpgroup:
+    llvm_unreachable("not an instruction of AMD's");
   }
   return LLVM::CallIntrinsicOp::create(
              builder, sum.getType(),

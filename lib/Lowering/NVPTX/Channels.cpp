@@ -1,0 +1,210 @@
+//===- Channels.cpp - Roles, and the barriers between them ----------------===//
+//
+// Each slot has an mbarrier that completes when it is full, and one that
+// completes when it is empty. A thread keeps, for each channel, the next slot
+// to wait for, the parity of its lap around the ring, and the oldest slot that
+// it holds. These are stack slots, which LLVM turns into registers.
+//
+//===----------------------------------------------------------------------===//
+
+#include "NVPTXLowering.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+constexpr unsigned lapPart = 2;
+/// Each group of four consumer waves waits for its turn at a barrier of its
+/// own.
+constexpr int64_t firstTurnBarrier = 2;
+
+kg::ChannelOp opOf(Value channel) {
+  return channel.getDefiningOp<kg::ChannelOp>();
+}
+
+bool usesLanes(kg::KernelOp kernel) {
+  return llvm::any_of(kernel.getOps<kg::ChannelOp>(),
+                      [](kg::ChannelOp op) { return op.getByLanes(); });
+}
+
+} // namespace
+
+LogicalResult NVPTXLowering::lower(kg::ChannelOp op) {
+  if (!op.getOffset() || !sharedBase)
+    return op.emitOpError("has no address; run kg-allocate-shared first");
+  Values cells;
+  for (unsigned i = 0; i <= lapPart; ++i) {
+    cells.push_back(LLVM::AllocaOp::create(
+        builder, LLVM::LLVMPointerType::get(builder.getContext()),
+        builder.getI32Type(), i32(1).value(), /*alignment=*/4));
+    LLVM::StoreOp::create(builder, i32(0).value(), cells.back());
+  }
+  parts[op] = cells;
+  return success();
+}
+
+Val NVPTXLowering::barrierOf(Value channel, Side side, Val slot) {
+  constexpr int64_t pair = kg::ChannelOp::bytesPerSlot;
+  return sharedOffset(offsetBy(
+      sharedBase, slot * pair + (*opOf(channel).getOffset() +
+                                 (side == Side::Empty ? pair / 2 : 0))));
+}
+
+Val NVPTXLowering::slotAt(Value channel, Cursor cursor) {
+  return wrap(LLVM::LoadOp::create(builder, builder.getI32Type(),
+                                   parts.at(channel)[unsigned(cursor)]));
+}
+
+void NVPTXLowering::advance(Value channel, Cursor cursor) {
+  Values cells = parts.at(channel);
+  Val slot = slotAt(channel, cursor);
+  Val wraps = slot == opOf(channel).getSlots() - 1;
+  LLVM::StoreOp::create(builder, select(wraps, 0, slot + 1).value(),
+                        cells[unsigned(cursor)]);
+  if (cursor == Cursor::Oldest)
+    return;
+  Val lap =
+      wrap(LLVM::LoadOp::create(builder, builder.getI32Type(), cells[lapPart]));
+  LLVM::StoreOp::create(builder, (lap ^ wraps.to(DataType::I32)).value(),
+                        cells[lapPart]);
+}
+
+/// A new barrier counts its phase before the first as complete, so on the first
+/// lap every slot is empty.
+void NVPTXLowering::awaitSlot(Value channel, Side side) {
+  Val lap = wrap(LLVM::LoadOp::create(builder, builder.getI32Type(),
+                                      parts.at(channel)[lapPart]));
+  ptx("{ .reg .pred done; again: "
+      "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+      "@!done bra.uni again; }",
+      {barrierOf(channel, side, slotAt(channel, Cursor::Next)).value(),
+       (side == Side::Empty ? lap ^ 1 : lap).value()});
+}
+
+void NVPTXLowering::inFirstWave(function_ref<void()> body) {
+  if (!usesLanes(kernel))
+    return body();
+  guarded((wave == 0).value(), [&] {
+    body();
+    return Values();
+  });
+}
+
+void NVPTXLowering::lower(kg::ReserveOp op) {
+  awaitSlot(op.getChannel(), Side::Empty);
+  parts[op] = {slotAt(op.getChannel(), Cursor::Next).value()};
+}
+
+void NVPTXLowering::lower(kg::CommitOp op) {
+  kg::ChannelOp channel = opOf(op.getChannel());
+  Value full =
+      barrierOf(channel, Side::Full, slotAt(channel, Cursor::Next)).value();
+  if (int64_t bytes = channel.getEngineBytes())
+    inFirstWave([&] {
+      ptxInOneLane("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " +
+                       Twine(bytes) + ";",
+                   full);
+    });
+  if (channel.getByLanes())
+    ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", full);
+  advance(channel, Cursor::Next);
+}
+
+void NVPTXLowering::lower(kg::AcquireOp op) {
+  awaitSlot(op.getChannel(), Side::Full);
+  // The matrix unit does not read by the path on which lanes write.
+  if (opOf(op.getChannel()).getByLanes())
+    ptx("fence.proxy.async.shared::cta;");
+  parts[op] = {slotAt(op.getChannel(), Cursor::Next).value()};
+  advance(op.getChannel(), Cursor::Next);
+}
+
+void NVPTXLowering::lower(kg::ReleaseOp op) {
+  Value channel = op.getChannel();
+  ptxInOneLane(
+      "mbarrier.arrive.shared::cta.b64 _, [$0];",
+      barrierOf(channel, Side::Empty, slotAt(channel, Cursor::Oldest)).value());
+  advance(channel, Cursor::Oldest);
+}
+
+void NVPTXLowering::lower(kg::TakeTurnOp) {
+  ptx("bar.sync $0, 256;", ((wave >> 2) + firstTurnBarrier).value());
+}
+
+void NVPTXLowering::lower(kg::PassTurnOp) {
+  ptx("bar.arrive $0, 256;", (((wave >> 2) ^ 1) + firstTurnBarrier).value());
+}
+
+void NVPTXLowering::initialiseBarriers() {
+  int64_t lanes = kg::producerWaves * target.arch().waveSize;
+  guarded((thread == 0).value(), [&] {
+    for (auto channel : kernel.getOps<kg::ChannelOp>()) {
+      int64_t fillers = (channel.getEngineBytes() ? 1 : 0) +
+                        (channel.getByLanes() ? lanes : 0);
+      for (unsigned slot = 0; slot < channel.getSlots(); ++slot)
+        for (Side side : {Side::Full, Side::Empty})
+          ptx("mbarrier.init.shared::cta.b64 [$0], " +
+                  Twine(side == Side::Full ? fillers : kernel.getWaves()) + ";",
+              barrierOf(channel, side, i32(slot)).value());
+    }
+    ptx("fence.proxy.async.shared::cta;");
+    for (BlockArgument argument : kernel.getArguments())
+      if (isa<kg::TensorMapType>(argument.getType()))
+        ptx("prefetch.tensormap [$0];", number(argument).value());
+    return Values();
+  });
+  ptx("bar.sync 0;");
+}
+
+LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
+  initialiseBarriers();
+  awaitEarlierKernel();
+
+  // Three groups of waves have 504 registers a lane between them. Lanes that
+  // copy need addresses.
+  bool movesRegisters = kernel.getWaves() == kg::maxConsumerWaves;
+  int64_t producerRegisters = usesLanes(kernel) ? 56 : 40;
+  bool isLowered = true;
+  auto consume = [&](OpBuilder &, Location) {
+    if (movesRegisters)
+      ptx("setmaxnreg.inc.sync.aligned.u32 " +
+          Twine((504 - producerRegisters) / 2) + ";");
+    bool takesTurns = op.walk([](kg::TakeTurnOp) {
+                          return WalkResult::interrupt();
+                        }).wasInterrupted();
+    auto inGroup = [&](int64_t group, function_ref<void()> body) {
+      if (takesTurns)
+        guarded(((wave >> 2) == group).value(), [&] {
+          body();
+          return Values();
+        });
+    };
+    inGroup(1, [&] { lower(kg::PassTurnOp()); });
+    isLowered &= succeeded(lowerBlock(op.getConsumer().front()));
+    inGroup(0, [&] { lower(kg::TakeTurnOp()); });
+    scf::YieldOp::create(builder);
+  };
+  auto produce = [&](OpBuilder &, Location) {
+    if (movesRegisters)
+      ptx("setmaxnreg.dec.sync.aligned.u32 " + Twine(producerRegisters) + ";");
+    thread = thread & (kg::producerWaves * target.arch().waveSize - 1);
+    wave = wave & (kg::producerWaves - 1);
+    auto work = [&] {
+      isLowered &= succeeded(lowerBlock(op.getProducer().front()));
+      return Values();
+    };
+    if (usesLanes(kernel)) {
+      work();
+      ptx("cp.async.wait_all;");
+    } else {
+      guarded((wave == 0).value(), work);
+    }
+    scf::YieldOp::create(builder);
+  };
+  scf::IfOp::create(builder, (wave < kernel.getWaves()).value(), consume,
+                    produce);
+  return success(isLowered);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,248 @@
+//===- Matrix.cpp - wgmma -------------------------------------------------===//
+//
+// Here `first` and `second` are the instruction's operands, of 64 rows and of
+// up to 256. A descriptor names a shared operand: its address, the steps
+// between groups of 8 rows and between panels, and its swizzle (PTX manual,
+// "Matrix Descriptor Format").
+//
+//===----------------------------------------------------------------------===//
+
+#include "NVPTXLowering.h"
+
+#include "kernelgen/Support/Error.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+constexpr int64_t firstRows = 64, mostSecondRows = 256;
+/// A descriptor counts in these.
+constexpr int64_t unitBytes = 16;
+
+/// A shared operand, as it lies in memory.
+struct Stored {
+  explicit Stored(Value operand) : tile(operand) {
+    while (auto transpose = tile.getDefiningOp<kg::TransposeOp>()) {
+      tile = transpose.getSource();
+      isTransposed = !isTransposed;
+    }
+  }
+
+  kg::SharedType type() const { return cast<kg::SharedType>(tile.getType()); }
+  int64_t panel() const { return type().getSwizzle().panel; }
+
+  /// The bytes from the tile's start to a row and depth of the operand.
+  template <typename Number>
+  Number offsetOf(Number row, Number depth) const {
+    if (isTransposed)
+      std::swap(row, depth);
+    return ((depth / panel() * type().getShape()[Row] + row) * panel() +
+            depth % panel()) *
+           kg::elementBytesOf(type());
+  }
+
+  int64_t descriptorBits() const {
+    int64_t rowBytes = panel() * kg::elementBytesOf(type());
+    int64_t panelStep = type().getShape()[Row] * rowBytes,
+            groupStep = 8 * rowBytes;
+    // Rows of 128, 64 and 32 bytes are modes 1 to 3. Without a swizzle, the two
+    // steps change places.
+    uint64_t mode = (8 - log2Of(rowBytes)) % 4;
+    if (mode == 0)
+      std::swap(panelStep, groupStep);
+    return static_cast<int64_t>(mode << 62) | groupStep / unitBytes << 32 |
+           panelStep / unitBytes << 16;
+  }
+
+  Value tile;
+  bool isTransposed = false;
+};
+
+bool isZero(Value tile) {
+  auto broadcast = tile.getDefiningOp<kg::BroadcastOp>();
+  return matchPattern(broadcast ? broadcast.getSource() : tile,
+                      m_PosZeroFloat());
+}
+
+/// Whether one instruction can do both: they share `a`, and the second `b` lies
+/// right behind the first.
+bool canJoin(kg::MmaOp op, kg::MmaOp next) {
+  auto slice = op.getB().getDefiningOp<kg::SliceOp>();
+  auto other = next.getB().getDefiningOp<kg::SliceOp>();
+  if (!slice || !other || op.getA() != next.getA() ||
+      op.getOperandTypes() != next.getOperandTypes() ||
+      next.getAccumulator() == op || slice.getSlot() != other.getSlot() ||
+      op.findAtom()->firstSide() != MmaSide::A ||
+      isZero(op.getAccumulator()) != isZero(next.getAccumulator()))
+    return false;
+  auto ring = slice.getRing().getDefiningOp<kg::AllocOp>();
+  auto behind = other.getRing().getDefiningOp<kg::AllocOp>();
+  kg::SharedType tile = slice.getType();
+  return tile.getSwizzle().panel == tile.getShape()[Col] &&
+         2 * tile.getShape()[Row] <= mostSecondRows &&
+         positionOf(kg::layoutOf(op).waves, ~0U)[Col] == 0 &&
+         ring.getStride() == behind.getStride() &&
+         *ring.getOffset() + tile.getSlotBytes() == behind.getOffset();
+}
+
+std::string listOf(size_t first, size_t count) {
+  return "{" +
+         llvm::join(llvm::map_range(llvm::seq(first, first + count),
+                                    [](size_t i) { return strCat('$', i); }),
+                    ", ") +
+         "}";
+}
+
+} // namespace
+
+/// `ops` is one product, or two that can be joined.
+void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
+  kg::MmaOp op = ops.front();
+  const MatrixAtom &atom = *op.findAtom();
+  bool isTurned = atom.firstSide() == MmaSide::B;
+  Value first = isTurned ? op.getB() : op.getA();
+  Value second = isTurned ? op.getA() : op.getB();
+  Layout layout = kg::layoutOf(op);
+  if (isTurned)
+    layout = layout.transposed();
+  // The instruction's own order of registers, for all the columns that it can
+  // take.
+  TileBits order =
+      (isTurned ? atom.result.transposed() : atom.result).registers;
+  int64_t width = 8;
+  for (; width < mostSecondRows &&
+         llvm::is_contained(layout.registers, TileBit::col(log2Of(width)));
+       width *= 2)
+    order.push_back(TileBit::col(log2Of(width)));
+
+  Layout group{{}, {}, layout.waves};
+  group.waves[0] = group.waves[1] = {};
+  auto describe = [&](Value operand, Axis axis) {
+    Stored stored(operand);
+    Val start = sharedOffset(addressIn(
+        stored.tile, stored.offsetOf(threadPart(group, axis), i32(0))));
+    return (start / unitBytes).to(DataType::I64) | stored.descriptorBits();
+  };
+  bool inRegisters = kg::isTile(first.getType());
+  Val firstStart = inRegisters ? Val() : describe(first, Row);
+  Val secondStart = describe(second, Col);
+  auto fragmentOf = [&](int64_t row, int64_t k) {
+    Layout held = kg::layoutOf(first);
+    Values words;
+    for (unsigned i = 0; i < atom.operand.registerCount(); i += 2) {
+      Point at = positionOf(atom.operand.registers, i);
+      at = {at[Row] + row, at[Col] + k};
+      Registers pair = registersOf(first).pick(
+          {held.registerAt(at), held.registerAt({at[Row], at[Col] + 1})});
+      words.push_back(bitcast(pair.pack(builder), builder.getI32Type()));
+    }
+    return words;
+  };
+
+  SmallVector<Registers> sums = llvm::map_to_vector(
+      ops, [&](kg::MmaOp each) { return registersOf(each.getAccumulator()); });
+  for (int64_t k = 0; k < kg::shapeOf(first.getType())[Col]; k += atom.depth())
+    for (unsigned start = 0; start < layout.registerCount(); ++start) {
+      auto [row, col] = positionOf(layout.registers, start);
+      if (row % firstRows != 0 || col % width != 0)
+        continue;
+      SmallVector<unsigned> indices;
+      for (unsigned i = 0; i < 1U << order.size(); ++i)
+        indices.push_back(start | layout.registerAt(positionOf(order, i)));
+      Values tied;
+      for (const Registers &sum : sums)
+        for (unsigned index : indices)
+          tied.push_back(sum.at(builder, index));
+
+      Values inputs =
+          inRegisters
+              ? fragmentOf(row, k)
+              : Values{(firstStart + Stored(first).offsetOf(row, k) / unitBytes)
+                           .value()};
+      inputs.push_back(
+          (secondStart + Stored(second).offsetOf(col, k) / unitBytes).value());
+      bool adds = k > 0 || !isZero(op.getAccumulator());
+      size_t count = tied.size();
+      std::string text = strCat(
+          "wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
+          atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
+          inRegisters ? listOf(count, inputs.size() - 1) : strCat('$', count),
+          ", $", count + inputs.size() - 1, ", ", adds, ", 1, 1, ",
+          inRegisters ? "" : strCat(Stored(first).isTransposed, ", "),
+          Stored(second).isTransposed, ";");
+      for (auto [i, result] : llvm::enumerate(ptxOn(tied, adds, text, inputs)))
+        sums[i / indices.size()].set(indices[i % indices.size()], result);
+    }
+  for (auto [each, sum] : llvm::zip(ops, sums))
+    tiles[kg::MmaOp(each)] = sum;
+}
+
+/// The last product of a run lowers all of it.
+LogicalResult NVPTXLowering::lower(kg::MmaOp op) {
+  if (!op.getAsync())
+    return op.emitOpError("is not awaited; run kg-overlap-products first");
+  for (Value operand : {op.getA(), op.getB()})
+    if (!kg::isTile(operand.getType()) && !Stored(operand).panel())
+      return op.emitOpError("needs panels; run kg-lay-out-shared first");
+  SmallVector<kg::MmaOp> run = kg::runOf(op);
+  if (run.back() != op)
+    return success();
+
+  // Whatever lanes compute for the run must come before its fence.
+  auto settle = [&](Value tile) {
+    if (!kg::isTile(tile.getType()) || !tiles.contains(tile) || isZero(tile))
+      return;
+    Registers registers = registersOf(tile);
+    size_t step = 4 / kg::elementBytesOf(tile.getType());
+    Values words;
+    for (size_t i = 0; i < registers.size(); i += step) {
+      Value word = registers.slice(i, step).pack(builder);
+      words.push_back(step == 1 ? word : bitcast(word, builder.getI32Type()));
+    }
+    words = ptxOn(words, true, "", {});
+    for (Value &word : words)
+      word = bitcast(word, packedType(kg::elementOf(tile.getType()), step));
+    tiles[tile] = Registers(words);
+  };
+  SmallVector<std::pair<Value, Registers>> originals;
+  for (kg::MmaOp each : run)
+    for (Value operand : each->getOperands())
+      if (tiles.contains(operand)) {
+        originals.emplace_back(operand, registersOf(operand));
+        settle(operand);
+      }
+  ptx("wgmma.fence.sync.aligned;");
+  for (ArrayRef<kg::MmaOp> rest = run; !rest.empty();) {
+    size_t count = rest.size() > 1 && canJoin(rest[0], rest[1]) ? 2 : 1;
+    multiply(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+  ptx("wgmma.commit_group.sync.aligned;");
+  for (auto &[operand, registers] : llvm::reverse(originals))
+    tiles[operand] = registers;
+  return success();
+}
+
+/// The wait names the sums, so that LLVM keeps their readers behind it.
+void NVPTXLowering::lower(kg::AwaitOp op) {
+  std::string text =
+      strCat("wgmma.wait_group.sync.aligned ", op.getPending(), ";");
+  Values sums;
+  for (Value tile : op.getValues())
+    for (unsigned i = 0; i < registersOf(tile).size(); ++i)
+      sums.push_back(registersOf(tile).at(builder, i));
+  if (sums.empty())
+    return ptx(text);
+  sums = ptxOn(sums, true, text, {});
+  ArrayRef<Value> rest = sums;
+  for (Value result : op.getResults()) {
+    size_t count = kg::layoutOf(result).registerCount();
+    tiles[result] = Registers(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+}
+
+} // namespace kernelgen
