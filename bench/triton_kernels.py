@@ -123,7 +123,7 @@ def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, BN: tl.constexpr) -> None:
 
 @triton.jit
 def attend(
-    state: Any,
+    state: tl.tuple,
     queries: tl.tensor,
     k: tl.tensor,
     v: tl.tensor,
