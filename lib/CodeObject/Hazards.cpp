@@ -30,8 +30,8 @@ struct State {
   bool isReached = false;
   /// The operand of the latest s_set_vgpr_msb. Paths agree on it.
   unsigned vgprBanks = 0;
-  /// The most that any path leaves in flight.
-  unsigned transfers = 0;
+  /// On some path, no wait has limited the TDM queue since its last transfer.
+  bool hasOpenTransfer = false;
 };
 
 unsigned immediateOf(StringRef text) {
@@ -43,9 +43,9 @@ State stateAfter(StringRef text, State state) {
   if (text.starts_with("s_set_vgpr_msb"))
     state.vgprBanks = immediateOf(text);
   else if (text.starts_with("tensor_"))
-    state.transfers = std::min(state.transfers, maxTransfersInFlight) + 1;
+    state.hasOpenTransfer = true;
   else if (startsWithAny(text, {"s_wait_tensorcnt", "s_wait_idle"}))
-    state.transfers = std::min(state.transfers, immediateOf(text));
+    state.hasOpenTransfer &= immediateOf(text) > maxTransfersInFlight;
   return state;
 }
 
@@ -59,7 +59,8 @@ std::vector<State> followPaths(Code code) {
     auto [next, target] = successorsOf(code, at);
     for (size_t to : {next, target})
       if (to != noInstruction &&
-          (!states[to].isReached || states[to].transfers < after.transfers)) {
+          (!states[to].isReached ||
+           (after.hasOpenTransfer && !states[to].hasOpenTransfer))) {
         states[to] = after;
         work.push_back(to);
       }
@@ -235,11 +236,9 @@ public:
   void checkScalarRules() {
     for (size_t at = 1; at < code.size(); ++at) {
       StringRef text = code[at].text, previous = code[at - 1].text;
-      if (text.starts_with("tensor_") &&
-          states[at].transfers > maxTransfersInFlight)
-        report(at, "may issue with more than ", maxTransfersInFlight,
-               " transfers in flight; it needs `s_wait_tensorcnt ",
-               maxTransfersInFlight, "` first");
+      if (text.starts_with("tensor_") && states[at].hasOpenTransfer)
+        report(at, "follows another transfer, and needs s_wait_tensorcnt ",
+               maxTransfersInFlight, " or less between them");
       if (text.starts_with("s_set_vgpr_msb") &&
           previous.starts_with("s_setreg") &&
           (previous.contains("WAVE_MODE") || previous.contains("REG_MODE")))

@@ -10,10 +10,15 @@ namespace kernelgen::emu {
 
 static u64 bitOf(const Wave &wave) { return u64{1} << wave.id; }
 
+static u64 ldsIssuedBy(const Wave &wave) {
+  return wave.scoreboard.issued()[unsigned(Counter::Ds)];
+}
+
 void Barrier::reset(unsigned waves) {
   live = lowBits(waves);
   arrived = released = 0;
   arriving.assign(waves, {});
+  arrivingLdsIssued.assign(waves, 0);
 }
 
 bool Barrier::signal(Wave &wave) {
@@ -24,6 +29,7 @@ bool Barrier::signal(Wave &wave) {
   bool isFirst = !arrived;
   arrived |= bitOf(wave);
   ++wave.barriersSignalled;
+  arrivingLdsIssued[wave.id] = ldsIssuedBy(wave);
   arriving[wave.id] = wave.scoreboard.retired();
   releaseIfComplete();
   return isFirst;
@@ -37,6 +43,8 @@ bool Barrier::tryPass(Wave &wave) {
   released &= ~bitOf(wave);
   ++wave.barriersPassed;
   wave.synchronised = published;
+  wave.ldsIssuedAtBarrier = publishedLdsIssued;
+  wave.ldsIssuedAtBarrier[wave.id] = ldsIssuedBy(wave);
   return true;
 }
 
@@ -54,6 +62,7 @@ void Barrier::releaseIfComplete() {
     return;
   released = std::exchange(arrived, 0);
   published = arriving;
+  publishedLdsIssued = arrivingLdsIssued;
 }
 
 } // namespace kernelgen::emu

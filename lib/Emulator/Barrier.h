@@ -34,6 +34,8 @@ private:
   u64 released = 0;
   std::vector<Progress> arriving;
   std::vector<Progress> published;
+  std::vector<u64> arrivingLdsIssued;
+  std::vector<u64> publishedLdsIssued;
 };
 
 } // namespace kernelgen::emu

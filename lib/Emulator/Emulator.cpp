@@ -136,10 +136,26 @@ public:
     }
     if (failure)
       std::rethrow_exception(failure);
+    if (dispatch.options.warn)
+      warnOfLiberties();
     return totals;
   }
 
 private:
+  void warnOfLiberties() const {
+    const Program &program = dispatch.program;
+    auto warn = [&](const auto &...parts) {
+      dispatch.options.warn(strCat("kernel ", program.kernel.name, " on ",
+                                   program.processor, ": ", parts...));
+    };
+    if (program.arch.hasIdsInTtmps && dispatch.shape.grid[2] > 1 &&
+        bitField(program.kernel.descriptor.rsrc2, 8, 2) == 1)
+      warn("its descriptor does not ask for the workgroup's z, which it was "
+           "given all the same");
+    for (auto [liberty, instruction] : liberties.taken)
+      warn(*instruction, ' ', liberty);
+  }
+
   void work() {
     u64 index = 0;
     try {
@@ -149,6 +165,8 @@ private:
       std::scoped_lock lock(mutex);
       for (size_t i = 0; i < totals.size(); ++i)
         totals[i] += workgroup.counts()[i];
+      for (auto [liberty, instruction] : workgroup.liberties().taken)
+        liberties.note(liberty, instruction);
     } catch (...) {
       std::scoped_lock lock(mutex);
       if (index < end) {
@@ -164,6 +182,7 @@ private:
   std::mutex mutex;
   std::exception_ptr failure;
   std::vector<EmulatorCounts> totals;
+  Liberties liberties;
 };
 
 void addCounts(EmulatorStatistics &statistics, const Program &program,

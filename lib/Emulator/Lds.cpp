@@ -23,7 +23,7 @@ void Lds::forgetHistory() {
   records.assign(1, {});
 }
 
-LdsAccess::LdsAccess(Wave &wave, Counter counter, bool isAtomic) {
+LdsAccess::LdsAccess(Wave &wave, Counter counter, bool isAtomic) : wave(wave) {
   Lds &lds = *wave.lds;
   if (lds.records.size() == maxRecords)
     lds.forgetHistory();
@@ -90,11 +90,25 @@ void LdsAccess::write(u32 address, const std::byte *from, u32 bytes) {
     if (conflicts(writes[dword], now) && !repeats(writes[dword]))
       report(writes[dword], std::max(address, 4 * dword));
     for (Stamp earlier : {reads[dword], otherReads[dword]})
-      if (conflicts(earlier, now))
+      if (conflicts(earlier, now) && !toleratesLateRead(earlier))
         report(earlier, std::max(address, 4 * dword));
     remember(writes[dword], now);
   });
   std::memcpy(data + address, from, bytes);
+}
+
+/// If this wave has seen an LDS instruction of its own finish since a barrier,
+/// then in a single queue so have all that were issued before the barrier.
+bool LdsAccess::toleratesLateRead(Stamp earlier) {
+  constexpr auto ds = unsigned(Counter::Ds);
+  const Lds::Record &theirs = recordOf(earlier);
+  const std::vector<u64> &issued = wave.ldsIssuedAtBarrier;
+  if (!wave.liberties || theirs.counter != Counter::Ds ||
+      theirs.wave == wave.id || theirs.sequence > issued[theirs.wave] ||
+      wave.scoreboard.retired()[ds] <= issued[wave.id])
+    return false;
+  wave.liberties->note(liberty::lateRead, wave.current);
+  return true;
 }
 
 void LdsAccess::report(Stamp earlier, u32 address) const {
@@ -103,6 +117,8 @@ void LdsAccess::report(Stamp earlier, u32 address) const {
     failCheck("missing wait: it uses LDS address ", Hex{address},
               ", but no wait has covered ", *theirs.instruction,
               ", which uses it too");
+  if (wave.liberties && wave.liberties->allowsRaces)
+    return wave.liberties->note(liberty::race, wave.current);
   failCheck("LDS race: it uses LDS address ", Hex{address}, ", as does ",
             *theirs.instruction, " in wave ", theirs.wave,
             "; that wave must wait for it, and then both must pass a barrier");

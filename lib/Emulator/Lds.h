@@ -121,8 +121,11 @@ private:
   void forEachDword(u32 address, u32 bytes, Visit visit);
   static void remember(Stamp &last, Stamp now);
   bool conflicts(Stamp earlier, Stamp now) const;
-  [[noreturn]] void report(Stamp earlier, u32 address) const;
+  bool toleratesLateRead(Stamp earlier);
+  /// Returns only if the race is allowed.
+  void report(Stamp earlier, u32 address) const;
 
+  Wave &wave;
   u32 size;
   std::byte *data;
   Stamp *writes, *reads, *otherReads;

@@ -199,8 +199,14 @@ Action decodeTensorTransfer(Statement &statement) {
     for (size_t i = 0; i < operands.size(); ++i)
       std::copy_n(&wave.sgprs[operands[i].index], operands[i].dwords,
                   places[i]);
-    // A descriptor with a count of zero moves nothing, but is still counted.
-    if (!bitField(groups.first, 0, 2)) {
+    bool isEmpty = !bitField(groups.first, 0, 2);
+    // Section 9.6 says as much of buffers and images.
+    if (!isEmpty && wave.liberties && bitField(groups.first, 126, 2) != 2) {
+      wave.liberties->note(liberty::wrongType, wave.current);
+      isEmpty = true;
+    }
+    // An empty transfer is still counted.
+    if (isEmpty) {
       wave.scoreboard.issue(Counter::Tensor);
       return;
     }

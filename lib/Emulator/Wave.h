@@ -4,6 +4,7 @@
 #define KERNELGEN_LIB_EMULATOR_WAVE_H
 
 #include "Architecture.h"
+#include "Liberties.h"
 #include "Replay.h"
 
 #include "kernelgen/Emulator/Statistics.h"
@@ -48,6 +49,9 @@ struct Wave {
   u64 barriersPassed = 0;
   /// For each wave, the operations that this one knows to be finished.
   std::vector<Progress> synchronised;
+  /// The LDS instructions that each wave had issued when it signalled the
+  /// latest barrier; for this wave, when it passed.
+  std::vector<u64> ldsIssuedAtBarrier;
 
   const Architecture *arch = nullptr;
   const Program *program = nullptr;
@@ -56,6 +60,8 @@ struct Wave {
   Barrier *barrier = nullptr;
   /// Null where a barrier alone orders stores.
   GlobalStores *stores = nullptr;
+  /// Null if every broken rule is a fault.
+  Liberties *liberties = nullptr;
 
   bool flushesF32Inputs() const { return !(mode & 0x10); }
   bool flushesF32Results() const { return !(mode & 0x20); }

@@ -12,6 +12,7 @@ namespace kernelgen::emu {
 
 /// A wave that polls memory must let the others run.
 constexpr u64 instructionsPerTurn = 1 << 16;
+constexpr u64 instructionsPerStep = 16;
 /// What HIP adds to the scratch of a kernel whose stack has no known bound.
 constexpr u32 dynamicStackBytes = 1024;
 
@@ -23,6 +24,7 @@ Workgroup::Workgroup(const Dispatch &dispatch)
       memory(dispatch.regions),
       waves((threads + arch.waveSize - 1) / arch.waveSize),
       totals(dispatch.program.code().size()) {
+  libertiesTaken.allowsRaces = dispatch.options.allowsRaces;
   bool isOnOneCu = arch.hasCuMode && !bitField(descriptor.rsrc1, 29, 1);
   if (arch.hasStoreCounter && !isOnOneCu && waves.size() > 1)
     stores.emplace();
@@ -33,6 +35,7 @@ Workgroup::Workgroup(const Dispatch &dispatch)
     wave.arch = &arch;
     wave.program = &dispatch.program;
     wave.stores = stores ? &*stores : nullptr;
+    wave.liberties = dispatch.options.warn ? &libertiesTaken : nullptr;
     wave.memory = &memory;
     wave.lds = &lds;
     wave.barrier = &barrier;
@@ -81,7 +84,7 @@ void Workgroup::loadIds(Wave &wave, unsigned firstFreeSgpr) const {
     wave.sgprs[sgpr::ttmp0 + 8] = u32{hasYZ} << 30 | wave.id << 25;
     if (hasYZ)
       wave.sgprs[sgpr::ttmp0 + 7] =
-          position[1] | (wantsId(2) ? position[2] << 16 : 0);
+          position[1] | (wantsId(2) || wave.liberties ? position[2] << 16 : 0);
   } else {
     for (unsigned axis = 0; axis < 3; ++axis)
       if (wantsId(axis))
@@ -118,12 +121,15 @@ void Workgroup::start(Wave &wave) {
   wave.replay.wait(0);
   wave.scoreboard.reset(vgprs);
   wave.synchronised.assign(waves.size(), {});
+  wave.ldsIssuedAtBarrier.assign(waves.size(), 0);
   loadIds(wave, loadUserSgprs(wave));
 }
 
 void Workgroup::execute(Wave &wave) {
   const Instruction *first = dispatch.program.code().data();
-  u64 turn = std::min(budget, instructionsPerTurn), left = turn;
+  u64 turn = std::min(budget, libertiesTaken.allowsRaces ? instructionsPerStep
+                                                         : instructionsPerTurn),
+      left = turn;
   for (; left && wave.state == Wave::State::Running; --left) {
     const Instruction &instruction = *(wave.current = wave.next++);
     wave.counts = &totals[&instruction - first];

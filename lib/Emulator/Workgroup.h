@@ -37,6 +37,7 @@ public:
 
   /// For each instruction of the program, over every run.
   std::span<const EmulatorCounts> counts() const { return totals; }
+  const Liberties &liberties() const { return libertiesTaken; }
 
 private:
   void start(Wave &wave);
@@ -57,6 +58,7 @@ private:
   Barrier barrier;
   std::optional<GlobalStores> stores;
   std::vector<Wave> waves;
+  Liberties libertiesTaken;
   u64 budget = 0;
   std::vector<EmulatorCounts> totals;
 };

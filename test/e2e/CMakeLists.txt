@@ -2,9 +2,11 @@ kg_test(EndToEnd
   SOURCES
     AttentionTest.cpp
     BadInputTest.cpp
+    BankConflictTest.cpp
     Harness.cpp
     KnownFaultsTest.cpp
     SweepTest.cpp
+    SynchronisationTest.cpp
   LINKS KGEmulator KGReference KGTestHelpers)
 add_dependencies(EndToEndTests kernel-gen)
 set_source_files_properties(Harness.cpp PROPERTIES

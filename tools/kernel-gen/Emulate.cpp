@@ -31,6 +31,7 @@ struct EmulateOptions {
   int64_t budget = static_cast<int64_t>(EmulatorOptions().instructionBudget);
   bool json = false;
   bool counts = false;
+  bool allowsRaces = false;
 };
 
 int64_t checkRange(std::string_view what, int64_t value, int64_t least,
@@ -91,34 +92,40 @@ ArgumentValue parseArgument(std::string_view text, const TensorFile &inputs,
            "; it must be ptr:TENSOR, ptr:null, i32:N, i64:N or f32:X");
 }
 
-/// Each value goes at its natural alignment. Several may fill one argument of
-/// the kernel, as a struct's fields do, but none may straddle two.
+/// Each value goes at its natural alignment, unless the kernel packs it closer.
+/// Values may split or join the kernel's arguments, except for its pointers.
 std::vector<std::byte> packArguments(const KernelCode &kernel,
                                      std::span<const ArgumentValue> values) {
   std::vector<KernelArgument> declared = kernel.metadata.arguments;
   std::erase_if(declared, std::mem_fn(&KernelArgument::isHidden));
+  auto isPointer = [](const KernelArgument &argument) {
+    return argument.kind == "global_buffer";
+  };
   std::vector<std::byte> packed;
   bool fits = true;
   for (auto [bits, bytes] : values) {
-    size_t at = (packed.size() + bytes - 1) / bytes * bytes;
+    size_t at = packed.size();
+    if (std::ranges::none_of(declared, [&](const KernelArgument &argument) {
+          return argument.offset == at && argument.size == bytes;
+        }))
+      at = (at + bytes - 1) / bytes * bytes;
     packed.resize(at + bytes);
     std::memcpy(&packed[at], &bits, bytes);
-    fits &= std::ranges::any_of(declared, [&](const KernelArgument &argument) {
-      return argument.size > 8
-                 ? argument.offset <= at && at < argument.offset + argument.size
-                 : argument.offset == at && argument.size <= bytes &&
-                       (argument.size == 8) == (bytes == 8);
-    });
+    for (const KernelArgument &argument : declared)
+      if (isPointer(argument) && argument.offset < at + bytes &&
+          at < argument.offset + argument.size)
+        fits &= argument.offset == at && argument.size == bytes;
   }
+  size_t end =
+      declared.empty() ? 0 : declared.back().offset + declared.back().size;
   if (declared.empty() ||
-      (fits && packed.size() >= declared.back().offset + declared.back().size))
+      (fits && packed.size() >= end && packed.size() < end + 8))
     return packed;
   badInput("the ", values.size(), " values of --arg do not match kernel ",
            kernel.name, ", which takes ", declared.size(), ": ",
-           commaList(declared, [](const KernelArgument &argument) {
-             return argument.kind == "global_buffer"
-                        ? "ptr"
-                        : strCat(argument.size, " bytes");
+           commaList(declared, [&](const KernelArgument &argument) {
+             return isPointer(argument) ? "ptr"
+                                        : strCat(argument.size, " bytes");
            }));
 }
 
@@ -156,7 +163,13 @@ void emulate(const EmulateOptions &options) {
       createEmulator({.seed = static_cast<uint64_t>(options.seed),
                       .instructionBudget = static_cast<uint64_t>(
                           checkRange("--budget", options.budget, 1, INT64_MAX)),
-                      .statistics = &statistics});
+                      .statistics = &statistics,
+                      .warn =
+                          [](const std::string &warning) {
+                            std::cerr << "kernel-gen: warning: " << warning
+                                      << '\n';
+                          },
+                      .allowsRaces = options.allowsRaces});
 
   MappedFile file(options.file);
   CodeObject object = CodeObject::read(file.bytes(), options.file);
@@ -218,6 +231,9 @@ void addEmulateCommand(CLI::App &app) {
   addIntegerOption(command, "--budget", options->budget,
                    strCat("Instructions that a workgroup may execute (default ",
                           options->budget, ")"));
+  command.add_flag(
+      "--allow-races", options->allowsRaces,
+      "Run the waves in step, and only warn of LDS races between them");
   addCountsOption(command, options->counts);
   command.add_flag("--json", options->json, "Print the counts as JSON");
   command.callback([options] { emulate(*options); });

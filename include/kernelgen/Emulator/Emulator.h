@@ -12,6 +12,7 @@
 #include "kernelgen/Runtime/Device.h"
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 namespace kernelgen {
@@ -25,6 +26,12 @@ struct EmulatorOptions {
   uint64_t instructionBudget = 100'000'000;
   /// If set, each launch adds to it. It must outlive the device.
   EmulatorStatistics *statistics = nullptr;
+  /// If set, the few broken rules that docs/emulator.md lists as tolerated in
+  /// other people's code come here, and are not faults.
+  std::function<void(const std::string &)> warn;
+  /// With `warn`: the waves of a workgroup keep in step, and an LDS race
+  /// between them is only a warning.
+  bool allowsRaces = false;
 };
 
 std::unique_ptr<Device> createEmulator(const EmulatorOptions &options = {});

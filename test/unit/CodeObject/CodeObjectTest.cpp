@@ -209,11 +209,8 @@ TEST(Hazards, FollowBranchesAndRegisterBanks) {
 
 TEST(Hazards, TransfersInFlight) {
   const std::string load = "tensor_load_to_lds s[0:3], s[4:11]\n";
-  auto repeated = [&](unsigned count) {
-    return hazardsOf(strCat(".rept ", count, '\n', load, ".endr"));
-  };
-  EXPECT_EQ(repeated(11), Lines());
-  EXPECT_THAT(repeated(12),
+  EXPECT_EQ(hazardsOf(load), Lines());
+  EXPECT_THAT(hazardsOf(load + load),
               testing::ElementsAre(HasSubstr("s_wait_tensorcnt 10")));
   EXPECT_EQ(
       hazardsOf("top:" + load + "s_wait_tensorcnt 10\ns_cbranch_scc0 top"),

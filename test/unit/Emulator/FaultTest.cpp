@@ -267,6 +267,45 @@ TEST(Faults, SomeSharingIsNoRace) {
   EXPECT_EQ(fault("ds_store_b8 v4, v4"), clean) << "each wave has a byte";
 }
 
+TEST(Faults, ALateReadIsToleratedOnlyIfAskedAndProbablySafe) {
+  Snippet snippet{.arch = "gfx942",
+                  .code = R"(
+    v_xor_b32 v3, 256, v1
+    ds_read_b32 v2, v3
+    s_barrier
+    ds_read_b32 v4, v1 offset:1024
+    s_waitcnt lgkmcnt(0)
+    ds_write_b32 v1, v1)",
+                  .waves = 2};
+  EXPECT_THAT(snippet.fault(), HasSubstr("LDS race"));
+  std::vector<std::string> warnings;
+  snippet.options.warn = [&](const std::string &text) {
+    warnings.push_back(text);
+  };
+  EXPECT_EQ(snippet.fault(), clean);
+  EXPECT_THAT(warnings,
+              testing::ElementsAre(HasSubstr("`ds_write_b32 v1, v1`")));
+  const std::string code = snippet.code;
+  for (const char *line : {"s_barrier", "offset:1024", "s_waitcnt"}) {
+    snippet.code = without(code, line);
+    EXPECT_THAT(snippet.fault(), HasSubstr("LDS race")) << line;
+  }
+}
+
+TEST(Faults, WavesInStepMayBeAllowedToRace) {
+  std::string warnings;
+  Snippet snippet{.arch = "gfx1201",
+                  .code = "v_xor_b32 v3, 128, v1\nds_store_b32 v1, v0\n.rept "
+                          "100\nv_nop\n.endr\nds_load_b32 v2, v3",
+                  .waves = 2,
+                  .options = {.warn = [&](auto &text) { warnings += text; }}};
+  EXPECT_THAT(snippet.fault(), HasSubstr("LDS race"));
+  snippet.options.allowsRaces = true;
+  Words lanes = snippet.resultLanes();
+  EXPECT_THAT((std::array{lanes[0], lanes[32]}), testing::ElementsAre(32, 0));
+  EXPECT_THAT(warnings, HasSubstr("`ds_load_b32 v2, v3`"));
+}
+
 TEST(Faults, ALoneWaveIgnoresBarriers) {
   EXPECT_EQ(
       (Snippet{"gfx1201", "s_barrier_wait -1\ns_barrier_signal -1"}.fault()),

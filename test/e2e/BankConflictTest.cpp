@@ -1,0 +1,44 @@
+//===- BankConflictTest.cpp - Hot loops are free of bank conflicts --------===//
+
+#include "Harness.h"
+#include "kernelgen/Emulator/Emulator.h"
+#include "kernelgen/Reference/Verify.h"
+
+using namespace kernelgen;
+
+namespace {
+
+class BankConflicts : public OnEachTarget {
+protected:
+  static void expectNoneInAnyHotLoop(const Problem &problem) {
+    Built built(problem, GetParam());
+    EmulatorStatistics statistics;
+    std::unique_ptr<Device> device = createEmulator({.statistics = &statistics});
+    Program program(built.bundle, built.bundle.target(""), *device);
+    for (const Trial &trial : verifyPlans(program, problem, 1))
+      ASSERT_EQ(trial.verdict.failure(), "");
+
+    ASSERT_GT(statistics.matrixFlops, 0);
+    for (const auto &[name, kernel] : statistics.kernels.at(GetParam())) {
+      if (!kernel.matrixFlops)
+        continue;
+      EXPECT_GT(kernel.hotLoop.ldsBytesRead, 0) << name;
+      for (const InstructionStatistics &instruction : kernel.code)
+        EXPECT_FALSE(instruction.isInHotLoop && instruction.bankConflicts)
+            << name << ": " << instruction.text << " met " << instruction.bankConflicts << " conflicts in " << instruction.instructions << " runs";
+    }
+  }
+};
+
+// K is long enough that no variant's loop is unrolled away.
+TEST_P(BankConflicts, Gemm) {
+  expectNoneInAnyHotLoop(GemmProblem{DataType::BF16, 128, 2048});
+}
+
+TEST_P(BankConflicts, Moe) {
+  expectNoneInAnyHotLoop(MoeProblem{DataType::BF16, 1024, 1024, 2, 1});
+}
+
+INSTANTIATE_FOR_EACH_TARGET(BankConflicts);
+
+} // namespace
