@@ -22,8 +22,10 @@ struct Flight {
   SmallVector<Value> results;
   /// The channels whose oldest slot it is the last to read.
   SmallVector<Value> channels;
-  /// Whether it was started at all. Null if it surely was.
+  /// A loop's last run may not have been started at all, and then the first
+  /// `ownChannels` have no slot to release.
   Value wasStarted;
+  size_t ownChannels = 0;
 };
 
 template <typename... Ops>
@@ -104,13 +106,18 @@ void BlockScheduler::awaitAllBut(size_t pending) {
           block.findAncestorOpInBlock(*use.getOwner()));
     });
 
-  for (const Flight &flight : landed) {
-    OpBuilder::InsertionGuard guard(builder);
-    if (flight.wasStarted && !flight.channels.empty())
-      builder.setInsertionPointToStart(
-          scf::IfOp::create(builder, flight.wasStarted, false).thenBlock());
-    for (Value channel : flight.channels)
+  auto release = [&](ArrayRef<Value> channels) {
+    for (Value channel : channels)
       kg::ReleaseOp::create(builder, channel);
+  };
+  for (const Flight &flight : landed) {
+    if (flight.ownChannels) {
+      auto branch = scf::IfOp::create(builder, flight.wasStarted, false);
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPointToStart(branch.thenBlock());
+      release(ArrayRef(flight.channels).take_front(flight.ownChannels));
+    }
+    release(ArrayRef(flight.channels).drop_front(flight.ownChannels));
   }
 }
 
@@ -176,6 +183,7 @@ void BlockScheduler::enter(Operation *op) {
     release.erase();
   }
   after.channels = before.channels;
+  after.ownChannels = before.ownChannels = before.channels.size();
   Val begin(builder, loop.getLowerBound());
   after.wasStarted = (begin < Val(builder, loop.getUpperBound())).value();
   builder.setInsertionPointToStart(loop.getBody());
