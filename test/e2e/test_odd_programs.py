@@ -134,7 +134,7 @@ ATTRIBUTES = [
 ]
 
 
-@pytest.mark.parametrize("arch", ["gfx942", "gfx1250"])
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1250", "sm_90a"])
 def test_ops_that_no_kernel_of_ours_uses(arch, tmp_path):
     texts = {body: kernel(arch, body) for body in BODIES}
     texts |= {each: kernel(arch, SAME, f", {each}") for each in ATTRIBUTES}
@@ -143,7 +143,7 @@ def test_ops_that_no_kernel_of_ours_uses(arch, tmp_path):
 
 
 def test_the_frame_itself_compiles(kernel_gen):
-    for arch in "gfx942", "gfx1250":
+    for arch in "gfx942", "gfx1250", "sm_90a":
         Path("plain.mlir").write_text(kernel(arch, SAME))
         kernel_gen("compile plain.mlir -o out")
 
