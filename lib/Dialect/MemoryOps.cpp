@@ -45,9 +45,10 @@ LogicalResult AtomicOp::verify() {
   Type element = elementOf(getValue().getType());
   if (element.isInteger(32) || element.isF32())
     return success();
-  if (elementBytesOf(element) == 2 && getMemory().getDefiningOp<ViewOp>() &&
-      layoutOf(getValue()).vectorWidth(Col) >= 2 &&
-      alignedWidth(getPlace()) >= 2)
+  bool takesSingles = (*this)->getParentOfType<KernelOp>() && targetOf(*this).arch().vendor == Vendor::Nvidia;
+  if (isa<FloatType>(element) && getMemory().getDefiningOp<ViewOp>() &&
+      (takesSingles || (layoutOf(getValue()).vectorWidth(Col) >= 2 &&
+      alignedWidth(getPlace()) >= 2)))
     return success();
   return emitOpError("adds i32 or f32, or in a view aligned pairs of bf16 or "
                      "f16 that one thread holds");

@@ -20,8 +20,9 @@ void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
   bool wholeCols = n % schedule.tile.n == 0;
 
   k.forEachTile(maxRowTiles, rowTiles, n, [&](Val row, Val col) {
-    Val sum = k.product({a.matrix(rows, depth), row},
-                        {{b.matrix(n, depth), col, wholeCols}}, depth)[0];
+    Val sum = k.product(
+        {a.matrix(rows, depth), row},
+        {{b.matrix(n, depth), col, wholeCols, schedule.isDecode()}}, depth)[0];
     sum = k.when(hasBias > 0, sum, [&] {
       Val offsets = bias.array(n).load(k.tileLayout().collapsed(Row), 0, col,
                                        {true, wholeCols});

@@ -93,12 +93,21 @@ AlignBuilder::AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
 void AlignBuilder::count() {
   table.store(constant(I32, 0).broadcast(coalesced({2, tableWidth}, 1)), 0, 0);
   barrier();
-  Layout layout = coalesced({1, 4 * threadCount}, 1);
-  Val ones = constant(I32, 1).broadcast(layout);
-  loop(0, slotCount, layout.shape()[Col], [&](Val first) {
-    Val slot = first + indices(layout, Col);
-    table.addAtomically(ones, (slot >= begin).to(I32), expertsOf(slot));
-  });
+  auto countFrom = [&](Val from, Val to, int64_t perThread, bool isWhole) {
+    Layout layout = coalesced({1, perThread * threadCount}, isWhole ? 4 : 1);
+    Val ones = constant(I32, 1).broadcast(layout);
+    loop(from, to, layout.shape()[Col], [&](Val first) {
+      Val slot = first + indices(layout, Col);
+      Val expert = isWhole ? ids.array(slotCount).load(layout, 0, first, inside)
+                           : expertsOf(slot);
+      table.addAtomically(ones, (slot >= begin).to(I32), expert);
+    });
+  };
+  // The loads' latency is the cost, so a long array takes many at a time.
+  constexpr int64_t many = 32;
+  Val whole = slotCount / (many * threadCount) * (many * threadCount);
+  countFrom(0, whole, many, true);
+  countFrom(whole, slotCount, 8, false);
   barrier();
 }
 

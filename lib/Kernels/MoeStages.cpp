@@ -18,7 +18,8 @@ namespace {
 /// The arguments and the grid that both stages have.
 struct Stage {
   Stage(ProductBuilder &k, const MoeVariant &variant)
-      : k(k), block(variant.schedule.tile.m), tokens(Expr::named("tokens")),
+      : k(k), block(variant.schedule.tile.m),
+        readOnce(variant.schedule.band == 1), tokens(Expr::named("tokens")),
         slots(tokens * variant.problem.topK),
         maxRowTiles(
             (slots + min(slots, variant.problem.experts) * (block - 1)) /
@@ -40,6 +41,8 @@ struct Stage {
 
   ProductBuilder &k;
   int64_t block;
+  /// A schedule has bands only where an expert has several row tiles.
+  bool readOnce;
   Expr tokens, slots, maxRowTiles;
   SortedSlots sorted;
   Tensor hidden;
@@ -65,7 +68,8 @@ void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
                                   stage.block, variant.schedule.tile.k, p.type);
     auto weights = [&](int64_t half) -> ProductBuilder::Rows {
       Val offset = (expert * 2 + half) * (p.inter * p.hidden);
-      return {w1.view(offset, p.inter, p.hidden, p.hidden), col, wholeCols};
+      return {w1.view(offset, p.inter, p.hidden, p.hidden), col, wholeCols,
+              stage.readOnce};
     };
     Vals sums = k.product({x.matrix(tokens, p.hidden), slots / p.topK},
                           {weights(0), weights(1)}, p.hidden);
@@ -107,7 +111,7 @@ void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
     Memory matrix =
         w2.view(expert * (p.hidden * p.inter), p.hidden, p.inter, p.inter);
     Val sum = k.product({stage.hidden.matrix(stage.rows, p.inter), row, true},
-                        {{matrix, col, wholeCols}}, p.inter)[0];
+                        {{matrix, col, wholeCols, stage.readOnce}}, p.inter)[0];
     if (!loadsEarly)
       loadRouting();
 

@@ -40,7 +40,6 @@ Vals ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
                              int64_t depth) {
   auto [height, width] = tileShape();
   int64_t k = schedule.tile.k, steps = divideUp(depth, k);
-  bool readOnce = schedule.isDecode();
 
   // K runs backwards, so that its partial tile is the stream's ragged first
   // step and the loop itself checks no bounds.
@@ -49,7 +48,7 @@ Vals ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
     Memories tiles{a.view.fetch({height, k}, a.first, col, {a.inside, true})};
     for (const Rows &b : weights)
       tiles.push_back(
-          b.view.fetch({width, k}, b.first, col, {b.inside, true, readOnce}));
+          b.view.fetch({width, k}, b.first, col, {b.inside, true, b.readOnce}));
     return tiles;
   };
   auto compute = [&](Val, const Memories &tiles, Vals sums) {

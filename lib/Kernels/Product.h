@@ -17,6 +17,8 @@ public:
     Val first;
     /// Whether all of the tile's rows exist.
     bool inside = false;
+    /// Whether no other tile is expected to need them.
+    bool readOnce = false;
   };
 
   ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,

@@ -39,11 +39,11 @@ const ScheduleRow cdna5[] = {
     {{{256, 256, 128}, {2, 2}, 2, 4, true}, std::nullopt, large},
 };
 
-// These also hold the atom, and are persistent.
+// These also hold the atom, are persistent, and were timed on an H100.
 const ScheduleRow hopper[] = {
     {{{16, 128, 128}, {1, 4}, 6, 1, false, 8, 1}, 12, decode},
-    {{{64, 256, 64}, {4, 1}, 5, 1, false, 64, 1}, 56, few},
-    {{{128, 256, 64}, {8, 1}, 4, 8, false, 64, 1}, std::nullopt, large},
+    {{{64, 128, 128}, {4, 1}, 4, 1, false, 64, 1}, 56, few},
+    {{{128, 256, 64}, {8, 1}, 4, 16, false, 64, 1}, std::nullopt, large},
 };
 
 } // namespace

@@ -258,6 +258,9 @@ Value LaneLowering::accessAt(const Access &access, Value address, Value data) {
   int64_t width = access.pieces.front().registers.size();
   int64_t bytes = kg::elementBytesOf(access.vector);
   bool nontemporal = access.place.nontemporal;
+  if (nontemporal && view && access.kind != Access::Kind::Atomic &&
+      accessOnce(address, access.vector, data))
+    return access.kind == Access::Kind::Load ? data : Value();
   if (access.kind == Access::Kind::Load)
     // An invariant load from a uniform address can use the scalar cache.
     return LLVM::LoadOp::create(builder, access.vector, address, width * bytes,
@@ -271,7 +274,7 @@ Value LaneLowering::accessAt(const Access &access, Value address, Value data) {
     return {};
   }
   Registers addends(data);
-  int64_t step = 4 / bytes;
+  int64_t step = std::min(4 / bytes, width);
   for (int64_t i = 0; i < width; i += step) {
     Value at = offsetBy(address, i * bytes);
     addAtomically(at, addends.slice(i, step).pack(builder));

@@ -68,6 +68,9 @@ protected:
   }
   /// Whether the kernel starts while its inputs are still being written.
   virtual bool overlapsEarlierKernel() const { return false; }
+  /// Makes a nontemporal access in a way of the target's own, if there is one. It
+  /// stores `data`, or if that is null loads it.
+  virtual bool accessOnce(mlir::Value address, mlir::Type vector, mlir::Value &data) { return false; }
   /// Makes a store in a way of the target's own, if there is one.
   virtual bool storeOwnWay(kg::StoreOp op) { return false; }
   /// A cheaper form of an arithmetic op on those operands, or null.

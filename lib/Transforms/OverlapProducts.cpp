@@ -82,7 +82,7 @@ public:
 private:
   void awaitOperandsOf(Operation *op);
   void awaitAllBut(size_t pending);
-  void start(kg::MmaOp first);
+  void start(kg::MmaOp mma);
   void enter(Operation *op);
 
   Block &block;

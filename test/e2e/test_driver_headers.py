@@ -59,7 +59,7 @@ CUDA = [
     *(f"IS(Swizzle{n}, CU_TENSOR_MAP_SWIZZLE_{n}B)" for n in (32, 64, 128)),
     "IS(NoSwizzle, CU_TENSOR_MAP_SWIZZLE_NONE)",
     "IS(NoInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE)",
-    "IS(Promote256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B)",
+    "IS(Promote128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B)",
     "IS(FillZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)",
 ]
 

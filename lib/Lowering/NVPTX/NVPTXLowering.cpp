@@ -22,6 +22,8 @@ std::string constraintFor(Type type) {
     return "f";
   if (type.isInteger(1))
     return "b";
+  if (type.isInteger(16))
+    return "h";
   return type.isInteger(32) ? "r" : "l";
 }
 
@@ -192,17 +194,43 @@ Value NVPTXLowering::exp2(Value value, bool isFast) {
 
 void NVPTXLowering::addAtomically(Value address, Value addend) {
   Type element = kg::elementOf(addend.getType());
-  StringRef type = element.isBF16()  ? "noftz.bf16x2"
-                   : element.isF16() ? "noftz.f16x2"
-                   : element.isF32() ? "f32"
-                                     : "u32";
+  bool isPair = isa<VectorType>(addend.getType());
+  std::string type = element.isBF16()  ? "noftz.bf16"
+                     : element.isF16() ? "noftz.f16"
+                     : element.isF32() ? "f32"
+                                       : "u32";
+  if (isPair)
+    type += "x2";
+  if (kg::elementBytesOf(element) == 2)
+    addend = bitcast(addend, builder.getIntegerType(isPair ? 32 : 16));
   bool isShared =
       cast<LLVM::LLVMPointerType>(address.getType()).getAddressSpace() ==
       sharedAddressSpace;
   ptx(StringRef(isShared ? "red.shared.add." : "red.global.add.") + type +
           " [$0], $1;",
       {isShared ? sharedOffset(address).value() : address,
-       element.isF32() ? addend : bitcast(addend, builder.getI32Type())});
+       addend});
+}
+
+/// LLVM 22 drops the hint. Only whole 16-byte vectors are worth it.
+bool NVPTXLowering::accessOnce(Value address, Type vector, Value &data) {
+  auto elements = dyn_cast<VectorType>(vector);
+  if (!elements ||
+      elements.getNumElements() * kg::elementBytesOf(vector) != kg::copyBytes)
+    return false;
+  Type words = VectorType::get(4, builder.getI32Type());
+  if (!data) {
+    Values loaded = ptxOn(Values(4, i32(0).value()), /*reads=*/false,
+                          "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", address);
+    data = bitcast(Registers(loaded).pack(builder), vector);
+    return true;
+  }
+  Registers stored(bitcast(data, words));
+  Values operands{address};
+  for (unsigned i = 0; i < stored.size(); ++i)
+    operands.push_back(stored.at(builder, i));
+  ptx("st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};", operands);
+  return true;
 }
 
 /// LLVM would want a library for the transcendental functions.

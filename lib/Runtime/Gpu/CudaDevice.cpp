@@ -213,7 +213,7 @@ public:
             &encoded, types.at(std::countr_zero(map.elementBytes)), map.rank,
             reinterpret_cast<void *>(map.address), map.extents.data(),
             map.strides.data(), map.box.data(), steps.data(),
-            cuda::NoInterleave, swizzle, cuda::Promote256, cuda::FillZeros))
+            cuda::NoInterleave, swizzle, cuda::Promote128, cuda::FillZeros))
       internalError("cannot map '", name, "' with extents [",
                     commaList(std::span(map.extents).first(map.rank)),
                     "], byte strides [",

@@ -29,7 +29,8 @@ enum LaunchAttributeId { ProgrammaticStreamSerialization = 6 };
 enum MapType { UInt8 = 0, UInt16 = 1, UInt32 = 2, UInt64 = 4 };
 enum MapInterleave { NoInterleave };
 enum MapSwizzle { NoSwizzle, Swizzle32, Swizzle64, Swizzle128 };
-enum MapPromotion { Promote256 = 3 };
+/// With 256, what is fetched early is evicted first, and read again.
+enum MapPromotion { Promote128 = 2 };
 enum MapFill { FillZeros };
 
 struct LaunchAttribute {
