@@ -144,6 +144,16 @@ Val KernelBuilder::loadRowsToFetch(Memory array, Val first, int64_t count,
 }
 
 Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
+  // Not on every target is one product's result laid out like an operand.
+  if (kg::isTile(a.getType())) {
+    Layout held = kg::layoutOf(a), sums = accumulator.layout();
+    const MatrixAtom &atom =
+        *gpu.arch().findAtom(*kg::toDataType(kg::elementOf(a.getType())), sums);
+    if (!atom.takesOperand(sums, MmaSide::A, held, held))
+      a = Val(builder, a)
+              .convert(atom.operandLayout(sums, MmaSide::A, held.shape()[Col]))
+              .value();
+  }
   return {builder,
           kg::MmaOp::create(builder, a, b, accumulator.value(), readAhead)};
 }

@@ -115,6 +115,49 @@ std::optional<TransposedLoad> asTransposedLoad(LoadOp load) {
   return TransposedLoad{*read, held};
 }
 
+bool offsetsFit(const Place &place, Point shape,
+                std::array<bool, 2> fromStart) {
+  auto view = place.memory.getDefiningOp<ViewOp>();
+  Point reach = shape;
+  for (Axis axis : bothAxes) {
+    std::optional<int64_t> extent = knownMax(view.getExtent(axis));
+    if (fromStart[axis] && !extent)
+      return false;
+    if (fromStart[axis])
+      reach[axis] = *extent;
+  }
+  std::optional<int64_t> stride = knownMax(view.getStride());
+  if (reach[Row] > 1 && !(stride >= 0 && stride <= maxOffsetBytes))
+    return false;
+  return (reach[Row] - 1) * stride.value_or(0) + reach[Col] <=
+         maxOffsetBytes / elementBytesOf(view.getType());
+}
+
+bool canLoadToShared(const Place &place, SharedType tile) {
+  int64_t width = std::min(alignedWidth(place), tile.getShape()[Col]);
+  return width * elementBytesOf(tile) == vectorBytes &&
+         offsetsFit(place, tile.getShape(), {place.isIndexed(Row), false});
+}
+
+unsigned loadsToShared(const Architecture &arch, unsigned waves,
+                       SharedType tile) {
+  auto [rows, cols] = tile.getShape();
+  return rows * cols * elementBytesOf(tile) /
+         (vectorBytes * arch.waveSize * waves);
+}
+
+std::optional<unsigned> pooledLaneBit(ConvertOp op) {
+  Layout from = layoutOf(op.getSource()), to = layoutOf(op);
+  int64_t bytes = elementBytesOf(op.getType());
+  auto first = std::ranges::mismatch(from.lanes, to.lanes).in1;
+  if (first == from.lanes.end() ||
+      !(bytes == 4 || (bytes == 2 && from.registerCount() > 1)))
+    return std::nullopt;
+  unsigned bit = first - from.lanes.begin();
+  *first = {};
+  return from.sameThreads(to) ? std::optional(bit) : std::nullopt;
+}
+
 Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
   Point shape = tile.getShape();
   int64_t vector = vectorBytes / elementBytesOf(tile);
@@ -125,6 +168,13 @@ Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
                                         ? std::min(waves, producerWaves)
                                         : waves);
   layout.waves.resize(log2Of(waves));
+  // Waves take the highest bits, so that each one's loads land side by side.
+  if (arch.staging == Staging::Direct && loadsToShared(arch, waves, tile) > 1) {
+    Layout alone = Layout::coalesced(shape, vector, arch.waveSize, 1);
+    auto highest = alone.registers.end() - log2Of(waves);
+    layout.registers.assign(alone.registers.begin(), highest);
+    layout.waves.assign(highest, alone.registers.end());
+  }
   return layout;
 }
 

@@ -205,8 +205,9 @@ LogicalResult KernelOp::verify() {
       return op->emitOpError("is not supported in a kernel");
     if (auto cut = dyn_cast<arith::TruncFOp>(op); cut && cut.getRoundingmode())
       return op->emitOpError("can only round to nearest; leave out its mode");
-    if (isa<WaitOp>(op) && targetOf(op).arch().staging != Staging::TensorMover)
-      return op->emitOpError("needs a target with a tensor data mover");
+    if (isa<WaitOp>(op) && !targetOf(op).arch().fillsRing())
+      return op->emitOpError("needs a target with a tensor data mover, or "
+                             "with loads that land in shared memory");
     SmallVector<Type> types(op->getResultTypes());
     for (Region &region : op->getRegions())
       llvm::append_range(types, region.getArgumentTypes());

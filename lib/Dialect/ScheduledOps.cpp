@@ -77,6 +77,35 @@ LogicalResult IssueOp::verify() {
   return success();
 }
 
+LogicalResult LoadToSharedOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (!kernel || targetOf(kernel).arch().staging != Staging::Direct)
+    return emitOpError("needs a kernel on a target whose loads can land in "
+                       "shared memory");
+  Place place = getPlace();
+  SharedType tile = getSlot().getType();
+  Swizzle swizzle = tile.getSwizzle();
+  int64_t width = copyBytes / elementBytesOf(tile);
+  if (tile.isRing() || swizzle.padding || swizzle.panel ||
+      swizzle.vectorWidth(width) != width)
+    return emitOpError("needs one slot, with no padding, no panels and no "
+                       "flips of less than 16 bytes");
+  if (!getMemory().getDefiningOp<ViewOp>() || !canLoadToShared(place, tile))
+    return emitOpError("needs aligned runs of 16 bytes, which are known to "
+                       "lie within 2 GiB");
+  Layout layout = fetchLayout(targetOf(kernel).arch(), kernel.getWaves(), tile);
+  Type indices = tileType(layout.collapsed(Col), getCol().getType());
+  if (place.isIndexed(Row) && getRow().getType() != indices)
+    return emitOpError() << "needs indices of type " << indices;
+  return verifySameElement(*this, getMemory().getType(), tile);
+}
+
+LogicalResult SlotStrideOp::verify() {
+  if (!getRing().getType().isRing())
+    return emitOpError("must take a ring");
+  return success();
+}
+
 LogicalResult UniformOp::verify() {
   if (isTile(getType()) && !isWaveUniform(getValue()))
     return emitOpError("needs a tile of i32 that is the same in all lanes");

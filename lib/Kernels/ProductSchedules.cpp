@@ -26,7 +26,14 @@ const ScheduleRow cdna3[] = {
     {{{256, 256, 64}, {2, 4}, 1, 4}, std::nullopt, large},
 };
 
-const ScheduleRow rdna4[] = {
+const ScheduleRow cdna4[] = {
+    {{{16, 64, 128}, {1, 2}, 3, 1}, 12, decode},
+    {{{64, 128, 64}, {2, 2}, 3, 1}, 56, few},
+    {{{128, 128, 64}, {2, 2}, 2, 4, true}, 384, medium},
+    {{{256, 256, 64}, {2, 4}, 2, 4}, std::nullopt, large},
+};
+
+const ScheduleRow rdna[] = {
     {{{16, 64, 64}, {1, 2}, 1, 1}, 12, decode},
     {{{64, 64, 64}, {2, 2}, 1, 1}, 56, few},
     {{{128, 128, 32}, {2, 2}, 1, 4}, std::nullopt, large},
@@ -50,12 +57,16 @@ const ScheduleRow hopper[] = {
 
 std::span<const ScheduleRow> productSchedules(Family family) {
   switch (family) {
+  case Family::Cdna2:
   case Family::Cdna3:
     return cdna3;
+  case Family::Cdna4:
+    return cdna4;
   case Family::Cdna5:
     return cdna5;
+  case Family::Rdna3:
   case Family::Rdna4:
-    return rdna4;
+    return rdna;
   case Family::Hopper:
     return hopper;
   }

@@ -120,7 +120,7 @@ Schedule defaultSchedule(TileSize tile, std::optional<int64_t> atom,
   s.atom = atom.value_or(s.atom);
   chooseWaves(s, arch, kind);
   s.readAhead = arch.staging == Staging::TensorMover;
-  if (arch.staging == Staging::TensorMover)
+  if (arch.fillsRing())
     s.slots = std::clamp<int64_t>(
         arch.sharedBytes / 2 / slotBytes(s, arch, kind.type), 2, 4);
   return s;

@@ -1,8 +1,8 @@
-//===- Exchanges.cpp - Reductions and scans -------------------------------===//
+//===- Exchanges.cpp - Values that cross lanes ----------------------------===//
 //
-// Both walk the bits of their axis. A register bit combines within a thread, a
-// lane bit trades with one other lane, and all wave bits together take one trip
-// through shared memory.
+// Reductions and scans walk the bits of their axis. A register bit combines
+// within a thread, a lane bit trades with one other lane, and all wave bits
+// together take one trip through shared memory.
 //
 //===----------------------------------------------------------------------===//
 
@@ -116,6 +116,30 @@ void LaneLowering::lower(kg::ReduceOp op) {
     results =
         llvm::map_to_vector(fromOtherWaves(op, axis, results, *scratch), fold);
   tiles[op] = Registers(results);
+}
+
+void LaneLowering::poolLanes(kg::ConvertOp op, unsigned bit) {
+  Layout from = kg::layoutOf(op.getSource());
+  Registers source = registersOf(op.getSource());
+  size_t width = 4 / kg::elementBytesOf(op.getType());
+  Val isHigh = (thread & (1 << bit)) > 0;
+  Values lows, highs;
+  for (size_t i = 0; i < source.size(); i += width) {
+    Value word = source.slice(i, width).pack(builder);
+    Val own = wrap(bitcast(word, builder.getI32Type()));
+    Val other = wrap(fromOtherLane(own.value(), bit));
+    lows.push_back(bitcast(select(isHigh, other, own).value(), word.getType()));
+    highs.push_back(
+        bitcast(select(isHigh, own, other).value(), word.getType()));
+  }
+  // The lane's bit has become the highest bit of the register's number.
+  llvm::append_range(lows, highs);
+  from.registers.push_back(from.lanes[bit]);
+  Layout to = kg::layoutOf(op);
+  SmallVector<unsigned> indices;
+  for (unsigned i = 0; i < to.registerCount(); ++i)
+    indices.push_back(from.registerAt(positionOf(to.registers, i)));
+  tiles[op] = Registers(lows).pick(indices);
 }
 
 void LaneLowering::lower(kg::ScanOp op) {

@@ -132,6 +132,10 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
       }))
       .Case<kg::BroadcastOp>(done([&](auto op) { rename(op.getSource(), op); }))
       .Case([&](kg::ConvertOp convert) -> LogicalResult {
+        if (std::optional<unsigned> bit = kg::pooledLaneBit(convert)) {
+          poolLanes(convert, *bit);
+          return success();
+        }
         if (!kg::layoutOf(convert).sameThreads(
                 kg::layoutOf(convert.getSource())))
           return op->emitOpError(
@@ -160,8 +164,14 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
       })
       .Case<kg::SliceOp>(done([&](auto slice) {
         auto ring = slice.getRing().template getDefiningOp<kg::AllocOp>();
-        Val offset = number(slice.getSlot()) * ring.getStride().value_or(0);
+        Val offset = number(slice.getSlot());
+        if (!slice.getInBytes())
+          offset = offset * ring.getStride().value_or(0);
         parts[slice] = {number(ring).value(), anchorShared(offset).value()};
+      }))
+      .Case<kg::SlotStrideOp>(done([&](auto op) {
+        auto ring = op.getRing().template getDefiningOp<kg::AllocOp>();
+        parts[op] = {i32(ring.getStride().value_or(0)).value()};
       }))
       .Case<kg::BarrierOp>(done([&](auto) { barrier(); }))
       .Default([&](Operation *) {

@@ -140,6 +140,7 @@ private:
   // Exchanges.cpp
   void lower(kg::ReduceOp op);
   void lower(kg::ScanOp op);
+  void poolLanes(kg::ConvertOp op, unsigned bit);
   llvm::SmallVector<Values> fromOtherWaves(mlir::Operation *op, Axis axis,
                                            llvm::ArrayRef<mlir::Value> values,
                                            int64_t scratch);

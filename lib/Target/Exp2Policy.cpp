@@ -15,6 +15,7 @@ struct PolicyRow {
 using enum Exp2Arm;
 
 // The measurements are rocKE's, of its own kernels. Ours have not been timed.
+constexpr Exp2Rule gainsOnCdna4{0, Fast, "rocKE measured it 11.5% faster"};
 constexpr PolicyRow policy[] = {
     {Family::Cdna3,
      DataType::BF16,
@@ -24,6 +25,10 @@ constexpr PolicyRow policy[] = {
      DataType::BF16,
      128,
      {4096, Fast, "rocKE measured it 8 to 10% faster from 4096 keys"}},
+    {Family::Cdna4, DataType::BF16, 64, gainsOnCdna4},
+    {Family::Cdna4, DataType::BF16, 128, gainsOnCdna4},
+    {Family::Cdna4, DataType::F16, 64, gainsOnCdna4},
+    {Family::Cdna4, DataType::F16, 128, gainsOnCdna4},
 };
 
 constexpr Exp2Rule otherwise{0, Fast, "it is one instruction"};

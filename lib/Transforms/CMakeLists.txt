@@ -5,6 +5,6 @@ kg_run_tablegen(${PROJECT_SOURCE_DIR}/include/kernelgen/Transforms/Passes.td
 kg_mlir_library(Transforms
   SOURCES AllocateShared.cpp Expand.cpp HoistDescriptors.cpp LayOutShared.cpp
           PinSgprs.cpp PipelineStreams.cpp RouteConverts.cpp SliceMma.cpp
-          StreamExpander.cpp StreamOnTensorMover.cpp StreamThroughRegisters.cpp
+          StreamExpander.cpp StreamIntoRing.cpp StreamThroughRegisters.cpp
           OverlapProducts.cpp SelectExp2.cpp StreamOnProducer.cpp ${passes}
   LINKS KGKernels MLIRPass)

@@ -43,6 +43,12 @@ struct Uses {
           .Case([&](kg::IssueOp op) {
             descriptors.push_back(op.getDescriptor());
           })
+          .Case([&](kg::LoadToSharedOp op) {
+            unsigned waves = op->getParentOfType<kg::KernelOp>().getWaves();
+            accesses.push_back({kg::fetchLayout(kg::targetOf(op).arch(), waves,
+                                                op.getSlot().getType()),
+                                false});
+          })
           .Case([&](kg::LoadOp op) {
             if (auto transposed = kg::asTransposedLoad(op))
               accesses.push_back({transposed->read, true});

@@ -15,19 +15,17 @@ namespace kernelgen {
 namespace {
 
 LogicalResult pipeline(kg::StreamOp stream) {
-  bool usesMover = kg::targetOf(stream).arch().staging == Staging::TensorMover;
-  if (usesMover ? stream.getSlots() < 2 : stream.getSlots() > 2)
+  bool fillsRing = kg::targetOf(stream).arch().fillsRing();
+  if (fillsRing ? stream.getSlots() < 2 : stream.getSlots() > 2)
     return stream.emitOpError()
            << "has " << stream.getSlots() << " slots, but this target takes "
-           << (usesMover ? "at least 2" : "1 or 2");
+           << (fillsRing ? "at least 2" : "1 or 2");
   if (stream.getCompute()
           .walk([](kg::StreamOp) { return WalkResult::interrupt(); })
           .wasInterrupted())
     return stream.emitOpError("cannot hold another stream");
 
-  StreamExpander expander(stream);
-  stream.replaceAllUsesWith(usesMover ? expander.expandOnTensorMover()
-                                      : expander.expandThroughRegisters());
+  stream.replaceAllUsesWith(StreamExpander(stream).expand());
   stream.erase();
   return success();
 }

@@ -15,7 +15,7 @@ namespace {
 
 void route(kg::ConvertOp op) {
   Layout to = kg::layoutOf(op.getType());
-  if (to.sameThreads(kg::layoutOf(op.getSource())))
+  if (to.sameThreads(kg::layoutOf(op.getSource())) || kg::pooledLaneBit(op))
     return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   Type type = kg::SharedType::get(op.getContext(), to.shape(),

@@ -11,12 +11,32 @@
 using namespace mlir;
 
 namespace kernelgen {
+namespace {
+
+/// What direct loads cannot take goes through registers.
+Staging stagingOf(kg::StreamOp stream) {
+  Staging usual = kg::targetOf(stream).arch().staging;
+  auto isDirect = [&](kg::FetchOp fetch) {
+    kg::Place place = fetch.getPlace();
+    if (stream.getRagged())
+      place.inside = {};
+    return kg::canLoadToShared(place, fetch.getType());
+  };
+  return usual != Staging::Direct ||
+                 llvm::all_of(stream.getFetch().getOps<kg::FetchOp>(), isDirect)
+             ? usual
+             : Staging::Registers;
+}
+
+} // namespace
 
 StreamExpander::StreamExpander(kg::StreamOp stream)
     : stream(stream), builder(stream.getLoc(), stream),
       arch(kg::targetOf(stream).arch()),
       waves(stream->getParentOfType<kg::KernelOp>().getWaves()),
-      slots(stream.getSlots()) {
+      staging(stagingOf(stream)), slots(stream.getSlots()) {
+  if (staging == Staging::Registers)
+    slots = std::min<int64_t>(slots, 2);
   size_t count = stream.getFetch().front().back().getNumOperands();
   for (Value tile : stream.getCompute().getArguments().slice(1, count)) {
     // Lanes that carry a tile can turn it, once, for all that read it.
@@ -32,6 +52,11 @@ StreamExpander::StreamExpander(kg::StreamOp stream)
   // Other waves may still be reading what an earlier iteration fetched.
   if (kg::mayRepeat(stream))
     barrier();
+}
+
+Values StreamExpander::expand() {
+  return staging == Staging::Registers ? expandThroughRegisters()
+                                       : expandIntoRing();
 }
 
 SmallVector<StreamExpander::Fetch> StreamExpander::fetchesOf(Val step,
@@ -57,7 +82,7 @@ SmallVector<StreamExpander::Fetch> StreamExpander::fetchesOf(Val step,
   return fetches;
 }
 
-Values StreamExpander::compute(Val step, Val slot, ValueRange carried,
+Values StreamExpander::compute(Val step, Slot slot, ValueRange carried,
                                function_ref<void()> afterLastRead) {
   Block &block = stream.getCompute().front();
   Values arguments{number(step).value()};
@@ -97,10 +122,11 @@ Val StreamExpander::rowsOf(const Fetch &fetch, const Layout &layout) {
   return rows.isTile() ? rows.convert(layout.collapsed(Col)) : rows;
 }
 
-Memory StreamExpander::slotOf(const Ring &ring, Val slot) {
+Memory StreamExpander::slotOf(const Ring &ring, Slot slot) {
   Type type = cast<kg::SharedType>(ring.memory.getType()).getSlotType();
-  return {builder, kg::SliceOp::create(builder, type, ring.memory,
-                                       number(slot).value())};
+  return {builder,
+          kg::SliceOp::create(builder, type, ring.memory,
+                              number(slot.position).value(), slot.inBytes)};
 }
 
 Values StreamExpander::when(Val condition, ValueRange otherwise,

@@ -16,15 +16,19 @@ class StreamExpander {
 public:
   explicit StreamExpander(kg::StreamOp stream);
 
-  /// Each returns the stream's results.
-  Values expandThroughRegisters();
-  Values expandOnTensorMover();
+  /// Returns the stream's results.
+  Values expand();
 
 private:
   struct Ring {
     mlir::Value memory;
     /// Whether it holds the transposes of the tiles.
     bool isTurned;
+  };
+  struct Slot {
+    Val position;
+    /// Whether that is its offset, or else its number.
+    bool inBytes = false;
   };
   struct Fetch {
     kg::Place place;
@@ -33,17 +37,20 @@ private:
     kg::SharedType tile;
   };
 
+  Values expandThroughRegisters();
+  Values expandIntoRing();
+
   /// Computes the coordinates of a step's fetches.
   llvm::SmallVector<Fetch> fetchesOf(Val step, bool isFirst);
 
   /// Computes a step from the tiles in `slot`. `afterLastRead` is called at the
   /// first point where the slot is no longer needed.
-  Values compute(Val step, Val slot, mlir::ValueRange carried,
+  Values compute(Val step, Slot slot, mlir::ValueRange carried,
                  llvm::function_ref<void()> afterLastRead = {});
 
   /// A fetch's rows: an origin, or indices fit for a tile of that layout.
   Val rowsOf(const Fetch &fetch, const Layout &layout);
-  Memory slotOf(const Ring &ring, Val slot);
+  Memory slotOf(const Ring &ring, Slot slot);
   Val number(Val literal) {
     return wrap(literal.as(builder, steps().getType()));
   }
@@ -60,13 +67,14 @@ private:
   llvm::SmallVector<Val> loadTiles(llvm::ArrayRef<Fetch> fetches);
   void storeTiles(llvm::ArrayRef<Val> tiles, Val slot);
   /// Returns how many transfers each wave starts.
-  unsigned issueTiles(llvm::ArrayRef<Fetch> fetches, Val slot);
+  unsigned issueTiles(llvm::ArrayRef<Fetch> fetches, Slot slot);
   mlir::Value describe(const Fetch &fetch);
 
   kg::StreamOp stream;
   mlir::ImplicitLocOpBuilder builder;
   const Architecture &arch;
   unsigned waves;
+  Staging staging;
   int64_t slots;
   llvm::SmallVector<Ring> rings;
 };

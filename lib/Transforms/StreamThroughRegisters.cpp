@@ -33,7 +33,7 @@ SmallVector<Val> StreamExpander::loadTiles(ArrayRef<Fetch> fetches) {
 
 void StreamExpander::storeTiles(ArrayRef<Val> tiles, Val slot) {
   for (auto [tile, ring] : llvm::zip(tiles, rings))
-    slotOf(ring, slot)
+    slotOf(ring, {slot})
         .store(ring.isTurned ? tile.transpose() : tile, 0, 0, inside);
 }
 
@@ -45,7 +45,7 @@ Values StreamExpander::expandThroughRegisters() {
         loop(last, stream.getInits(), [&](Val step, ValueRange values) {
           SmallVector<Val> next = loadTiles(fetchesOf(step + 1, false));
           barrier();
-          Values results = compute(step, step % slots, values, [&] {
+          Values results = compute(step, {step % slots}, values, [&] {
             if (slots == 1)
               barrier();
             storeTiles(next, (step + 1) % slots);
@@ -54,7 +54,7 @@ Values StreamExpander::expandThroughRegisters() {
           return results;
         });
     barrier();
-    Values results = compute(last, last % slots, carried);
+    Values results = compute(last, {last % slots}, carried);
     // What follows would be scheduled into the products, where it cannot have
     // registers.
     kg::PhaseOp::create(builder);

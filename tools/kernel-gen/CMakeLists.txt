@@ -25,6 +25,7 @@ if(KERNELGEN_BUILD_COMPILER)
     Inspect.cpp
     Moe.cpp
     Softmax.cpp
+    Targets.cpp
   )
   target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)
   set_property(SOURCE Devices.cpp Main.cpp APPEND PROPERTY

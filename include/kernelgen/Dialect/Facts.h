@@ -31,6 +31,21 @@ std::optional<TransposedLoad> asTransposedLoad(LoadOp load);
 /// An access that stays within this many bytes needs only 32-bit offsets.
 inline constexpr int64_t maxOffsetBytes = (int64_t{1} << 31) - 1;
 
+/// Whether an access of that shape does. Its offsets count from the view's
+/// start along the axes in `fromStart`, and from its own origin along others.
+bool offsetsFit(const Place &place, Point shape, std::array<bool, 2> fromStart);
+
+/// Whether the target's lanes can load that tile straight into shared memory.
+bool canLoadToShared(const Place &place, SharedType tile);
+
+/// The loads that every wave starts for such a tile. Some may start more.
+unsigned loadsToShared(const Architecture &arch, unsigned waves,
+                       SharedType tile);
+
+/// If all that a conversion does is to give the two lanes that differ in one
+/// bit each other's elements too, that bit.
+std::optional<unsigned> pooledLaneBit(ConvertOp op);
+
 /// Which threads copy which part of a fetched tile.
 Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile);
 

@@ -131,12 +131,14 @@ def KG_AllocOp : KG_Op<"alloc"> {
 def KG_SliceOp : KG_Op<"slice", [Pure]> {
   let summary = "One slot of a ring";
   let description = [{
+    With `in_bytes`, the operand is the slot's number times `kg.slot_stride`.
+
     ```mlir
     %slot = kg.slice %ring[%i] : !kg.shared<2x64x64xbf16>
         -> !kg.shared<64x64xbf16>
     ```
   }];
-  let arguments = (ins KG_SharedType:$ring, I32:$slot);
+  let arguments = (ins KG_SharedType:$ring, I32:$slot, UnitAttr:$in_bytes);
   let results = (outs KG_SharedType:$result);
   let assemblyFormat = [{
     $ring `[` $slot `]` attr-dict `:` qualified(type($ring)) `->`

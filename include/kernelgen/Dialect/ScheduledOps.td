@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_DIALECT_SCHEDULEDOPS_TD
 #define KERNELGEN_DIALECT_SCHEDULEDOPS_TD
 
-include "kernelgen/Dialect/Base.td"
+include "kernelgen/Dialect/MemoryOps.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -61,6 +61,39 @@ def KG_IssueOp : KG_Op<"issue"> {
     $descriptor `to` $slot attr-dict `:` qualified(type($descriptor)) `,`
     qualified(type($slot))
   }];
+}
+
+def KG_LoadToSharedOp : KG_AccessOp<"load_to_shared"> {
+  let summary = "Starts loads that land in shared memory";
+  let description = [{
+    Coordinates are as for `kg.fetch`. Each lane loads 16 bytes at a time, and a
+    wave's land side by side, so the slot's swizzle moves what a lane reads.
+    Nothing may read the slot before a `kg.wait` and then a `kg.barrier`.
+
+    ```mlir
+    kg.load_to_shared %w[%n, %k] : !kg.view<bf16>[i32, i32]
+        to %slot : !kg.shared<64x64xbf16>
+    ```
+  }];
+  let arguments = !con((ins KG_ViewType:$memory), placeArgs,
+                       (ins KG_SharedType:$slot));
+  let assemblyFormat = placeFormat # "`to` $slot `:` qualified(type($slot))";
+}
+
+def KG_SlotStrideOp : KG_Op<"slot_stride", [Pure]> {
+  let summary = "The bytes from one slot of a ring to the next";
+  let description = [{
+    With it a loop can carry a slot's offset, for `kg.slice` with `in_bytes`,
+    and need not multiply. Rings of one length that are allocated one directly
+    after another have the same stride.
+
+    ```mlir
+    %stride = kg.slot_stride %ring : !kg.shared<2x64x64xbf16>
+    ```
+  }];
+  let arguments = (ins KG_SharedType:$ring);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
 }
 
 def KG_WaitOp : KG_Op<"wait"> {

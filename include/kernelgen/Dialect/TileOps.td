@@ -88,8 +88,8 @@ def KG_ExtractOp : KG_UnaryTileOp<"extract"> {
 def KG_ConvertOp : KG_UnaryTileOp<"convert"> {
   let summary = "Changes a tile's layout";
   let description = [{
-    It is free if each thread keeps its elements, and otherwise goes through
-    shared memory.
+    It is free if each thread keeps its elements. Where pairs of lanes pool
+    theirs, they trade registers. Any other change goes through shared memory.
 
     ```mlir
     %b = kg.convert %a : tensor<64x64xf32, #acc> -> tensor<64x64xf32, #rows>

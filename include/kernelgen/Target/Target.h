@@ -14,7 +14,7 @@
 namespace kernelgen {
 
 /// The key of schedule tables.
-enum class Family { Cdna3, Cdna5, Rdna4, Hopper };
+enum class Family { Cdna2, Cdna3, Cdna4, Cdna5, Rdna3, Rdna4, Hopper };
 
 /// Which code generator and file format a target has.
 enum class Vendor { Amd, Nvidia };
@@ -23,6 +23,8 @@ enum class Vendor { Amd, Nvidia };
 enum class Staging {
   /// Lanes load to registers, then store to shared memory.
   Registers,
+  /// Lanes load 16 bytes each straight into shared memory.
+  Direct,
   /// The tensor data mover copies whole tiles, given a descriptor.
   TensorMover,
   /// Waves that do nothing else start the copies, far ahead of the others.
@@ -37,6 +39,8 @@ struct Errata {
   bool unsafeDualIssue = false;
   /// The most tensor transfers that may be pending when another starts.
   std::optional<unsigned> maxPendingTransfers;
+  /// For how many later vector instructions a product still uses its registers.
+  unsigned productShadow = 0;
 };
 
 struct Architecture {
@@ -55,8 +59,15 @@ struct Architecture {
   bool hasAccumulatorFile;
   /// Whether a barrier is a signal and a wait.
   bool hasSplitBarrier;
+  /// Otherwise, the operand of s_waitcnt that waits for shared memory alone.
+  uint32_t waitForShared = 0;
   /// Whether any two lanes can trade values without the shared-memory unit.
   bool hasLanePermutes;
+  /// Whether two registers can trade groups of 16 or 32 lanes.
+  bool hasLaneSwaps = false;
+  /// The 16-bit types of which one instruction adds a pair to memory. Others
+  /// take a loop that compares and swaps.
+  std::vector<DataType> pairAtomics;
   /// Whether one instruction rounds f32 to bf16.
   bool roundsToBf16 = false;
   /// How many shared-memory instructions to put between two products. More than
@@ -70,14 +81,24 @@ struct Architecture {
   /// The first that fits a type is the default.
   std::vector<MatrixAtom> atoms;
 
+  /// Whether waves start copies to shared memory, and later wait for them.
+  bool fillsRing() const {
+    return staging == Staging::Direct || staging == Staging::TensorMover;
+  }
+
   /// The atom of that type and size, or null.
   const MatrixAtom *findAtom(DataType type, int64_t size) const;
   /// The atom of that type that accumulates into the layout, or null.
   const MatrixAtom *findAtom(DataType type, const Layout &accumulator) const;
 };
 
+/// The strongest check that the kernels for a chip have passed.
+enum class Evidence { Compiled, Emulated, Hardware };
+
 struct Chip {
   std::string_view name;
+  /// One product that has this chip, and that the counts below describe.
+  std::string_view product;
   const Architecture *architecture;
   /// What a workgroup is scheduled on: CUs, or WGPs where there are such.
   unsigned computeUnits;
@@ -85,6 +106,7 @@ struct Chip {
   unsigned dies;
   /// The features that a target id may set, in alphabetical order.
   std::vector<std::string_view> features;
+  Evidence evidence;
 };
 
 std::span<const Chip> allChips();

@@ -47,8 +47,9 @@ def PipelineStreams : KG_KernelPass<"kg-pipeline-streams"> {
   let description = [{
     A `kg.stream` becomes a prologue that starts the first fetches, a loop that
     fetches one step while it computes another, and a drain. Tiles go through
-    registers or through the tensor data mover, as the target's table says. All
-    waits and barriers follow from the number of slots.
+    registers, straight to shared memory or through the tensor data mover, as
+    the target's table says. All waits and barriers follow from the number of
+    slots. Tiles that a direct load cannot take go through registers.
 
     On a target with producer waves, the whole kernel becomes a `kg.roles`
     instead. The producer gets a copy of all that the fetches depend on.
@@ -70,7 +71,8 @@ def RouteConverts : KG_KernelPass<"kg-route-converts"> {
   let summary = "Send layout changes between threads through shared memory";
   let description = [{
     A `kg.convert` that moves elements to other threads becomes a store, a
-    barrier and a load. One that only renames registers stays.
+    barrier and a load. One that only renames registers stays, as does one that
+    only pools the registers of pairs of lanes.
   }];
 }
 

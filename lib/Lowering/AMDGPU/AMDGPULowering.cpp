@@ -150,6 +150,17 @@ Value AMDGPULowering::fromOtherLane(Value value, unsigned bit) {
     result = ROCDL::PermlaneX16Op::create(builder, word, source, source,
                                           lanes[0], lanes[1], /*fi=*/true,
                                           /*boundControl=*/false);
+  } else if (bit >= 4 && target.arch().hasLaneSwaps) {
+    // The two results hold the values of the lower and of the upper lanes.
+    Type pair =
+        LLVM::LLVMStructType::getLiteral(word.getContext(), {word, word});
+    Value swapped = bit == 4 ? Value(ROCDL::Permlane16SwapOp::create(
+                                   builder, pair, source, source, false, false))
+                             : ROCDL::Permlane32SwapOp::create(
+                                   builder, pair, source, source, false, false);
+    Val lower = wrap(LLVM::ExtractValueOp::create(builder, swapped, 0));
+    Val upper = wrap(LLVM::ExtractValueOp::create(builder, swapped, 1));
+    result = select((thread & (1 << bit)) > 0, lower, upper).value();
   } else if (bit < 5) {
     // The pattern is xor << 10 | or << 5 | and, within each 32 lanes.
     result = ROCDL::DsSwizzleOp::create(builder, word, source,
@@ -171,8 +182,11 @@ Value AMDGPULowering::inAnyLane(Value condition) {
 /// also stop LLVM, which does not know that the tensor data mover writes shared
 /// memory, from moving accesses past a transfer.
 void AMDGPULowering::barrier() {
+  // A wider fence would wait for every load that lands in shared memory.
+  StringRef scope =
+      target.arch().staging == Staging::Direct ? "wavefront" : "workgroup";
   auto fence = [&](LLVM::AtomicOrdering ordering) {
-    LLVM::FenceOp::create(builder, ordering, "workgroup")
+    LLVM::FenceOp::create(builder, ordering, scope)
         ->setAttr(LLVM::LLVMDialect::getMmraAttrName(),
                   builder.getAttr<LLVM::MMRATagAttr>("amdgpu-synchronize-as",
                                                      "local"));
@@ -186,8 +200,7 @@ void AMDGPULowering::barrier() {
     ROCDL::BarrierSignalOp::create(builder, workgroupBarrier);
     ROCDL::BarrierWaitOp::create(builder, workgroupBarrier);
   } else {
-    // lgkmcnt(0), as gfx9 encodes it.
-    ROCDL::SWaitcntOp::create(builder, 0xc07f);
+    ROCDL::SWaitcntOp::create(builder, target.arch().waitForShared);
     ROCDL::SBarrierOp::create(builder);
   }
   fence(LLVM::AtomicOrdering::acquire);
@@ -200,6 +213,8 @@ Value AMDGPULowering::exp2(Value value, bool isFast) {
 }
 
 Value AMDGPULowering::readTransposed(Value address, Type vector) {
+  if (cast<VectorType>(vector).getNumElements() == 4)
+    return ROCDL::ds_read_tr16_b64::create(builder, vector, address);
   return ROCDL::DsLoadTr16_B128::create(builder, vector, address);
 }
 
@@ -255,10 +270,11 @@ void AMDGPULowering::lower(kg::BlockIdOp op) {
 LogicalResult AMDGPULowering::lowerOwn(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<kg::BlockIdOp, kg::DescriptorOp, kg::AdvanceOp, kg::IssueOp,
-            kg::PhaseOp, kg::WaitOp, kg::UniformOp>([&](auto own) {
-        lower(own);
-        return success();
-      })
+            kg::LoadToSharedOp, kg::PhaseOp, kg::WaitOp, kg::UniformOp>(
+          [&](auto own) {
+            lower(own);
+            return success();
+          })
       .Case([&](kg::MmaOp mma) { return lower(mma); })
       .Default([](Operation *other) {
         return other->emitOpError("cannot be lowered before it is scheduled");

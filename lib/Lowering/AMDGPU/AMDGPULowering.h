@@ -32,7 +32,22 @@ private:
   mlir::Value opaqueScalar(mlir::Value value);
 
   // Buffers.cpp
+  struct Buffer {
+    mlir::Value resource, scalarOffset, policy;
+    Val rowBytes;
+    /// An offset that is out of range.
+    int32_t beyond;
+  };
+  /// The buffer starts `margin` bytes early, which offsets must make up for.
+  std::optional<Buffer> bufferFor(const Access &access, int64_t margin);
+  /// Leaves out the constant part of the column.
+  Val offsetIn(const Buffer &buffer, const Access &access, size_t piece);
   bool accessThroughBuffer(Access &access) override;
+
+  // DirectLoads.cpp
+  void lower(kg::LoadToSharedOp op);
+  void awaitDirectLoads(unsigned pending);
+  void endBlock(mlir::Block &block) override;
 
   // Matrix.cpp
   mlir::LogicalResult lower(kg::MmaOp op);

@@ -17,49 +17,25 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
-#include <map>
-
 using namespace mlir;
 
 namespace kernelgen {
 namespace {
 
 constexpr unsigned bufferAddressSpace = 8;
-constexpr int32_t beyondBuffer = std::numeric_limits<int32_t>::min();
-
-/// Whether all offsets fit, from a base at the origin of each axis that is not
-/// counted from the view's start.
-bool offsetsFit(const Access &access, std::array<bool, 2> fromStart) {
-  auto view = access.place.memory.getDefiningOp<kg::ViewOp>();
-  Point reach = access.layout.shape();
-  for (Axis axis : bothAxes) {
-    std::optional<int64_t> extent = kg::knownMax(view.getExtent(axis));
-    if (fromStart[axis] && !extent)
-      return false;
-    if (fromStart[axis])
-      reach[axis] = *extent;
-  }
-  std::optional<int64_t> stride = kg::knownMax(view.getStride());
-  if (reach[Row] > 1 && !(stride >= 0 && stride <= kg::maxOffsetBytes))
-    return false;
-  return (reach[Row] - 1) * stride.value_or(0) + reach[Col] <=
-         kg::maxOffsetBytes / kg::elementBytesOf(view.getType());
-}
 
 } // namespace
 
-bool AMDGPULowering::accessThroughBuffer(Access &access) {
+std::optional<AMDGPULowering::Buffer>
+AMDGPULowering::bufferFor(const Access &access, int64_t margin) {
   const kg::Place &place = access.place;
-  // A single number is best read by the scalar unit, and LLVM cannot select
-  // every buffer atomic.
-  if (access.layout.lanes.empty() || access.kind == Access::Kind::Atomic)
-    return false;
+  Point shape = access.layout.shape();
   bool isIndexed = place.isIndexed(Row);
   bool usesScalarOffset =
-      place.inside[Col] && offsetsFit(access, {isIndexed, true});
+      place.inside[Col] && kg::offsetsFit(place, shape, {isIndexed, true});
   if (!usesScalarOffset &&
-      !offsetsFit(access, {isIndexed, place.isIndexed(Col)}))
-    return false;
+      !kg::offsetsFit(place, shape, {isIndexed, place.isIndexed(Col)}))
+    return std::nullopt;
 
   auto view = place.memory.getDefiningOp<kg::ViewOp>();
   int64_t bytes = kg::elementBytesOf(view.getType());
@@ -70,35 +46,55 @@ bool AMDGPULowering::accessThroughBuffer(Access &access) {
     skipped = skipped + access.origin[Col].to(DataType::I64) * bytes;
     scalarOffset = i32(0);
   }
-  std::array operands{offsetBy(baseOf(view), skipped),
+  int64_t size = kg::maxOffsetBytes + margin;
+  std::array operands{offsetBy(baseOf(view), skipped - margin),
                       Val(0).as(builder, builder.getI16Type()),
-                      Val(kg::maxOffsetBytes).as(builder, builder.getI64Type()),
+                      Val(size).as(builder, builder.getI64Type()),
                       i32(target.arch().bufferFlags).value()};
-  Value buffer = ROCDL::MakeBufferRsrcOp::create(
+  Value resource = ROCDL::MakeBufferRsrcOp::create(
       builder,
       LLVM::LLVMPointerType::get(builder.getContext(), bufferAddressSpace),
       operands[0], operands[1], operands[2], operands[3]);
   Value policy =
       i32(place.nontemporal ? target.arch().nontemporalPolicy : 0).value();
+  return Buffer{resource, scalarOffset.value(), policy,
+                stride.to(DataType::I32), static_cast<int32_t>(size + 1)};
+}
 
-  Val rowBytes = stride.to(DataType::I32);
+Val AMDGPULowering::offsetIn(const Buffer &buffer, const Access &access,
+                             size_t piece) {
+  auto [row, col] = access.pieces[piece].coordinates;
+  Val start = row.varying * buffer.rowBytes +
+              col.varying * kg::elementBytesOf(access.vector) +
+              buffer.rowBytes * row.fixed;
+  Value wanted =
+      both(builder, access.isOwner, both(builder, row.inBounds, col.inBounds));
+  return wanted ? select(wrap(wanted), start, buffer.beyond) : start;
+}
+
+bool AMDGPULowering::accessThroughBuffer(Access &access) {
+  // A single number is best read by the scalar unit, and LLVM cannot select
+  // every buffer atomic.
+  if (access.layout.lanes.empty() || access.kind == Access::Kind::Atomic)
+    return false;
+  std::optional<Buffer> buffer = bufferFor(access, /*margin=*/0);
+  if (!buffer)
+    return false;
+
+  int64_t bytes = kg::elementBytesOf(access.vector);
   size_t pieceBytes = bytes * access.pieces.front().registers.size();
   Type moved = pieceBytes < 4
                    ? builder.getIntegerType(8 * pieceBytes)
                    : packedType(builder.getI32Type(), pieceBytes / 4);
-  for (const Access::Piece &piece : access.pieces) {
-    auto [row, col] = piece.coordinates;
-    Val start =
-        row.varying * rowBytes + col.varying * bytes + rowBytes * row.fixed;
-    if (Value wanted = both(builder, access.isOwner,
-                            both(builder, row.inBounds, col.inBounds)))
-      start = select(wrap(wanted), start, beyondBuffer);
+  for (auto [i, piece] : llvm::enumerate(access.pieces)) {
+    Val start = offsetIn(*buffer, access, i);
     // Without wrapping, the constant can be the instruction's immediate.
     Value offset = builder.createOrFold<arith::AddIOp>(
-        start.value(), i32(col.fixed * bytes).value(),
+        start.value(), i32(piece.coordinates[Col].fixed * bytes).value(),
         arith::IntegerOverflowFlags::nuw);
 
-    SmallVector<Value> arguments{buffer, offset, scalarOffset.value(), policy};
+    SmallVector<Value> arguments{buffer->resource, offset, buffer->scalarOffset,
+                                 buffer->policy};
     if (access.kind == Access::Kind::Load) {
       Value loaded =
           ROCDL::RawPtrBufferLoadOp::create(builder, moved, arguments);

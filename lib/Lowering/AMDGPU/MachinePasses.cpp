@@ -1,5 +1,7 @@
 //===- MachinePasses.cpp - Mending LLVM 22's code generator ---------------===//
 
+#include "Hazards.h"
+
 #include "kernelgen/Lowering/Passes.h"
 #include "kernelgen/Support/Error.h"
 
@@ -61,6 +63,9 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
   // LLVM then emits no code at all.
   if (arch.errata.unsafeDualIssue)
     config.disablePass(passNamed("gcn-create-vopd"));
+  if (arch.errata.productShadow)
+    config.insertPass(passNamed("post-RA-hazard-rec"),
+                      createSpaceHazards(arch.errata.productShadow));
   constexpr unsigned encodableRegisters = 256;
   if (arch.registersPerWave > encodableRegisters)
     config.insertPass(passNamed("post-RA-hazard-rec"), new ShieldBarriers);

@@ -19,7 +19,8 @@ namespace {
 constexpr unsigned arithmeticMayCross = 0x6;
 
 bool isSharedAccess(Operation *op) {
-  return isa<LLVM::LoadOp, LLVM::StoreOp, ROCDL::DsLoadTr16_B128>(op) &&
+  return isa<LLVM::LoadOp, LLVM::StoreOp, ROCDL::DsLoadTr16_B128,
+             ROCDL::ds_read_tr16_b64>(op) &&
          cast<LLVM::LLVMPointerType>(op->getOperands().back().getType())
                  .getAddressSpace() == sharedAddressSpace;
 }

@@ -230,6 +230,8 @@ void AMDGPULowering::lower(kg::IssueOp op) {
 }
 
 void AMDGPULowering::lower(kg::WaitOp op) {
+  if (target.arch().staging == Staging::Direct)
+    return awaitDirectLoads(op.getPending());
   ROCDL::WaitTensorcntOp::create(builder,
                                  std::min(op.getPending(), maxWaitCount));
 }

@@ -1,4 +1,4 @@
-//===- StreamOnTensorMover.cpp - An engine fills a ring -------------------===//
+//===- StreamIntoRing.cpp - Copies fill a ring while waves compute --------===//
 //
 // All slots but one are in flight. Each trip waits for the oldest, and then one
 // barrier says both that every wave's part of it has landed and that every wave
@@ -37,9 +37,20 @@ Value StreamExpander::describe(const Fetch &fetch) {
                                   place.coordinates[Col], valid);
 }
 
-unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Val slot) {
+unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
   unsigned transfers = 0;
   for (const Fetch &fetch : fetches) {
+    if (staging == Staging::Direct) {
+      const kg::Place &place = fetch.place;
+      Value rows =
+          rowsOf(fetch, kg::fetchLayout(arch, waves, fetch.tile)).value();
+      kg::LoadToSharedOp::create(builder, place.memory, rows,
+                                 place.coordinates[Col], place.inside[Row],
+                                 place.inside[Col], place.nontemporal,
+                                 slotOf(fetch.ring, slot).value());
+      transfers += kg::loadsToShared(arch, waves, fetch.tile);
+      continue;
+    }
     Value descriptor = describe(fetch);
     kg::IssueOp::create(builder, descriptor, slotOf(fetch.ring, slot).value(),
                         fetch.place.nontemporal);
@@ -49,12 +60,12 @@ unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Val slot) {
   return transfers;
 }
 
-Values StreamExpander::expandOnTensorMover() {
+Values StreamExpander::expandIntoRing() {
   int64_t ahead = slots - 1;
   unsigned transfers = 0;
   for (int64_t step = 0; step < ahead; ++step)
     when(wrap(steps()) > step, {}, [&] {
-      transfers = issueTiles(fetchesOf(step, step == 0), step);
+      transfers = issueTiles(fetchesOf(step, step == 0), {step});
       return Values();
     });
   auto awaitAllBut = [&](int64_t newerSteps) {
@@ -62,18 +73,22 @@ Values StreamExpander::expandOnTensorMover() {
     barrier();
   };
 
-  // The loop also carries the slot to read and the slot to refill.
-  Values inits{number(0).value(), number(ahead).value()};
+  // The loop also carries the offsets of the slots to read and to refill.
+  Val stride = wrap(kg::SlotStrideOp::create(builder, rings.front().memory));
+  Val last = stride * ahead;
+  Values inits{number(0).value(), last.value()};
   llvm::append_range(inits, stream.getInits());
   Val firstDrained = wrap(steps()) - ahead;
   Values carried = loop(firstDrained, inits, [&](Val step, ValueRange values) {
     Val slot = wrap(values[0]);
+    Val next =
+        slots == 2 ? slot ^ stride : select(slot == last, 0, slot + stride);
     awaitAllBut(ahead - 1);
-    issueTiles(fetchesOf(step + ahead, false), wrap(values[1]));
-    Val next = isPowerOfTwo(slots) ? (slot + 1) % slots
-                                   : select(slot == ahead, 0, slot + 1);
+    issueTiles(fetchesOf(step + ahead, false),
+               {slots == 2 ? next : wrap(values[1]), /*inBytes=*/true});
     Values results{next.value(), slot.value()};
-    llvm::append_range(results, compute(step, slot, values.drop_front(2)));
+    llvm::append_range(
+        results, compute(step, {slot, /*inBytes=*/true}, values.drop_front(2)));
     return results;
   });
 
@@ -82,7 +97,7 @@ Values StreamExpander::expandOnTensorMover() {
     Val step = firstDrained + i;
     carried = when(step >= 0, carried, [&] {
       awaitAllBut(ahead - 1 - i);
-      return compute(step, step % slots, carried);
+      return compute(step, {step % slots}, carried);
     });
   }
   return carried;
