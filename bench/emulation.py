@@ -36,6 +36,7 @@ class Outcome:
     counts: dict[str, Any]
     warnings: list[str]
     cpu_seconds: float
+    system_seconds: float
     peak_bytes: int
 
 
@@ -75,6 +76,7 @@ def emulate(code_object: Path, launch: Launch) -> Outcome:
             json.loads(result.stdout),
             result.stderr.splitlines(),
             float(user) + float(system),
+            float(system),
             int(kibibytes) << 10,
         )
 

@@ -182,6 +182,16 @@ def attention(
     tl.store(out + tile, (acc * (1.0 / total)[:, None]).to(out.dtype.element_ty))
 
 
+@triton.jit
+def random_walk(x: tl.tensor, y: tl.tensor, steps: tl.tensor, BN: tl.constexpr) -> None:
+    """Integer and float arithmetic with little memory traffic, on BN elements."""
+    at = tl.program_id(0) * BN + tl.arange(0, BN)
+    position = tl.load(x + at).to(tl.float32)
+    for step in range(steps):
+        position = 0.9 * position + tl.randn(step, at)
+    tl.store(y + at, position.to(y.dtype.element_ty))
+
+
 @gluon.jit
 def gemm_tdm(
     a: gl.tensor,
@@ -236,6 +246,7 @@ KERNELS = {
     "gemm": (gemm, "*T *T *T i32 i32 i32"),
     "gemm_tdm": (gemm_tdm, "*T *T *T i32 i32 i32"),
     "moe_stage1": (moe_stage1, "*T *T *T *i32 *i32 i32"),
+    "random_walk": (random_walk, "*T *T i32"),
     "softmax": (softmax, "*T *T i32"),
 }
 

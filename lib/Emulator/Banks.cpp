@@ -9,16 +9,21 @@ namespace {
 
 constexpr unsigned maxBanks = 64;
 
-/// A quick test for the usual case: aligned accesses, each to banks of its own.
+/// A quick test for the usual case: aligned accesses, and lanes that share
+/// their banks only if they share their dwords.
 bool areApart(const u32 *addresses, unsigned width, unsigned banks, u64 lanes) {
-  u64 used = 0, shared = 0;
+  std::array<u32, maxBanks> owners;
+  u32 differences = 0;
   forEachLane(lanes, [&](unsigned lane) {
-    u32 inRow = addresses[lane] & (4 * banks - 1);
-    u64 bit = u64{1} << inRow / 4;
-    shared |= (used & bit) | (inRow & (width - 1));
-    used |= bit;
+    u32 dword = addresses[lane] / 4;
+    owners[dword & (banks - 1)] = dword;
+    differences |= addresses[lane] & (width - 1);
   });
-  return !shared;
+  forEachLane(lanes, [&](unsigned lane) {
+    u32 dword = addresses[lane] / 4;
+    differences |= owners[dword & (banks - 1)] ^ dword;
+  });
+  return !differences;
 }
 
 unsigned passesOf(const u32 *addresses, unsigned bytes, unsigned banks,
@@ -43,7 +48,8 @@ unsigned countConflicts(const BankRules &rules, const u32 *addresses,
   const auto &[banks, masks] = rules[(bytes > 4) + (bytes > 8)];
   unsigned conflicts = 0;
   for (u64 mask : masks)
-    if (!areApart(addresses, std::bit_ceil(bytes), banks, mask & active))
+    if (mask & active &&
+        !areApart(addresses, std::bit_ceil(bytes), banks, mask & active))
       conflicts += passesOf(addresses, bytes, banks, mask & active) - 1;
   return conflicts;
 }

@@ -14,6 +14,7 @@ template <auto Function, typename... Parameters>
 
 template <auto Function, typename... Parameters>
 auto chooseBuild(void (*portable)(Parameters...)) {
+  __builtin_cpu_init();
   bool hasAvx2 = __builtin_cpu_supports("avx2") &&
                  __builtin_cpu_supports("fma") &&
                  __builtin_cpu_supports("bmi2");

@@ -85,6 +85,8 @@ struct Instruction {
   Action action;
   std::vector<RegisterUse> uses;
   Translation translation = Translation::None;
+  /// Before any bank or index is added to their numbers.
+  bool hasOnlyAllocatedVgprs = true;
   bool isInHotLoop = false;
   u64 address = 0;
   std::string text;

@@ -50,7 +50,9 @@ std::vector<DecodedInstruction> reachableCode(const CodeObject &object,
 
 Program::Program(const CodeObject &object, const KernelCode &kernel)
     : processor(object.arch), arch(chipNamed(processor).architecture),
-      kernel(kernel) {
+      kernel(kernel),
+      allocatedVgprs((bitField(kernel.descriptor.rsrc1, 0, 6) + 1) *
+                     arch.vgprGranule) {
   const KernelDescriptor &descriptor = kernel.descriptor;
   if (descriptor.waveSize() != arch.waveSize)
     unsupported("waves of ", descriptor.waveSize(), " lanes on ", processor,
@@ -78,6 +80,9 @@ Program::Program(const CodeObject &object, const KernelCode &kernel)
         badInput(why);
       };
     }
+    for (const auto &[operand, loadedBy, isWritten] : instructions[i].uses)
+      if (operand.isVgpr() && operand.index + operand.dwords > allocatedVgprs)
+        instructions[i].hasOnlyAllocatedVgprs = false;
   }
 
   bool preloads = bitField(descriptor.preload, 0, 7);

@@ -23,6 +23,7 @@ public:
   const std::string processor;
   const Architecture &arch;
   const KernelCode kernel;
+  const unsigned allocatedVgprs;
 
   const Instruction *entry() const { return start; }
   std::span<const Instruction> code() const { return instructions; }

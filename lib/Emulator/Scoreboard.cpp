@@ -19,6 +19,7 @@ void Scoreboard::reset(unsigned allocatedVgprs) {
   issuedCounts = retiredCounts = {};
   for (auto &queue : loads)
     queue.clear();
+  loadsInFlight = 0;
   vgprs = allocatedVgprs;
   auto *unallocated = std::fill_n(busy.begin(), sgpr::count + vgprs, 0);
   std::fill(unallocated, busy.end(), 1);
@@ -28,6 +29,7 @@ void Scoreboard::expect(Counter counter, Registers registers,
                         const Instruction &load) {
   loads[unsigned(counter)].push_back(
       {issuedCounts[unsigned(counter)], registers, &load});
+  ++loadsInFlight;
   for (unsigned i = 0; i < registers.count; ++i)
     ++busy[registers.first + i];
 }
@@ -41,9 +43,12 @@ u64 Scoreboard::wait(Counter counter, u64 left) {
   u64 before = retired;
   retired = std::max(retired, issued - std::min(issued, left));
   auto &queue = loads[unsigned(counter)];
-  for (; !queue.empty() && queue.front().sequence <= retired; queue.pop_front())
+  for (; !queue.empty() && queue.front().sequence <= retired;
+       queue.pop_front()) {
+    --loadsInFlight;
     for (unsigned i = 0; i < queue.front().registers.count; ++i)
       --busy[queue.front().registers.first + i];
+  }
   return retired - before;
 }
 

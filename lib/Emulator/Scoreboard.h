@@ -54,6 +54,8 @@ public:
   const Progress &issued() const { return issuedCounts; }
   const Progress &retired() const { return retiredCounts; }
 
+  bool awaitsNoRegister() const { return !loadsInFlight; }
+
   /// Faults if a register is being loaded, or is not allocated.
   void check(Registers registers, std::optional<Counter> loadedBy) const {
     u64 any = 0;
@@ -78,6 +80,7 @@ private:
   Progress issuedCounts{};
   Progress retiredCounts{};
   std::array<std::deque<Load>, counterCount> loads;
+  unsigned loadsInFlight = 0;
   unsigned vgprs = 0;
   /// Loads in flight to each register. One that is not allocated is always
   /// busy.

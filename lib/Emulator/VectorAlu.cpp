@@ -258,12 +258,96 @@ void execute(Wave &wave, std::span<const VectorStep> steps) {
     commit(wave, steps[i], results[i], active[i]);
 }
 
+using Executor = void (*)(Wave &, std::span<const VectorStep>);
+const Executor executeAny = forThisHost<execute>();
+
+bool isPlain(const VectorSource &source) {
+  const Operand &operand = source.operand;
+  return !source.isLaneNumber && !operand.negate && !operand.absolute &&
+         !operand.signExtend &&
+         (source.type == Type::B32 || source.type == Type::F32 ||
+          source.type == Type::Mask);
+}
+
+bool isPlain(const VectorStep &step) {
+  const VectorDestination &to = step.destination;
+  bool writesOnlyVgpr = to.operand.isVgpr() && step.mask.isNone() &&
+                        to.field.count == 32 && to.scale == 1 && !to.clamp &&
+                        (to.type == Type::B32 || to.type == Type::F32);
+  bool writesOnlyMask = to.operand.isNone() && !step.setsExec && !step.setsScc;
+  bool movesWholeRows =
+      !step.dpp || (step.dpp->hasSource & step.dpp->writableLanes) == ~u64{0};
+  return (writesOnlyVgpr || writesOnlyMask) && movesWholeRows &&
+         !step.limitingLoop &&
+         std::ranges::all_of(step.sources,
+                             [](auto &from) { return isPlain(from); });
+}
+
+/// Most instructions work on 32 bits in every lane, with few modifiers. This
+/// does what `execute` does for those, with few branches for the host to
+/// mispredict.
+template <unsigned Lanes, size_t Steps, size_t SourceCount>
+void executePlain(Wave &wave, std::span<const VectorStep> steps) {
+  if (wave.exec() != lowBits(Lanes) || wave.flushesF32Inputs() ||
+      wave.flushesF32Results())
+    return executeAny(wave, steps);
+  std::array<Results, Steps> results;
+#pragma GCC unroll 2
+  for (size_t i = 0; i < Steps; ++i) {
+    std::array<Scratch, SourceCount> scratch;
+    Sources values;
+#pragma GCC unroll 3
+    for (size_t j = 0; j < SourceCount; ++j) {
+      if (Steps > 1 && j == steps[i].sources.size())
+        break;
+      const VectorSource &source = steps[i].sources[j];
+      if (source.operand.isVgpr())
+        values[j].low = wave.vgpr(source.operand);
+      else if (source.type == Type::Mask)
+        values[j].low =
+            unpackMask(wave.read(source.operand), scratch[j].low, Lanes);
+      else
+        values[j].low =
+            broadcast(wave.read(source.operand), scratch[j].low, Lanes);
+      if (auto [first, count] = source.field; count < 32)
+        transform(values[j].low, scratch[j].low, Lanes,
+                  [first, kept = (1U << count) - 1](u32 x) {
+                    return x >> first & kept;
+                  });
+    }
+    if (const std::optional<Dpp> &dpp = steps[i].dpp) {
+      generate(scratch[0].high, Lanes, [&](size_t lane) {
+        return values[0].low[dpp->sourceLane[lane]];
+      });
+      values[0].low = scratch[0].high.data();
+    }
+    steps[i].loop(values, results[i], Lanes);
+  }
+  if (steps[0].destination.operand.isNone())
+    return wave.write(steps[0].mask, packMask(results[0].flags, Lanes));
+  for (size_t i = 0; i < Steps; ++i)
+    std::memcpy(wave.vgpr(steps[i].destination.operand), &results[i].low,
+                Lanes * sizeof(u32));
+}
+
+template <unsigned Lanes>
+Executor choosePlain(std::span<const VectorStep> steps) {
+  if (steps.size() > 1)
+    return forThisHost<executePlain<Lanes, 2, maxSources>>();
+  return std::array{forThisHost<executePlain<Lanes, 1, 1>>(),
+                    forThisHost<executePlain<Lanes, 1, 2>>(),
+                    forThisHost<executePlain<Lanes, 1, 3>>(),
+                    forThisHost<executePlain<Lanes, 1, 4>>()}
+      .at(steps[0].sources.size() - 1);
+}
+
 } // namespace
 
-Action executeSteps(std::vector<VectorStep> steps) {
-  return [steps = std::move(steps), run = forThisHost<execute>()](Wave &wave) {
-    run(wave, steps);
-  };
+Action executeSteps(const Architecture &arch, std::vector<VectorStep> steps) {
+  Executor run = executeAny;
+  if (std::ranges::all_of(steps, [](auto &step) { return isPlain(step); }))
+    run = arch.waveSize == 32 ? choosePlain<32>(steps) : choosePlain<64>(steps);
+  return [steps = std::move(steps), run](Wave &wave) { run(wave, steps); };
 }
 
 } // namespace kernelgen::emu

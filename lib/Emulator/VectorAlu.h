@@ -71,7 +71,7 @@ struct VectorStep {
   bool setsScc = false;
 };
 
-Action executeSteps(std::vector<VectorStep> steps);
+Action executeSteps(const Architecture &arch, std::vector<VectorStep> steps);
 
 } // namespace kernelgen::emu
 

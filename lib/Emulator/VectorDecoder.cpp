@@ -194,7 +194,7 @@ Action decodeMixed(Statement &statement, const VectorOperation &operation) {
         {statement.operand(type == Type::F16 ? type : Type::F32, Slot(i)), type,
          narrow[i] && high[i] ? highHalf : Field()});
   }
-  return executeSteps({step});
+  return executeSteps(statement.arch(), {step});
 }
 
 /// One of the two values in a packed operand.
@@ -239,7 +239,7 @@ Action decodePacked(Statement &statement, const VectorOperation &operation) {
   } else {
     ++steps[1].destination.operand.index;
   }
-  return executeSteps(std::move(steps));
+  return executeSteps(statement.arch(), std::move(steps));
 }
 
 /// Takes one dword from each of its two sources.
@@ -256,7 +256,7 @@ Action decodePackedMove(Statement &statement) {
                                      Type::B32, second[i])};
     ++destination.index;
   }
-  return executeSteps(std::move(steps));
+  return executeSteps(statement.arch(), std::move(steps));
 }
 
 /// s_cmp sets SCC. v_cmpx sets EXEC, and on gfx9 a mask as well.
@@ -271,7 +271,7 @@ Action decodeSpecialComparison(Statement &statement, std::string_view test,
   if (!isScalar)
     statement.implicitMask(sgpr::exec, /*isWritten=*/true);
   takeSources(statement, *operation, step);
-  return executeSteps({step});
+  return executeSteps(statement.arch(), {step});
 }
 
 } // namespace
@@ -288,7 +288,7 @@ Action decodeVectorAlu(Statement &statement) {
   if (name.starts_with("dual_")) {
     VectorStep first = takeDualHalf(statement);
     statement.startSecondHalf();
-    return executeSteps({first, takeDualHalf(statement)});
+    return executeSteps(statement.arch(), {first, takeDualHalf(statement)});
   }
   if (name == "pk_mov_b32")
     return decodePackedMove(statement);
@@ -306,7 +306,7 @@ Action decodeVectorAlu(Statement &statement) {
   VectorStep step = takeStep(statement, *operation);
   if (const auto *limiting = VectorTable::find(std::string(name) + ".ovfl"))
     step.limitingLoop = limiting->loop;
-  return executeSteps({step});
+  return executeSteps(statement.arch(), {step});
 }
 
 } // namespace kernelgen::emu

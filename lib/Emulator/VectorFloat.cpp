@@ -2,7 +2,7 @@
 //
 // f16 and bf16 arithmetic is done in f32, which has enough bits that rounding
 // twice changes no sum or product. Hardware approximates transcendentals to one
-// unit in the last place; here they are correctly rounded.
+// unit in the last place; here they are rounded from f64.
 //
 //===----------------------------------------------------------------------===//
 
@@ -46,6 +46,21 @@ float flush(float value) {
 template <auto Function>
 float transcendental(float x) {
   return flush(static_cast<float>(Function(flush(x))));
+}
+
+/// Good to 37 bits where the result is an f32; unlike exp2, it vectorises.
+[[gnu::always_inline]] inline double powerOfTwo(double x) {
+  x = x < -200 ? -200 : x;
+  x = x > 200 ? 200 : x;
+  // Adding this leaves the nearest integer in the low bits.
+  double shifted = x + 0x1.8p52;
+  double t = (x - (shifted - 0x1.8p52)) * std::numbers::ln2;
+  double coefficient = 1.0 / 362880, sum = coefficient;
+#pragma GCC unroll 9
+  for (int n = 9; n > 0; --n)
+    sum = std::fma(sum, t, n == 1 ? 1 : coefficient *= n);
+  return sum *
+         std::bit_cast<double>((std::bit_cast<u64>(shifted) + 1023) << 52);
 }
 
 /// Truncates and saturates; a NaN gives zero.
@@ -251,7 +266,7 @@ void addThreeWayChoices(const Family &t) {
 
 void addTranscendentals(const Family &t) {
   constexpr double turn = 2 * std::numbers::pi;
-  t.add<transcendental<[](double x) { return std::exp2(x); }>>("exp", "x:x");
+  t.add<transcendental<powerOfTwo>>("exp", "x:x");
   t.add<transcendental<[](double x) { return std::log2(x); }>>("log", "x:x");
   t.add<transcendental<[](double x) { return 1 / x; }>>("rcp rcp_iflag", "x:x");
   t.add<transcendental<[](double x) { return std::sqrt(x); }>>("sqrt", "x:x");

@@ -68,9 +68,12 @@ struct Wave {
   bool limitsOverflow() const { return mode & 1 << 23; }
   bool replaysAccesses() const { return mode & 1 << 25; }
 
-  u64 allLanes() const { return lowBits(lanes); }
-  u64 maskAt(u16 index) const { return read(maskOperand(index)); }
-  u64 exec() const { return maskAt(sgpr::exec); }
+  u64 allLanes() const { return ~u64{0} >> (64 - lanes); }
+  u64 exec() const {
+    u64 both = 0;
+    std::memcpy(&both, &sgprs[sgpr::exec], sizeof both);
+    return both & allLanes();
+  }
   Operand maskOperand(u16 index) const {
     return Operand::scalar(index, lanes / 32);
   }
@@ -94,6 +97,10 @@ struct Wave {
     sgprs[to.index] = value;
     if (to.dwords > 1)
       sgprs[to.index + 1] = value >> 32;
+  }
+
+  bool offsetsVgprs() const {
+    return vgprBase[0] | vgprBase[1] | vgprBase[2] | vgprBase[3];
   }
 
   unsigned vgprNumber(const Operand &operand) const {

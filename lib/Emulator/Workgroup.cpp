@@ -95,17 +95,20 @@ void Workgroup::loadIds(Wave &wave, unsigned firstFreeSgpr) const {
   unsigned first = wave.id * wave.lanes;
   unsigned active = std::min(wave.lanes, threads - first);
   u32 wantedAxes = lowBits(10 * (bitField(descriptor.rsrc2, 11, 2) + 1));
+  u32 x = first % width, y = first / width % height, z = first / width / height;
   for (unsigned lane = 0; lane < active; ++lane) {
-    unsigned row = (first + lane) / width;
-    wave.vgprs[lane] =
-        ((first + lane) % width | row % height << 10 | row / height << 20) &
-        wantedAxes;
+    wave.vgprs[lane] = (x | y << 10 | z << 20) & wantedAxes;
+    if (++x < width)
+      continue;
+    x = 0;
+    z += ++y / height;
+    y %= height;
   }
   wave.write(Operand::scalar(sgpr::exec, 2), lowBits(active));
 }
 
 void Workgroup::start(Wave &wave) {
-  unsigned vgprs = (bitField(descriptor.rsrc1, 0, 6) + 1) * arch.vgprGranule;
+  unsigned vgprs = dispatch.program.allocatedVgprs;
   wave.state = Wave::State::Running;
   wave.next = dispatch.program.entry();
   wave.barriersSignalled = wave.barriersPassed = 0;
@@ -134,8 +137,10 @@ void Workgroup::execute(Wave &wave) {
     const Instruction &instruction = *(wave.current = wave.next++);
     wave.counts = &totals[&instruction - first];
     ++wave.counts->instructions;
-    for (const RegisterUse &use : instruction.uses)
-      wave.scoreboard.check(wave.registersOf(use.operand), use.loadedBy);
+    if (!wave.scoreboard.awaitsNoRegister() || wave.offsetsVgprs() ||
+        !instruction.hasOnlyAllocatedVgprs)
+      for (const RegisterUse &use : instruction.uses)
+        wave.scoreboard.check(wave.registersOf(use.operand), use.loadedBy);
     if (wave.replaysAccesses())
       wave.replay.issue(wave);
     instruction.action(wave);
