@@ -88,9 +88,14 @@ def attention(targets: list[Target]) -> Rows:
         ]
         peer = best_triton(requests, target)
         yield [target.name, "Triton", *describe(peer), "", ""]
-        limits = {"gfx1201": 800, "gfx1250": AITER_GFX1250}
+        limits = {
+            "gfx950": 227,
+            "gfx1151": 1002,
+            "gfx1201": 800,
+            "gfx1250": AITER_GFX1250,
+        }
         limit = min(overhead(peer), limits.get(target.name, overhead(peer)))
-        waves = 2 if target.name == "gfx942" else 1
+        waves = 2 if target.name.startswith("gfx9") else 1
         for grid in "default", "persistent":
             for arm in "fast", "guarded":
                 ours = largest(build(f"{ATTENTION} --grid {grid} --exp2 {arm}", target))

@@ -238,7 +238,8 @@ def gemm_tdm(
     cdna5.buffer_store(acc.to(c.dtype.element_ty), c, offsets, inside)
 
 
-WAVE_SIZES = {"gfx942": 64, "gfx950": 64, "gfx1151": 32, "gfx1201": 32, "gfx1250": 32}
+WAVE_SIZES = dict.fromkeys(["gfx90a", "gfx942", "gfx950"], 64)
+WAVE_SIZES |= dict.fromkeys(["gfx1151", "gfx1201", "gfx1250"], 32)
 
 # Each kernel, with the types of its run-time arguments. T is the data type.
 KERNELS = {
@@ -267,12 +268,14 @@ def compile_kernel(
     warps: int,
     dtype: str = "bf16",
     stages: int = 2,
+    async_copy: bool | None = None,
 ) -> Compiled:
     """Compile for aligned tensors under 2 GiB and integers that 16 divides.
 
     Those are the hints that Triton's JIT would infer for such a call. Triton
     caches the result; set TRITON_CACHE_DIR to an empty folder to time a build.
     """
+    triton.knobs.amd.use_async_copy = async_copy
     function, spelled = KERNELS[kernel]
     types = spelled.replace("T", dtype).split()
     signature = dict(zip(function.arg_names, types, strict=False))

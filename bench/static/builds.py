@@ -79,6 +79,8 @@ def build_triton(request: dict[str, Any], target: Target) -> Kernel:
 
 def best_triton(requests: list[dict[str, Any]], target: Target) -> Kernel:
     """Of those that fit in LDS: without spills if possible, then least overhead."""
+    if target.has_direct_loads:
+        requests = requests + [each | {"async_copy": False} for each in requests]
     built = [build_triton(request, target) for request in requests]
     return min(
         (kernel for kernel in built if kernel["lds_bytes"] <= target.lds_limit),

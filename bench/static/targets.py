@@ -35,10 +35,15 @@ class Target:
     lds_limit: int
     lds_total: int
     has_tdm: bool = False
+    # Triton then tries each tile with and without them.
+    has_direct_loads: bool = False
 
 
 TARGETS = [
+    Target("gfx90a", CDNA, 64 * KIB, 64 * KIB),
     Target("gfx942", CDNA, 64 * KIB, 64 * KIB),
+    Target("gfx950", CDNA, 160 * KIB, 160 * KIB, has_direct_loads=True),
+    Target("gfx1151", RDNA, 64 * KIB, 128 * KIB),
     Target("gfx1201", RDNA, 64 * KIB, 128 * KIB),
     Target("gfx1250", CDNA5, 320 * KIB, 320 * KIB, has_tdm=True),
 ]

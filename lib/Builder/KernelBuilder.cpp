@@ -149,10 +149,13 @@ Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
     Layout held = kg::layoutOf(a), sums = accumulator.layout();
     const MatrixAtom &atom =
         *gpu.arch().findAtom(*kg::toDataType(kg::elementOf(a.getType())), sums);
-    if (!atom.takesOperand(sums, MmaSide::A, held, held))
+    if (!atom.takesOperand(sums, MmaSide::A, held, held)) {
+      // It grows, so whatever else needs its sources had better finish first.
+      kg::PhaseOp::create(builder);
       a = Val(builder, a)
               .convert(atom.operandLayout(sums, MmaSide::A, held.shape()[Col]))
               .value();
+    }
   }
   return {builder,
           kg::MmaOp::create(builder, a, b, accumulator.value(), readAhead)};

@@ -33,7 +33,15 @@ const ScheduleRow cdna4[] = {
     {{{256, 256, 64}, {2, 4}, 2, 4}, std::nullopt, large},
 };
 
-const ScheduleRow rdna[] = {
+// Operands take twice the registers of RDNA4's, and twice the reads.
+const ScheduleRow rdna3[] = {
+    {{{16, 64, 64}, {1, 2}, 1, 1}, 12, decode},
+    {{{64, 64, 64}, {2, 2}, 1, 1}, 56, few},
+    {{{128, 128, 32}, {2, 4}, 1, 4}, 384, medium},
+    {{{256, 128, 32}, {4, 2}, 1, 4}, std::nullopt, large},
+};
+
+const ScheduleRow rdna4[] = {
     {{{16, 64, 64}, {1, 2}, 1, 1}, 12, decode},
     {{{64, 64, 64}, {2, 2}, 1, 1}, 56, few},
     {{{128, 128, 32}, {2, 2}, 1, 4}, std::nullopt, large},
@@ -65,8 +73,9 @@ std::span<const ScheduleRow> productSchedules(Family family) {
   case Family::Cdna5:
     return cdna5;
   case Family::Rdna3:
+    return rdna3;
   case Family::Rdna4:
-    return rdna;
+    return rdna4;
   case Family::Hopper:
     return hopper;
   }

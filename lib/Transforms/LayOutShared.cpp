@@ -94,9 +94,40 @@ void applySwizzle(const Uses &uses, const Swizzle &swizzle) {
   }
 }
 
+/// Each column bit that flips doubles the addresses that a lane keeps. Where
+/// operands take twice the registers, spare memory is better spent on padding.
+bool prefersPadding(kg::KernelOp kernel) {
+  const Architecture &arch = kg::targetOf(kernel).arch();
+  int64_t bytes = 0;
+  kernel.walk([&](kg::AllocOp alloc) {
+    bytes += alloc.getType().getSlots() * alloc.getType().getSlotBytes();
+  });
+  return llvm::is_contained(arch.atoms.front().operand.lanes, TileBit{}) &&
+         bytes <= arch.sharedBytes * 3 / 4;
+}
+
+/// Padding and at most one flip, if that is as good as `flipped`.
+Swizzle padInstead(const SharedTile &tile, const Swizzle &flipped,
+                   const BankModel &model) {
+  int64_t line = model.banks * 4 / tile.elementBytes;
+  int64_t vector = kg::copyBytes / tile.elementBytes;
+  int64_t most = countConflicts(tile, flipped, model);
+  if (tile.shape[Col] < line || flipped.flips.empty())
+    return flipped;
+  Swizzle padded{vector, {}};
+  while (countConflicts(tile, padded, model) > most) {
+    if (padded.flips.size() == log2Of(tile.shape[Row]))
+      return flipped;
+    padded.flips.assign(padded.flips.size() + 1, 0);
+    padded.flips.back() = line / 2;
+  }
+  return padded;
+}
+
 struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
   void runOnOperation() override {
     const BankModel &banks = kg::targetOf(getOperation()).arch().banks;
+    bool pads = prefersPadding(getOperation());
     getOperation().walk(lookThroughTransposes);
     getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
         [](kg::TransposeOp op) {
@@ -113,8 +144,10 @@ struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
       if (type.getSwizzleAttr() || uses.isIndexed)
         return;
       SharedTile tile{type.getShape(), kg::elementBytesOf(type), uses.accesses};
-      applySwizzle(uses, uses.descriptors.empty() ? chooseFlips(tile, banks)
-                                                  : choosePadding(tile, banks));
+      if (!uses.descriptors.empty())
+        return applySwizzle(uses, choosePadding(tile, banks));
+      Swizzle flipped = chooseFlips(tile, banks);
+      applySwizzle(uses, pads ? padInstead(tile, flipped, banks) : flipped);
     });
   }
 };

@@ -38,13 +38,14 @@ void fillBf16(DeviceBuffer &buffer, float value, int64_t first, int64_t count);
 std::vector<float> readBf16(const DeviceBuffer &buffer, int64_t first,
                             int64_t count);
 
-/// A test that runs once for each target.
+/// A test that runs once for each way to stage tiles and to multiply them.
 class OnEachTarget : public testing::TestWithParam<std::string> {};
 
 #define INSTANTIATE_FOR_EACH_TARGET(Suite)                                     \
-  INSTANTIATE_TEST_SUITE_P(, Suite,                                            \
-                           testing::Values("gfx942", "gfx1201", "gfx1250"),    \
-                           [](const auto &info) { return info.param; })
+  INSTANTIATE_TEST_SUITE_P(                                                    \
+      , Suite,                                                                 \
+      testing::Values("gfx942", "gfx950", "gfx1151", "gfx1201", "gfx1250"),    \
+      [](const auto &info) { return info.param; })
 
 } // namespace kernelgen
 

@@ -130,5 +130,7 @@ TEST_P(Sweep, Attention) {
 }
 
 INSTANTIATE_FOR_EACH_TARGET(Sweep);
+// It shares the tiles of gfx942, but not its atomics or its subnormals.
+INSTANTIATE_TEST_SUITE_P(Cdna2, Sweep, testing::Values("gfx90a"));
 
 } // namespace

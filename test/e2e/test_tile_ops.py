@@ -1,5 +1,8 @@
 """Users' tile programs, in layouts that no built-in kernel has, against NumPy."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -27,6 +30,25 @@ def test_convert_keeps_every_element(kernel_gen, arch, random):
     outputs = p.run(**inputs)
     for element, values in inputs.items():
         assert_array_equal(outputs[f"moved_{element}"], values, element)
+
+
+def test_pairs_of_lanes_pool_their_elements_without_lds(kernel_gen, arch, random):
+    p, inputs = Program(kernel_gen, arch), {}
+    for bit in range(LANE_BITS[arch]):
+        source = shuffled_tile(random, arch, ["bf16", "f32"][bit % 2], SHAPE)
+        lanes = source.lanes.split()
+        registers = random.permutation([*source.registers.split(), lanes[bit]])
+        lanes[bit] = "_"
+        result = replace(source, registers=" ".join(registers), lanes=" ".join(lanes))
+        op = f"kg.convert {p.read(f'x{bit}', source)} : {source} -> {result}"
+        p.write(f"y{bit}", p.value(op, result))
+        inputs[f"x{bit}"] = whole_numbers(random, source.element, *SHAPE)
+    p.compile()
+    report = json.loads(kernel_gen("inspect out --json").stdout)
+    assert report["targets"][0]["kernels"][0]["lds_bytes"] == 0
+    outputs = p.run(**inputs)
+    for bit, values in enumerate(inputs.values()):
+        assert_array_equal(outputs[f"y{bit}"], values, f"bit {bit}")
 
 
 def wave_splits(axis):

@@ -6,14 +6,20 @@ from numpy.testing import assert_array_equal
 from tile_program import Program, Tile, Value, whole_numbers
 
 WMMA_SUMS = Tile("f32", "c0 c1 c2", "r0 r1 r2 r3 c3", "c4 r4")
+MFMA_SUMS = Tile("f32", "c0 c1", "r0 r1 r2 r3 c2 c3", "c4 r4")
 SUMS = {
-    "gfx942": Tile("f32", "c0 c1", "r0 r1 r2 r3 c2 c3", "c4 r4"),
+    "gfx942": MFMA_SUMS,
+    "gfx950": MFMA_SUMS,
+    "gfx1151": WMMA_SUMS,
     "gfx1201": WMMA_SUMS,
     "gfx1250": WMMA_SUMS,
 }
 RINGS = [
     ("gfx942", 1),
     ("gfx942", 2),
+    ("gfx950", 2),
+    ("gfx950", 4),
+    ("gfx1151", 1),
     ("gfx1201", 1),
     ("gfx1201", 2),
     ("gfx1250", 2),
@@ -109,6 +115,8 @@ def test_a_stream_gathers_rows(kernel_gen, random, arch, flags, rows):
     [
         ("gfx942", "c0 c1 c2", "c3 c4"),
         ("gfx942", "c4 c1 c3", "c2 c0"),
+        ("gfx950", "c4 c1 c3", "c2 c0"),
+        ("gfx1151", "c4 c1 c3 c2 c0", "_"),
         ("gfx1201", "c0 c1 c2 c4", "c3"),
         ("gfx1201", "c4 c1 c3 c2", "c0"),
         ("gfx1250", "c0 c1 c2 c4", "c3"),

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 from safetensors.numpy import load_file, save_file
 
 WAVE_BITS = 2
-LANE_BITS = {"gfx942": 6, "gfx1201": 5, "gfx1250": 5}
+LANE_BITS = {"gfx942": 6, "gfx950": 6, "gfx1151": 5, "gfx1201": 5, "gfx1250": 5}
 DTYPES = {
     "bf16": bfloat16,
     "f16": np.float16,

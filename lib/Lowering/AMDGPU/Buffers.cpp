@@ -40,6 +40,9 @@ AMDGPULowering::bufferFor(const Access &access, int64_t margin) {
   auto view = place.memory.getDefiningOp<kg::ViewOp>();
   int64_t bytes = kg::elementBytesOf(view.getType());
   Val stride = number(view.getStride()) * bytes;
+  // Then the stride is known to fit, and saying so shortens the product.
+  if (shape[Row] > 1)
+    stride = stride.to(DataType::I32).to(DataType::I64);
   Val skipped = access.origin[Row].to(DataType::I64) * stride;
   Val scalarOffset = access.origin[Col] * bytes;
   if (!usesScalarOffset) {

@@ -25,6 +25,22 @@ bool isSharedAccess(Operation *op) {
                  .getAddressSpace() == sharedAddressSpace;
 }
 
+/// The registers that hold what the products multiply.
+int64_t operandRegisters(ArrayRef<Operation *> products) {
+  DenseSet<Value> seen;
+  int64_t bytes = 0;
+  for (Operation *product : products)
+    for (Value operand : product->getOperands()) {
+      auto type = dyn_cast<VectorType>(operand.getType());
+      if (auto cast = operand.getDefiningOp<LLVM::BitcastOp>())
+        operand = cast.getArg();
+      if (type && type != product->getResult(0).getType() &&
+          seen.insert(operand).second)
+        bytes += type.getNumElements() * kg::elementBytesOf(type);
+    }
+  return bytes / 4;
+}
+
 } // namespace
 
 void AMDGPULowering::lower(kg::PhaseOp) {
@@ -41,6 +57,12 @@ void AMDGPULowering::lower(kg::PhaseOp) {
   }
   std::ranges::reverse(products);
   std::ranges::reverse(accesses);
+
+  // All operands are read before the first store. Products that come before it
+  // too need not keep theirs.
+  while (!accesses.empty() && isa<LLVM::StoreOp>(accesses.front()) &&
+         operandRegisters(products) > target.arch().registersPerWave / 4)
+    products.erase(products.begin(), products.begin() + products.size() / 2);
 
   // The last quarter of the products covers the last access's latency.
   size_t span = products.size() * 3 / 4;

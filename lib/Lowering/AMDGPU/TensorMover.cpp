@@ -55,6 +55,27 @@ bool isPinned(Value descriptor) {
   return descriptor.getDefiningOp<kg::UniformOp>();
 }
 
+/// Whether more than `most` transfers may be pending, as far as waits tell,
+/// when `issue` starts.
+bool followsUnawaited(kg::IssueOp issue, unsigned most) {
+  auto issues = [](Operation *op) {
+    return op->walk([](kg::IssueOp) { return WalkResult::interrupt(); })
+        .wasInterrupted();
+  };
+  for (Operation *op = issue; !isa<kg::KernelOp>(op); op = op->getParentOp()) {
+    for (Operation *before = op; (before = before->getPrevNode());) {
+      if (auto wait = dyn_cast<kg::WaitOp>(before);
+          wait && wait.getPending() <= most)
+        return false;
+      if (issues(before))
+        return true;
+    }
+    if (isa<scf::ForOp>(op->getParentOp()))
+      return true;
+  }
+  return false;
+}
+
 } // namespace
 
 /// One wave's state. Its gathers share groups 0 and 1, and patch them.
@@ -209,11 +230,16 @@ void AMDGPULowering::lower(kg::IssueOp op) {
   };
 
   for (unsigned t = 0; t < transfers; ++t) {
-    patch(descriptor.group0, ldsAddressWord,
-          band + t * (bandBytes / transfers));
+    // Going on from the patched word leaves LLVM no use for the group as it
+    // was.
+    if (t > 0)
+      band = wrap(Registers(descriptor.group0).at(builder, ldsAddressWord)) +
+             bandBytes / transfers;
+    patch(descriptor.group0, ldsAddressWord, band);
     if (transfers > 1)
       patch(descriptor.group1, tileRowsWord, wrap(descriptor.gathers[t].count));
-    if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers)
+    if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers;
+        most && (t > 0 || followsUnawaited(op, *most)))
       ROCDL::WaitTensorcntOp::create(builder, *most);
     if (descriptor.gathers.empty())
       ROCDL::TensorLoadToLDSD2Op::create(builder, descriptor.group0,

@@ -2,6 +2,7 @@
 
 !rows = tensor<16x16xi32, #kg.layout<registers = [c0, c1, c2], lanes = [r0, r1, r2, r3, c3], waves = []>>
 !renamed = tensor<16x16xi32, #kg.layout<registers = [c2, c0, c1], lanes = [r0, r1, r2, r3, c3], waves = []>>
+!pooled = tensor<16x16xi32, #kg.layout<registers = [c0, c1, c2, c3], lanes = [r0, r1, r2, r3, _], waves = []>>
 !columns = tensor<16x16xi32, #kg.layout<registers = [r0, r1, r2], lanes = [c0, c1, c2, c3, r3], waves = []>>
 
 module attributes {kg.target = "gfx1201"} {
@@ -11,6 +12,14 @@ module attributes {kg.target = "gfx1201"} {
   kg.kernel @within_threads() attributes {waves = 1 : i32, grid = ["1"]} {
     %t = kg.iota 0 : !rows
     %u = kg.convert %t : !rows -> !renamed
+  }
+
+  // CHECK-LABEL: @between_pairs_of_lanes
+  // CHECK-NEXT: kg.iota
+  // CHECK-NEXT: kg.convert
+  kg.kernel @between_pairs_of_lanes() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = kg.iota 0 : !rows
+    %u = kg.convert %t : !rows -> !pooled
   }
 
   // CHECK-LABEL: @between_threads

@@ -64,6 +64,7 @@ TEST(MatrixAtom, FragmentsMatchAmdsTables) {
   for (auto [chip, size, table] :
        {Case{"gfx942", 16, "gfx942.v_mfma_f32_16x16x16_bf16"},
         Case{"gfx942", 32, "gfx942.v_mfma_f32_32x32x8_bf16"},
+        Case{"gfx1100", 16, "gfx11.v_wmma_f32_16x16x16_bf16"},
         Case{"gfx1201", 16, "gfx12.v_wmma_f32_16x16x16_bf16"}}) {
     for (DataType type : {DataType::BF16, DataType::F16}) {
       const MatrixAtom *atom = Target::parse(chip).arch().findAtom(type, size);
@@ -102,7 +103,8 @@ void expectOperandsAgree(const MatrixAtom &atom, const Layout &sums) {
 }
 
 TEST(MatrixAtom, OperandsFeedTheirAccumulator) {
-  for (const char *chip : {"gfx942", "gfx1201", "gfx1250"}) {
+  for (const char *chip :
+       {"gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"}) {
     const Architecture &arch = Target::parse(chip).arch();
     for (const MatrixAtom &atom : arch.atoms) {
       for (Point waves : {Point{1, 1}, Point{2, 4}}) {
