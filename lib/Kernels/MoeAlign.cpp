@@ -100,6 +100,9 @@ void AlignBuilder::count() {
       Val slot = first + indices(layout, Col);
       Val expert = isWhole ? ids.array(slotCount).load(layout, 0, first, inside)
                            : expertsOf(slot);
+      // The table's own bounds would let through ids that only pad its width.
+      if (isWhole && problem.experts < tableWidth)
+        expert = select(inRange(expert, problem.experts), expert, -1);
       table.addAtomically(ones, (slot >= begin).to(I32), expert);
     });
   };

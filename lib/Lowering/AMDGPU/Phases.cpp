@@ -61,7 +61,7 @@ void AMDGPULowering::lower(kg::PhaseOp) {
   // All operands are read before the first store. Products that come before it
   // too need not keep theirs.
   while (!accesses.empty() && isa<LLVM::StoreOp>(accesses.front()) &&
-         operandRegisters(products) > target.arch().registersPerWave / 4)
+         operandRegisters(products) >= target.arch().registersPerWave / 4)
     products.erase(products.begin(), products.begin() + products.size() / 2);
 
   // The last quarter of the products covers the last access's latency.
