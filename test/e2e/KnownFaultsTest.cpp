@@ -97,6 +97,17 @@ TEST_P(KnownFaults, AlignSkipsIdsOutOfRange) {
               ElementsAre(8));
 }
 
+TEST_P(KnownFaults, AlignSkipsTheIdAfterTheLastInALongArray) {
+  std::vector<int32_t> ids(20000, 3);
+  ids.back() = 1;
+  Built built(AlignProblem{3, 4}, GetParam());
+  Invocation call = built.prepare({{"tokens", 10000}, {"topk", 2}});
+  call.buffer("topk_ids").write(std::as_bytes(std::span(ids)));
+  call.run();
+  EXPECT_THAT(call.buffer("num_tokens_post_pad").readAll<int32_t>(),
+              ElementsAre(4));
+}
+
 TEST_P(KnownFaults, ARealPerRankSizeTakesAnyRouting) {
   std::vector<std::vector<int32_t>> routings{{0, 1, 2, 3, 3, 0},
                                              {0, -1, 2, 0, 99, 2},

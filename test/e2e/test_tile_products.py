@@ -129,7 +129,9 @@ def test_mma_on_registers(
     """Threads may hold K in any order, if both operands agree."""
     p, sums = Program(kernel_gen, arch), SUMS[arch]
     a = p.read("a", Tile(element, registers, f"r0 r1 r2 r3 {lanes}", "_ r4"))
-    b = p.read("b", Tile(element, registers, f"r0 r1 r2 r3 {lanes}", "r4 _"))
+    # On gfx11 the two halves of a wave take turns at the rows of a result.
+    rows = "r3 r0 r1 r2" if lanes == "_" else "r0 r1 r2 r3"
+    b = p.read("b", Tile(element, registers, f"{rows} {lanes}", "r4 _"))
     if b_is_shared:
         shared = f"!kg.shared<32x32x{element}>"
         held, b = b, p.value(f"kg.alloc : {shared}", shared)
