@@ -212,6 +212,30 @@ bool guardsNoRegister(std::span<const InstructionStatistics> code, size_t at) {
   return true;
 }
 
+/// LLVM waits for all loads before a loop that uses one, even if the loop starts
+/// with that wait.
+bool isRepeatedInTime(std::span<const InstructionStatistics> code, size_t at) {
+  std::set<std::pair<char, int>> loaded;
+  for (const InstructionStatistics &other : code)
+    if (matches(other.text, "^(buffer|global)_load(?!.* lds)"))
+      loaded.merge(registersIn(other.text.substr(0, other.text.find(','))));
+  for (size_t i = at + 1; !code[i].text.starts_with(code[at].text);) {
+    const std::string &text = code[i].text;
+    if (matches(text, "^(s_cbranch|s_barrier|s_endpgm|ds_|buffer_|global_)") ||
+        std::ranges::any_of(registersIn(text),
+                            [&](auto name) { return loaded.contains(name); }))
+      return false;
+    ++i;
+    if (text.starts_with("s_branch ")) {
+      auto words = static_cast<int16_t>(std::stoi(text.substr(text.find(' '))));
+      i = std::ranges::find(code, code[i].address + 4 * int64_t{words},
+                            &InstructionStatistics::address) -
+          code.begin();
+    }
+  }
+  return true;
+}
+
 /// Why deleting the instruction at `at` changes nothing, or else empty. This
 /// reads the code and the counts, and relies on none of the emulator's checks.
 std::string redundancyOf(std::span<const InstructionStatistics> code,
@@ -222,6 +246,8 @@ std::string redundancyOf(std::span<const InstructionStatistics> code,
     return "nothing that it covers is ever in flight";
   if (code[at].text.starts_with("s_wait_xcnt") && guardsNoRegister(code, at))
     return "no register that it guards is overwritten";
+  if (code[at].text == "s_waitcnt vmcnt(0)" && isRepeatedInTime(code, at))
+    return "the same wait follows before anything needs it";
   return {};
 }
 
