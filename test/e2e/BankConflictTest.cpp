@@ -10,10 +10,12 @@ namespace {
 
 class BankConflicts : public OnEachTarget {
 protected:
-  static void expectNoneInAnyHotLoop(const Problem &problem) {
+  static void expectNoneInAnyHotLoop(const Problem &problem,
+                                     bool onlyReads = false) {
     Built built(problem, GetParam());
     EmulatorStatistics statistics;
-    std::unique_ptr<Device> device = createEmulator({.statistics = &statistics});
+    std::unique_ptr<Device> device =
+        createEmulator({.statistics = &statistics});
     Program program(built.bundle, built.bundle.target(""), *device);
     for (const Trial &trial : verifyPlans(program, problem, 1))
       ASSERT_EQ(trial.verdict.failure(), "");
@@ -24,8 +26,11 @@ protected:
         continue;
       EXPECT_GT(kernel.hotLoop.ldsBytesRead, 0) << name;
       for (const InstructionStatistics &instruction : kernel.code)
-        EXPECT_FALSE(instruction.isInHotLoop && instruction.bankConflicts)
-            << name << ": " << instruction.text << " met " << instruction.bankConflicts << " conflicts in " << instruction.instructions << " runs";
+        EXPECT_FALSE(instruction.isInHotLoop && instruction.bankConflicts &&
+                     (!onlyReads || instruction.ldsBytesRead))
+            << name << ": " << instruction.text << " met "
+            << instruction.bankConflicts << " conflicts in "
+            << instruction.instructions << " runs";
     }
   }
 };
@@ -37,6 +42,16 @@ TEST_P(BankConflicts, Gemm) {
 
 TEST_P(BankConflicts, Moe) {
   expectNoneInAnyHotLoop(MoeProblem{DataType::BF16, 1024, 1024, 2, 1});
+}
+
+// Lanes that turn the values as they store them may still conflict.
+TEST_P(BankConflicts, AttentionsReads) {
+  expectNoneInAnyHotLoop(AttentionProblem{.heads = 1,
+                                          .kvHeads = 1,
+                                          .headDim = 128,
+                                          .valueDim = 128,
+                                          .scale = 0.125},
+                         /*onlyReads=*/true);
 }
 
 INSTANTIATE_FOR_EACH_TARGET(BankConflicts);

@@ -178,22 +178,15 @@ Value AMDGPULowering::inAnyLane(Value condition) {
   return ((lanes == 0) ^ 1).value();
 }
 
-/// The fences cover only shared memory, so global loads stay in flight. They
-/// also stop LLVM, which does not know that the tensor data mover writes shared
-/// memory, from moving accesses past a transfer.
+/// The fences emit no code. They stop LLVM, which does not know that the tensor
+/// data mover writes shared memory, from moving accesses past a transfer. Wider
+/// ones would wait for loads that should stay in flight, and LLVM 22 can drop
+/// their wait for a store in a loop's previous trip.
 void AMDGPULowering::barrier() {
-  // A wider fence would wait for every load that lands in shared memory.
-  StringRef scope =
-      target.arch().staging == Staging::Direct ? "wavefront" : "workgroup";
   auto fence = [&](LLVM::AtomicOrdering ordering) {
-    LLVM::FenceOp::create(builder, ordering, scope)
-        ->setAttr(LLVM::LLVMDialect::getMmraAttrName(),
-                  builder.getAttr<LLVM::MMRATagAttr>("amdgpu-synchronize-as",
-                                                     "local"));
+    LLVM::FenceOp::create(builder, ordering, "wavefront");
   };
   fence(LLVM::AtomicOrdering::release);
-  // LLVM 22 can drop the fence's own wait, where the store that needs it is in
-  // the loop's previous trip.
   if (target.arch().hasSplitBarrier) {
     constexpr int workgroupBarrier = -1;
     ROCDL::WaitDscntOp::create(builder, 0);
