@@ -20,16 +20,13 @@ constexpr int64_t sharedOffsetReach = 1 << 16;
 /// LLVM 22 would declare none.
 constexpr int64_t preloadedBytes = 80;
 
-Value inlineAssembly(ImplicitLocOpBuilder &builder, StringRef text,
-                     StringRef constraints, Value operand, bool isVolatile) {
-  SmallVector<Value> operands;
-  if (operand)
-    operands.push_back(operand);
-  return LLVM::InlineAsmOp::create(builder, ValueRange(operands).getTypes(),
-                                   operands, text, constraints, isVolatile,
-                                   /*is_align_stack=*/false,
-                                   LLVM::TailCallKind::None,
-                                   LLVM::AsmDialectAttr(), ArrayAttr())
+/// The same value, where LLVM cannot see what it is.
+Value hide(ImplicitLocOpBuilder &builder, StringRef constraints, Value value,
+           bool isVolatile) {
+  return LLVM::InlineAsmOp::create(
+             builder, value.getType(), value, "", constraints, isVolatile,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
       .getRes();
 }
 
@@ -64,12 +61,6 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
     if (offset < preloadedBytes)
       function.setArgAttr(i, LLVM::LLVMDialect::getInRegAttrName(),
                           builder.getUnitAttr());
-  // The v_nop must be the wave's first vector instruction.
-  if (arch.errata.loneFirstAccess) {
-    inlineAssembly(builder, "global_wb\n\tv_nop", "~{memory}", {},
-                   /*isVolatile=*/true);
-    ROCDL::SchedBarrier::create(builder, /*mask=*/0);
-  }
 }
 
 void AMDGPULowering::forgetInputs() {
@@ -81,7 +72,7 @@ void AMDGPULowering::forgetInputs() {
                       builder.getStringAttr("llvm.amdgcn.kernarg.segment.ptr"),
                       ValueRange())
                       .getResult(0);
-  segment = inlineAssembly(builder, "", "=s,0", segment, /*isVolatile=*/true);
+  segment = hide(builder, "=s,0", segment, /*isVolatile=*/true);
   Values values;
   for (auto [old, offset] :
        llvm::zip(kernel.getArguments(), argumentOffsets(kernel)))
@@ -90,8 +81,8 @@ void AMDGPULowering::forgetInputs() {
         /*alignment=*/4, /*isVolatile=*/false, /*isNonTemporal=*/false,
         /*isInvariant=*/true));
   bindArguments(values);
-  thread = wrap(inlineAssembly(builder, "", "=v,0", threadId().value(),
-                               /*isVolatile=*/true)) &
+  thread = wrap(hide(builder, "=v,0", threadId().value(),
+                     /*isVolatile=*/true)) &
            (kernel.getThreads() - 1);
 }
 
@@ -106,7 +97,7 @@ Val AMDGPULowering::uniform(Val value) {
 }
 
 Value AMDGPULowering::opaqueScalar(Value value) {
-  return inlineAssembly(builder, "", "=s,0", value, /*isVolatile=*/false);
+  return hide(builder, "=s,0", value, /*isVolatile=*/false);
 }
 
 LLVM::GlobalOp AMDGPULowering::declareShared(int64_t bytes) {

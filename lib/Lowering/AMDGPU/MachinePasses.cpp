@@ -9,6 +9,7 @@
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
@@ -40,6 +41,30 @@ private:
   static inline char id = 0;
 };
 
+/// Starts a kernel with the sequence that later releases of LLVM do
+/// (llvm-project#208467), once no scheduler can put anything before it.
+class OpenWithLoneAccess : public MachineFunctionPass {
+public:
+  OpenWithLoneAccess() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
+    MachineBasicBlock &entry = function.front();
+    // The mode that LLVM sets governs every memory instruction.
+    auto start = find_if(entry, [&](const MachineInstr &instruction) {
+      return !instruction.isMetaInstruction() &&
+             !info.getName(instruction.getOpcode()).starts_with("S_SETREG");
+    });
+    BuildMI(entry, start, DebugLoc(), info.get(TargetOpcode::INLINEASM))
+        .addExternalSymbol("global_wb\n\tv_nop")
+        .addImm(InlineAsm::Extra_HasSideEffects);
+    return true;
+  }
+
+private:
+  static inline char id = 0;
+};
+
 AnalysisID passNamed(StringRef name) {
   const PassInfo *pass = PassRegistry::getPassRegistry()->getPassInfo(name);
   if (!pass)
@@ -63,6 +88,8 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
   // LLVM then emits no code at all.
   if (arch.errata.unsafeDualIssue)
     config.disablePass(passNamed("gcn-create-vopd"));
+  if (arch.errata.loneFirstAccess)
+    config.insertPass(passNamed("post-RA-hazard-rec"), new OpenWithLoneAccess);
   if (arch.errata.productShadow)
     config.insertPass(passNamed("post-RA-hazard-rec"),
                       createSpaceHazards(arch.errata.productShadow));
