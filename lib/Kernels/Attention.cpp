@@ -29,8 +29,12 @@ constexpr int64_t maxStride = int64_t{1} << 40;
 /// With this, a tile's rows lie within a 32-bit byte offset.
 constexpr int64_t maxRowStride = int64_t{1} << 21;
 /// The peak follows only a score that passes it by this much, so that most
-/// steps rescale nothing. Weights then reach 256, which fp16 holds.
+/// steps rescale nothing. Weights then reach 256.
 constexpr double peakSlack = 8;
+/// In fp16 the peak lies this far below the score. That keeps small weights
+/// from being subnormal, which some matrix units flush, and large ones in
+/// range.
+constexpr double halfPeakDrop = 6;
 
 /// The rows of one sequence: a batch's, or a run of the packed ones.
 struct Rows {
@@ -210,9 +214,13 @@ void AttentionBuilder::attend(const Item &item) {
 
   // A finite floor keeps a query that has seen no key free of NaN.
   Val floor = constant(F32, -FLT_MAX), zero = constant(F32, 0);
+  auto peakFor = [&](Val score, Val unit) {
+    return p.type == F16 ? fma(score, unit, -halfPeakDrop) : score * unit;
+  };
   if (p.sinks)
-    floor = max(sinks->array(p.heads).loadNumber(0, item.head, inside) * log2e,
-                floor);
+    floor = max(
+        peakFor(sinks->array(p.heads).loadNumber(0, item.head, inside), log2e),
+        floor);
   Vals state{floor.broadcast(scoreLayout.collapsed(Col)),
              zero.broadcast(scoreLayout.folded(Col)),
              zero.broadcast(valueLayout)};
@@ -223,7 +231,7 @@ void AttentionBuilder::attend(const Item &item) {
       for (auto [a, b] : llvm::zip(left, tiles))
         scores = mma(a, b.value(), scores, schedule.readAhead);
       scores = mask(scores, item, keyOf(step));
-      Val best = scores.reduce(Combiner::Max, Col) * scale;
+      Val best = peakFor(scores.reduce(Combiner::Max, Col), scale);
       Val peak = select(best - before[0] > peakSlack, best, before[0]);
       Val fade = (before[0] - peak).flushingExp2();
       Val faded = before[2].rescale(fade);
