@@ -33,7 +33,14 @@ enum class Counter : uint8_t {
 constexpr unsigned counterCount = 7;
 
 /// What an instruction means for gfx1250's count of untranslated addresses.
-enum class Translation : uint8_t { None, Scalar, Vector, Drain };
+enum class Translation : uint8_t {
+  None,
+  Scalar,
+  Vector,
+  /// Takes a place among the vector accesses, but needs none of its registers.
+  Sourceless,
+  Drain
+};
 
 /// Flat addresses from these on stand for LDS and for a thread's scratch.
 constexpr u64 ldsAperture = u64{1} << 60, scratchAperture = u64{2} << 60;

@@ -11,11 +11,11 @@ Translation translationOf(std::string_view text) {
     return std::ranges::any_of(
         prefixes, [&](auto prefix) { return text.starts_with(prefix); });
   };
-  // What these do to the count is unknown, and this way they raise no alarm.
+  // Whether these count is unknown, and this way they raise no alarm.
   if (startsWithAny({"global_prefetch", "flat_prefetch", "tensor_", "global_wb",
-                     "global_inv", "global_load_async",
-                     "global_store_async"}) ||
-      text.find("vm_vsrc(0)") != std::string_view::npos)
+                     "global_inv", "global_load_async", "global_store_async"}))
+    return Translation::Sourceless;
+  if (text.find("vm_vsrc(0)") != std::string_view::npos)
     return Translation::Drain;
   if (startsWithAny({"global_", "buffer_", "flat_", "scratch_"}))
     return Translation::Vector;
@@ -57,7 +57,9 @@ void Replay::check(const Wave &wave, Scoreboard::Registers written) {
 
 void Replay::issue(const Wave &wave) {
   const Instruction &instruction = *wave.current;
-  Translation kind = instruction.translation;
+  bool isSourceless = instruction.translation == Translation::Sourceless;
+  Translation kind =
+      isSourceless ? Translation::Vector : instruction.translation;
   if (kind != Translation::None && kind != pendingKind)
     translated = issued;
   if (translated != issued)
@@ -70,6 +72,8 @@ void Replay::issue(const Wave &wave) {
   pendingKind = kind;
   recent[++issued % recent.size()] = {&instruction, wave.scoreboard.issued()};
   translated = std::max(translated, issued - std::min(issued, maxInFlight));
+  if (isSourceless)
+    return;
   for (const RegisterUse &use : instruction.uses) {
     Scoreboard::Registers read = wave.registersOf(use.operand);
     if (!use.isWritten)

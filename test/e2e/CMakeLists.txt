@@ -5,6 +5,7 @@ kg_test(EndToEnd
     BankConflictTest.cpp
     Harness.cpp
     KnownFaultsTest.cpp
+    Redundancy.cpp
     SweepTest.cpp
     SynchronisationTest.cpp
   LINKS KGEmulator KGReference KGTestHelpers)

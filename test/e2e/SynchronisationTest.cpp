@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Harness.h"
+#include "Redundancy.h"
 #include "kernelgen/CodeObject/Hazards.h"
 #include "kernelgen/Emulator/Emulator.h"
 #include "kernelgen/Reference/Verify.h"
@@ -13,8 +14,6 @@
 #include <cstring>
 #include <iostream>
 #include <list>
-#include <regex>
-#include <set>
 
 using namespace kernelgen;
 
@@ -157,100 +156,6 @@ private:
       createEmulator({.threads = 1, .statistics = &statistics});
 };
 
-/// The registers that some text names, as letter and number. VGPRs 256 apart
-/// look alike, which can only make two sets overlap.
-std::set<std::pair<char, int>> registersIn(const std::string &text) {
-  static const std::regex name(R"(\b([vs])\[?(\d+)(?::(\d+))?|exec|cmpx)");
-  std::set<std::pair<char, int>> registers;
-  for (std::sregex_iterator at(text.begin(), text.end(), name), end; at != end;
-       ++at) {
-    const std::smatch &match = *at;
-    if (!match[1].matched) {
-      registers.emplace('e', 0);
-      continue;
-    }
-    for (int i = std::stoi(match[2]);
-         i <= std::stoi(match[match[3].matched ? 3 : 2]); ++i)
-      registers.emplace(*match[1].first, i % 256);
-  }
-  return registers;
-}
-
-bool matches(const std::string &text, const char *pattern) {
-  return std::regex_search(text, std::regex(pattern));
-}
-
-/// s_wait_xcnt keeps the sources of memory instructions from being overwritten.
-bool guardsNoRegister(std::span<const InstructionStatistics> code, size_t at) {
-  const std::string drains = "^s_(c?branch|barrier|endpgm|wait_xcnt 0x0";
-  std::set<std::pair<char, int>> sources = {{'e', 0}};
-  bool hasOnlyLoads = true;
-  for (size_t i = at;
-       i-- > 0 && !matches(code[i].text, (drains + ")").c_str());) {
-    const std::string &text = code[i].text;
-    if (!matches(text, "^(global_|buffer_|scratch_|s_load)"))
-      continue;
-    bool isLoad = matches(text, "_load_");
-    hasOnlyLoads &= isLoad;
-    sources.merge(registersIn(isLoad ? text.substr(text.find(',')) : text));
-  }
-  const std::string ends = drains + (hasOnlyLoads ? "|wait_loadcnt 0x0)" : ")");
-  for (size_t i = at + 1; !matches(code[i].text, ends.c_str()); ++i) {
-    const std::string &text = code[i].text;
-    if (matches(text, "^(s_cmp|tensor_)|_store"))
-      continue;
-    // What an instruction writes comes first, or second if it is a carry.
-    size_t end = text.find(
-        ',', matches(text, "^v_.*(_co_|div_scale)") ? text.find(',') + 1 : 0);
-    std::string written = text.substr(0, end);
-    if (size_t half = text.find("::"); half != std::string::npos)
-      written += text.substr(half, text.find(',', half) - half);
-    for (std::pair<char, int> name : registersIn(written))
-      if (sources.contains(name))
-        return false;
-  }
-  return true;
-}
-
-/// LLVM waits for all loads before a loop that uses one, even if the loop starts
-/// with that wait.
-bool isRepeatedInTime(std::span<const InstructionStatistics> code, size_t at) {
-  std::set<std::pair<char, int>> loaded;
-  for (const InstructionStatistics &other : code)
-    if (matches(other.text, "^(buffer|global)_load(?!.* lds)"))
-      loaded.merge(registersIn(other.text.substr(0, other.text.find(','))));
-  for (size_t i = at + 1; !code[i].text.starts_with(code[at].text);) {
-    const std::string &text = code[i].text;
-    if (matches(text, "^(s_cbranch|s_barrier|s_endpgm|ds_|buffer_|global_)") ||
-        std::ranges::any_of(registersIn(text),
-                            [&](auto name) { return loaded.contains(name); }))
-      return false;
-    ++i;
-    if (text.starts_with("s_branch ")) {
-      auto words = static_cast<int16_t>(std::stoi(text.substr(text.find(' '))));
-      i = std::ranges::find(code, code[i].address + 4 * int64_t{words},
-                            &InstructionStatistics::address) -
-          code.begin();
-    }
-  }
-  return true;
-}
-
-/// Why deleting the instruction at `at` changes nothing, or else empty. This
-/// reads the code and the counts, and relies on none of the emulator's checks.
-std::string redundancyOf(std::span<const InstructionStatistics> code,
-                         size_t at) {
-  if (!code[at].instructions)
-    return {};
-  if (code[at].text.starts_with("s_wait") && !code[at].operationsAwaited)
-    return "nothing that it covers is ever in flight";
-  if (code[at].text.starts_with("s_wait_xcnt") && guardsNoRegister(code, at))
-    return "no register that it guards is overwritten";
-  if (code[at].text == "s_waitcnt vmcnt(0)" && isRepeatedInTime(code, at))
-    return "the same wait follows before anything needs it";
-  return {};
-}
-
 class Deletions : public OnEachTarget {
 protected:
   /// Works on every variant of the kernels whose names contain `kernels`.
@@ -261,41 +166,35 @@ protected:
     for (const Trial &trial : verifyPlans(program, problem, 1))
       ASSERT_EQ(trial.verdict.failure(), "");
 
-    size_t all = 0, faults = 0, caught = 0;
+    ASSERT_FALSE(device.subjects.empty());
     for (const Subject &subject : device.subjects) {
+      EXPECT_FALSE(subject.deletions.empty()) << subject.name;
       std::span code =
           device.statistics.kernels.at(GetParam()).at(subject.name).code;
       for (const Deletion &deletion : subject.deletions) {
         ++all;
         faults += deletion.isFault;
         caught += deletion.isCaught();
-        if (deletion.isCaught())
-          continue;
         size_t at = deletion.parts[0];
-        std::string why = redundancyOf(code, at);
+        std::string why = redundancyOf(subject.code, code, at);
         std::string what = strCat(subject.name, ", `", code[at].text, "` at 0x",
                                   std::hex, code[at].address);
+        EXPECT_FALSE(deletion.isFault && !why.empty())
+            << what << " is needed, although " << why;
+        if (deletion.isCaught())
+          continue;
         EXPECT_NE(why, "") << what << " can be deleted unnoticed";
         std::cout << "Redundant: " << what << ": " << why << '\n';
       }
     }
-    std::cout << kernels << " on " << GetParam() << ": of " << all
-              << " deletions, " << faults << " are faults and "
-              << caught - faults << " only hazards\n";
-    EXPECT_GE(all, 20);
-    EXPECT_GE(100 * caught, 90 * all);
   }
+
+  size_t all = 0, faults = 0, caught = 0;
 };
 
-TEST_P(Deletions, Gemm) {
+TEST_P(Deletions, AreCaughtOrRedundant) {
   deleteEach(GemmProblem{DataType::BF16, 136, 648}, "gemm");
-}
-
-TEST_P(Deletions, Moe) {
   deleteEach(MoeProblem{DataType::BF16, 648, 72, 4, 2}, "moe_stage1");
-}
-
-TEST_P(Deletions, Attention) {
   deleteEach(AttentionProblem{.heads = 2,
                               .kvHeads = 1,
                               .headDim = 64,
@@ -303,6 +202,9 @@ TEST_P(Deletions, Attention) {
                               .causal = true,
                               .scale = 0.125},
              "attention");
+  std::cout << GetParam() << ": of " << all << " deletions, " << faults
+            << " are faults and " << caught - faults << " only hazards\n";
+  EXPECT_GE(100 * caught, 95 * all);
 }
 
 INSTANTIATE_FOR_EACH_TARGET(Deletions);

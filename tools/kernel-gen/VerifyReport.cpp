@@ -66,6 +66,7 @@ json describe(const std::string &target, const Trial &trial) {
 std::vector<std::string> VerifyReport::failures() const {
   std::vector<std::string> lines = notRun;
   for (const auto &[target, trials, hazards] : targets) {
+    lines.insert(lines.end(), hazards.begin(), hazards.end());
     for (const Trial &trial : trials)
       if (!trial.verdict.passed())
         lines.push_back(strCat(target, ", plan ", trial.plan->name, ": ",

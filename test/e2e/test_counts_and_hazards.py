@@ -1,0 +1,46 @@
+"""What the command line reports of bytes, bank conflicts and hazards."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from ml_dtypes import bfloat16
+from safetensors.numpy import save_file
+
+GEMM = "gemm --n 64 --k 256 --m 16 -o out --arch"
+V_NOP, S_NOP = bytes.fromhex("0000007e"), bytes.fromhex("000080bf")
+
+
+def test_counts(kernel_gen):
+    kernel_gen(f"{GEMM} gfx942")
+    save_file(
+        {"a": np.ones((3, 256), bfloat16), "b": np.ones((64, 256), bfloat16)}, "i"
+    )
+    table = kernel_gen("run out --inputs i --outputs o --device emu --counts").stdout
+    row = next(line for line in table.splitlines() if line.startswith("gfx942")).split()
+    assert int(row[4]) >= (3 + 64) * 256 * 2
+    assert int(row[5]) == 3 * 64 * 2
+
+    report = json.loads(kernel_gen("verify out --device emu --counts --json").stdout)
+    (kernel,) = report["counts"]["kernels"]
+    for count in ("instructions", "matrix_flops", "lds_bytes_read"):
+        assert kernel[count] == sum(line[count] for line in kernel["code"]) > 0
+
+
+def test_a_hazard_fails_verify_and_is_a_warning_elsewhere(kernel_gen):
+    kernel_gen(f"{GEMM} gfx1250")
+    assert "hazard" not in kernel_gen("inspect out").stderr
+    (file,) = Path("out/gfx1250").glob("*.hsaco")
+    sound = file.read_bytes()
+    file.write_bytes(sound.replace(V_NOP, S_NOP))
+    hashes = (hashlib.sha256(code).hexdigest() for code in (sound, file.read_bytes()))
+    manifest = Path("out/manifest.json")
+    manifest.write_text(manifest.read_text().replace(*hashes))
+
+    failure = kernel_gen("verify out --device emu --json", status=1)
+    assert f"hazard in kernel {file.stem} on gfx1250" in failure.stderr
+    assert "must begin with" in json.loads(failure.stdout)["hazards"][0]
+    warning = kernel_gen(f"inspect {file} --json")
+    assert "warning: hazard" in warning.stderr
+    assert json.loads(warning.stdout)["kernels"][0]["hazards"]
