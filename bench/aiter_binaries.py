@@ -12,10 +12,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from emulation import Array, Launch, emulate, normal
+from emulation import Arguments, Array, Launch, emulate, normal
 from ml_dtypes import bfloat16, float4_e2m1fn
 
-Arguments = list[str | int | float | None]
 # A launch, and what its tensor `out` must then hold.
 Case = tuple[Launch, Array]
 

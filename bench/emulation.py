@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 KERNEL_GEN = os.environ.get("KERNEL_GEN", str(ROOT / "build/bin/kernel-gen"))
 
 Array = NDArray[Any]
+Arguments = list[str | int | float | None]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Launch:
     grid: tuple[int, ...]
     threads: int
     tensors: dict[str, Array]
-    arguments: list[str | int | float | None]
+    arguments: Arguments
     lds_bytes: int = 0
     allows_races: bool = False
 

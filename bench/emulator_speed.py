@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from emulation import Launch, Outcome, emulate, normal
+from emulation import Arguments, Launch, Outcome, emulate, normal
 from ml_dtypes import bfloat16
 from triton_kernels import compile_kernel
 
@@ -34,7 +34,7 @@ def prepare(kernel: str, arch: str, scale: int = 1) -> tuple[bytes, Launch]:
         shapes = dict.fromkeys("ab", (scale * rows, columns))
     compiled = compile_kernel(kernel, arch, constants, warps=4)
     tensors = {name: normal(1, shape, bfloat16) for name, shape in shapes.items()}
-    arguments = [*tensors, *sizes, None, None]
+    arguments: Arguments = [*tensors, *sizes, None, None]
     launch = Launch(grid, compiled.threads, tensors, arguments, compiled.lds_bytes)
     return compiled.code_object, launch
 

@@ -122,7 +122,7 @@ constexpr float limitToF16(float value) {
 template <typename T>
 constexpr T minimumNumber(T a, T b) {
   bool isNegativeZero = (a == b) & (__builtin_copysign(1.0, a) < 0);
-  bool takesFirst = (a < b) | (b != b) | isNegativeZero;
+  bool takesFirst = (a < b) | (__builtin_isnan(b) != 0) | isNegativeZero;
   return takesFirst ? a : b;
 }
 template <typename T>

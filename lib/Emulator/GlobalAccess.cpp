@@ -232,8 +232,10 @@ Action decodeGlobalAccess(Statement &statement) {
 
 Action decodeScalarLoad(Statement &statement) {
   std::string_view name = statement.name();
-  std::optional<DataFormat> found;
-  if (!consumePrefix(name, "s_load_") || !(found = DataFormat::parse(name)))
+  if (!consumePrefix(name, "s_load_"))
+    return {};
+  std::optional<DataFormat> found = DataFormat::parse(name);
+  if (!found)
     return {};
   DataFormat format = *found;
   i64 immediate = statement.number("offset");

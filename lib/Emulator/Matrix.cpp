@@ -330,10 +330,11 @@ Action decodeMatrix(Statement &statement) {
   std::optional<Mnemonic> name = parseMnemonic(statement.name());
   if (!name)
     return {};
-  MatrixInstruction matrix{.d = statement.vectorDestination(),
-                           .a = statement.vector(Slot::Src0),
-                           .b = statement.vector(Slot::Src1),
-                           .blockSize = name->blockSize};
+  MatrixInstruction matrix;
+  matrix.d = statement.vectorDestination();
+  matrix.a = statement.vector(Slot::Src0);
+  matrix.b = statement.vector(Slot::Src1);
+  matrix.blockSize = name->blockSize;
   // gfx90a's mnemonics do not say that an instruction has several blocks.
   unsigned lanes = statement.arch().waveSize;
   if (name->n < 16 || matrix.d.dwords * lanes > name->m * name->n)

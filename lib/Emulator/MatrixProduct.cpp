@@ -103,6 +103,7 @@ multiplyBlock(const MatrixProduct &product, const Unpacked &a,
   }
 #pragma GCC unroll 8
   for (unsigned i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(misc-redundant-expression): isnan takes no vector.
     Integers isNan = sums[i] != sums[i];
     Integers bits = isNan ? 0x7FC00000 : __builtin_bit_cast(Integers, sums[i]);
     std::memcpy(d + offsetOf(i), &bits, sizeof bits);

@@ -16,7 +16,8 @@ void decode(Instruction &instruction, const Statement::Context &context) {
        {decodeVectorAlu, decodeScalarAlu, decodeMatrix, decodeLdsInstruction,
         decodeGlobalAccess, decodeControl, decodeScalarLoad, decodeCrossLane,
         decodeTensorTransfer, decodeConversion})
-    if ((instruction.action = decoder(statement))) {
+    if (Action action = decoder(statement)) {
+      instruction.action = std::move(action);
       instruction.uses = statement.finish();
       return;
     }

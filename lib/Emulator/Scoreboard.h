@@ -75,7 +75,7 @@ private:
     const Instruction *instruction;
   };
 
-  void diagnose(Registers registers, std::optional<Counter> loadedBy) const;
+  void diagnose(Registers used, std::optional<Counter> loadedBy) const;
 
   Progress issuedCounts{};
   Progress retiredCounts{};

@@ -164,7 +164,8 @@ private:
         lds.write(ldsAddress + at, source + at, count - at);
       done += count;
       ldsAddress += count;
-      if (!(untilPadding -= count)) {
+      untilPadding -= count;
+      if (!untilPadding) {
         ldsAddress += descriptor.padBytes;
         untilPadding = descriptor.padInterval;
       }

@@ -63,7 +63,8 @@ void storeLane(Results &to, size_t lane, T value) {
     to.low[lane] = canonicalBits(value);
   } else if constexpr (std::is_same_v<T, double>) {
     storeLane(to, lane,
-              value != value ? u64{0x7FF8} << 48 : std::bit_cast<u64>(value));
+              __builtin_isnan(value) ? u64{0x7FF8} << 48
+                                     : std::bit_cast<u64>(value));
   } else if constexpr (std::is_integral_v<T>) {
     to.low[lane] = value;
     if constexpr (sizeof(T) == 8)

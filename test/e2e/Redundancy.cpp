@@ -41,9 +41,10 @@ bool guardsNoRegister(std::span<const DecodedInstruction> code, size_t at) {
   const std::string drains = "^s_(c?branch|barrier|endpgm|wait_xcnt 0x0";
   Registers sources = {{'e', 0}};
   bool hasOnlyLoads = true;
-  for (size_t i = at;
-       i-- > 0 && !matches(code[i].text, (drains + ")").c_str());) {
-    const std::string &text = code[i].text;
+  for (size_t i = at; i > 0; --i) {
+    const std::string &text = code[i - 1].text;
+    if (matches(text, (drains + ")").c_str()))
+      break;
     if (!matches(text, "^(global_|buffer_|scratch_|s_load)"))
       continue;
     bool isLoad = matches(text, "_load_");
