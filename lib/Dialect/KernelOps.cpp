@@ -202,7 +202,10 @@ LogicalResult KernelOp::verify() {
   llvm::DenseSet<Type> goodTiles;
   WalkResult walk = getBodyRegion().walk([&](Operation *op) -> WalkResult {
     if (!isSupported(op))
-      return op->emitOpError("is not supported in a kernel");
+      return op->emitOpError(
+          "is not supported in a kernel, which may hold kg and "
+          "arith ops, scf.for and scf.if, and of math absf, ceil, copysign, "
+          "ctlz, exp, exp2, floor, fma, log, log2, roundeven, rsqrt and sqrt");
     if (auto cut = dyn_cast<arith::TruncFOp>(op); cut && cut.getRoundingmode())
       return op->emitOpError("can only round to nearest; leave out its mode");
     if (isa<WaitOp>(op) && !targetOf(op).arch().fillsRing())

@@ -28,13 +28,18 @@ constexpr int64_t alignment = 16;
 constexpr int64_t maxStride = int64_t{1} << 40;
 /// With this, a tile's rows lie within a 32-bit byte offset.
 constexpr int64_t maxRowStride = int64_t{1} << 21;
-/// The peak follows only a score that passes it by this much, so that most
-/// steps rescale nothing. Weights then reach 256.
-constexpr double peakSlack = 8;
-/// In fp16 the peak lies this far below the score. That keeps small weights
-/// from being subnormal, which some matrix units flush, and large ones in
-/// range.
-constexpr double halfPeakDrop = 6;
+
+/// The range of the weights, as powers of two. A new peak gives its score the
+/// weight `lift`, and stays until one passes that by `slack`, so most steps
+/// rescale nothing.
+struct WeightRange {
+  double lift, slack;
+};
+
+/// fp16 ends at 2^16, and gfx90a multiplies anything below 2^-14 as zero.
+WeightRange weightRangeOf(DataType type) {
+  return type == F16 ? WeightRange{11, 4} : WeightRange{0, 8};
+}
 
 /// The rows of one sequence: a batch's, or a run of the packed ones.
 struct Rows {
@@ -212,10 +217,11 @@ void AttentionBuilder::attend(const Item &item) {
     return tiles;
   };
 
+  auto [lift, slack] = weightRangeOf(p.type);
   // A finite floor keeps a query that has seen no key free of NaN.
   Val floor = constant(F32, -FLT_MAX), zero = constant(F32, 0);
   auto peakFor = [&](Val score, Val unit) {
-    return p.type == F16 ? fma(score, unit, -halfPeakDrop) : score * unit;
+    return lift == 0 ? score * unit : fma(score, unit, -lift);
   };
   if (p.sinks)
     floor = max(
@@ -232,7 +238,7 @@ void AttentionBuilder::attend(const Item &item) {
         scores = mma(a, b.value(), scores, schedule.readAhead);
       scores = mask(scores, item, keyOf(step));
       Val best = peakFor(scores.reduce(Combiner::Max, Col), scale);
-      Val peak = select(best - before[0] > peakSlack, best, before[0]);
+      Val peak = select(best - before[0] > slack, best, before[0]);
       Val fade = (before[0] - peak).flushingExp2();
       Val faded = before[2].rescale(fade);
       Val weights = fma(scores, scale, -0.0 - peak).flushingExp2();

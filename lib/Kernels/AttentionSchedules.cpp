@@ -82,6 +82,11 @@ const Tiles table[] = {
      {{128, 64, 256}, {8, 1}, 2, 8, false, 64, 1}},
 };
 
+/// Keys are the columns of one product and the depth of the other.
+int64_t leastCols(const MatrixAtom &atom) {
+  return std::max(atom.result.shape()[Col], atom.sliceDepth());
+}
+
 } // namespace
 
 std::vector<ScheduleRow> attentionSchedules(Family family, int64_t headDim) {
@@ -113,13 +118,24 @@ Schedule parseAttentionSchedule(std::string_view text, const Target &target,
         near.atom = atom.value_or(near.atom);
         return near;
       });
-  if (s.waves[Col] != 1 || s.tile.k > problem.valueDim ||
-      std::max(s.tile.m, s.tile.n) > mostRows)
-    badInput("attention cannot use the tile ", s.tile.str(), " with ",
-             s.waves[Row], "x", s.waves[Col], " waves: it takes up to ",
-             mostRows, " queries, ", mostRows, " keys and ", problem.valueDim,
-             " columns of the values, and waves only along the queries");
+  const MatrixAtom *atom = target.arch().findAtom(problem.type, s.atom);
+  if (atom && (s.tile.m < atom->size() || s.tile.m > mostRows ||
+               std::min(s.tile.n, s.tile.k) < leastCols(*atom) ||
+               s.tile.n > mostRows || s.tile.k > problem.valueDim))
+    badInput("attention on ", target.chip().name, " cannot use the tile ",
+             s.tile.str(), ": it takes ", atom->size(), " to ", mostRows,
+             " queries, ", leastCols(*atom), " to ", mostRows, " keys, and ",
+             leastCols(*atom), " to ", problem.valueDim,
+             " columns of the values");
+  if (s.waves[Col] != 1)
+    badInput("attention cannot use ", s.waves[Row], "x", s.waves[Col],
+             " waves: they may only divide the queries");
   checkShape(s, target, problem.type, /*matrices=*/1);
+  // The scores, the sums and any queries, as words.
+  bool holdsQueries = target.arch().staging != Staging::Producer;
+  checkRegisters(s, target,
+                 s.tile.m * (s.tile.n + s.tile.k +
+                             (holdsQueries ? problem.headDim / 2 : 0)));
   return s;
 }
 

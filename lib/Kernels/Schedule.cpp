@@ -64,13 +64,17 @@ int64_t slotBytes(const Schedule &s, const Architecture &arch, DataType type) {
   return (s.tile.m + s.tile.n) * (s.tile.k * bytesOf(type) + pad);
 }
 
+/// A product's sums, and any tiles that lanes carry.
+int64_t wordsOf(const Schedule &s, const Architecture &arch, DataType type) {
+  return s.tile.m * s.tile.n + (arch.staging == Staging::Registers
+                                    ? slotBytes(s, arch, type) / 4
+                                    : 0);
+}
+
 /// A lower bound on each thread's registers, and the most that it may have.
 std::pair<int64_t, int64_t>
-registerBudget(const Schedule &s, const Architecture &arch, DataType type) {
+registerBudget(const Schedule &s, const Architecture &arch, int64_t words) {
   constexpr int64_t simds = 4;
-  int64_t words = s.tile.m * s.tile.n;
-  if (arch.staging == Staging::Registers)
-    words += slotBytes(s, arch, type) / 4;
   return {words / (s.waveCount() * arch.waveSize) + workingRegisters,
           std::min<int64_t>(arch.registersPerWave,
                             arch.registersPerSimd * simds / s.waveCount())};
@@ -81,7 +85,8 @@ registerBudget(const Schedule &s, const Architecture &arch, DataType type) {
 void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
   s.waves = {1, 1};
   while (s.waveCount() * arch.waveSize < maxWorkgroupThreads) {
-    auto [needed, available] = registerBudget(s, arch, kind.type);
+    auto [needed, available] =
+        registerBudget(s, arch, wordsOf(s, arch, kind.type));
     int64_t rows = s.tile.m / s.waves[Row], cols = s.tile.n / s.waves[Col];
     bool splitsRows = rows > s.atom, splitsCols = cols > s.atom * kind.matrices;
     if ((s.waveCount() >= 4 && needed <= available) ||
@@ -139,10 +144,7 @@ void checkRoom(const Schedule &s, const Target &target, ProductKind kind) {
       bytes > arch.sharedBytes)
     refuse(s, target, "it needs ", bytes, " bytes of LDS, and a workgroup has ",
            arch.sharedBytes);
-  if (auto [needed, available] = registerBudget(s, arch, kind.type);
-      needed > available)
-    refuse(s, target, "it needs at least ", needed, " registers a thread, of ",
-           available);
+  checkRegisters(s, target, wordsOf(s, arch, kind.type));
 }
 
 } // namespace
@@ -203,6 +205,13 @@ void checkShape(const Schedule &s, const Target &target, DataType type,
   if (s.slots < fewestSlots || s.slots > mostSlots)
     refuse(s, target, "slots is ", s.slots, ", but must be from ", fewestSlots,
            " to ", mostSlots);
+}
+
+void checkRegisters(const Schedule &s, const Target &target, int64_t words) {
+  if (auto [needed, available] = registerBudget(s, target.arch(), words);
+      needed > available)
+    refuse(s, target, "it needs at least ", needed, " registers a thread, of ",
+           available);
 }
 
 Schedule parseSchedule(std::string_view text, const Target &target,

@@ -93,11 +93,13 @@ public:
                                   align.block);
       trial.verdict = checkAlign(program, align, ids, topK, optionsFor(trial));
     };
-    // One run reaches every expert; the other, each edge of a block.
+    // One run reaches every expert, one is long enough for the kernel's widest
+    // loads, and one meets each edge of a block.
     int64_t wide = std::min<int64_t>(8, limitOf("topk"));
-    run(wide, align.experts + 333, [&](int64_t tokens) {
-      return randomIds(align.experts, tokens * wide, random);
-    });
+    for (int64_t wanted : {align.experts + 333, int64_t{2100}})
+      run(wide, wanted, [&](int64_t tokens) {
+        return randomIds(align.experts, tokens * wide, random);
+      });
     int64_t odd = std::min<int64_t>(3, wide);
     ExpertLoads loads =
         loadsAroundTile(align.experts, std::max<int64_t>(align.experts - 1, 1),

@@ -56,6 +56,11 @@ Schedule readSchedule(
 void checkShape(const Schedule &schedule, const Target &target, DataType type,
                 int64_t matrices);
 
+/// Throws unless the schedule's threads can hold that many words, and work on
+/// them.
+void checkRegisters(const Schedule &schedule, const Target &target,
+                    int64_t words);
+
 /// What a schedule has to fit.
 struct ProductKind {
   DataType type;

@@ -98,6 +98,24 @@ module attributes {kg.target = "gfx942"} {
 
 // -----
 module attributes {kg.target = "gfx942"} {
-  // expected-error @+1 {{attention cannot use the tile 64x64x128 with 4x1 waves}}
+  // expected-error @+1 {{attention on gfx942 cannot use the tile 64x64x128: it takes 16 to 512 queries}}
   kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, schedule = "tile=64x64x128"}
+}
+
+// -----
+module attributes {kg.target = "gfx942"} {
+  // expected-error @+1 {{it takes 32 to 512 queries, 32 to 512 keys, and 32 to 64 columns}}
+  kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, schedule = "tile=128x32x16"}
+}
+
+// -----
+module attributes {kg.target = "gfx942"} {
+  // expected-error @+1 {{attention cannot use 2x2 waves}}
+  kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, schedule = "tile=64x64x64,waves=2x2"}
+}
+
+// -----
+module attributes {kg.target = "gfx1100"} {
+  // expected-error @+1 {{does not fit gfx1100: it needs at least}}
+  kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 256, schedule = "tile=256x64x256"}
 }
