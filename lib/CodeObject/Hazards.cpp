@@ -108,6 +108,8 @@ struct Valu {
 void addOperands(StringRef text, unsigned banks, Valu &valu) {
   auto [name, rest] = text.split(' ');
   llvm::SmallVector<StringRef> operands(llvm::split(rest, ", "));
+  if (operands.empty())
+    return;
   // v_cmpx lists no destination, and these list a mask after theirs.
   size_t firstSource = !name.starts_with("v_cmpx");
   if (name.contains("_co_") || name.starts_with("v_div_scale"))

@@ -42,7 +42,7 @@ def test_only_clean_errors(kernel_gen, reader, runs):
         errors="replace",
         check=False,
     )
-    assert result.returncode == 0, result.stderr[-5000:]
+    assert result.returncode == 0, result.stderr[-20000:]
     assert f"Done {runs} runs" in result.stderr
     first, *_, last = map(int, re.findall(r"cov: (\d+)", result.stderr))
     assert last > first, "no input reached code that the seeds did not"
