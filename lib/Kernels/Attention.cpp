@@ -62,7 +62,7 @@ private:
                         int64_t width);
   Memory matrixOf(const StridedTensor &tensor, Rows rows, Val head,
                   int64_t width);
-  void findPacked(Item &item, Val tile);
+  void findPacked(Item &item, Val index);
   void attend(const Item &item);
   Val mask(Val scores, const Item &item, Val key);
   void finish(const Item &item, Val peak, Val sum, Val values);

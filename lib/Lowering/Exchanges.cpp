@@ -159,10 +159,11 @@ void LaneLowering::lower(kg::ScanOp op) {
           sums[high] = sums[high] + totals[low];
           totals[low] = totals[high] = totals[low] + totals[high];
         }
-    } else if ((bit = indexOf(layout.lanes, {axis, index}))) {
-      Val isHigh = (thread & (1 << *bit)) > 0;
+    } else if (std::optional<unsigned> lane =
+                   indexOf(layout.lanes, {axis, index})) {
+      Val isHigh = (thread & (1 << *lane)) > 0;
       for (auto [sum, total] : llvm::zip(sums, totals)) {
-        Val other = wrap(fromOtherLane(total.value(), *bit));
+        Val other = wrap(fromOtherLane(total.value(), *lane));
         sum = select(isHigh, sum + other, sum);
         total = total + other;
       }
