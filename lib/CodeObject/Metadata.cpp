@@ -110,6 +110,8 @@ void readKernel(NoteReader &note, MetadataBySymbol &kernels) {
       kernel.*count->second = note.number();
     else if (key == ".symbol")
       symbol = note.string();
+    else if (key == ".reqd_workgroup_size")
+      note.array([&] { kernel.requiredBlock.push_back(note.number()); });
     else if (key == ".args")
       note.array([&] { kernel.arguments.push_back(readArgument(note)); });
     else

@@ -22,6 +22,10 @@ constexpr std::string_view lateRead =
 constexpr std::string_view wrongType =
     "has a descriptor of the wrong type, and is taken to do nothing";
 constexpr std::string_view race = "races with another wave for LDS";
+constexpr std::string_view earlyEnd =
+    "ends a wave that met fewer barriers than another. The hardware then stops "
+    "waiting for it; unless it is meant to leave early, that is a barrier "
+    "mismatch";
 } // namespace liberty
 
 /// For each liberty, the first instruction in the code that took it.

@@ -212,6 +212,11 @@ void Workgroup::run(u64 index) {
               ": deadlock: these waves wait at the barrier without having "
               "signalled it: ",
               commaList(stuck));
+
+  auto most = std::ranges::max_element(waves, {}, &Wave::barriersPassed);
+  for (const Wave &wave : waves)
+    if (wave.barriersPassed < most->barriersPassed)
+      libertiesTaken.note(liberty::earlyEnd, wave.current);
 }
 
 } // namespace kernelgen::emu

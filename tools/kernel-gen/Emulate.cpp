@@ -34,6 +34,10 @@ struct EmulateOptions {
   bool allowsRaces = false;
 };
 
+void warn(const std::string &warning) {
+  std::cerr << "kernel-gen: warning: " << warning << '\n';
+}
+
 int64_t checkRange(std::string_view what, int64_t value, int64_t least,
                    int64_t most) {
   if (value < least || value > most)
@@ -118,15 +122,32 @@ std::vector<std::byte> packArguments(const KernelCode &kernel,
   }
   size_t end =
       declared.empty() ? 0 : declared.back().offset + declared.back().size;
-  if (declared.empty() ||
-      (fits && packed.size() >= end && packed.size() < end + 8))
+  if (declared.empty())
     return packed;
-  badInput("the ", values.size(), " values of --arg do not match kernel ",
-           kernel.name, ", which takes ", declared.size(), ": ",
-           commaList(declared, [&](const KernelArgument &argument) {
-             return isPointer(argument) ? "ptr"
-                                        : strCat(argument.size, " bytes");
-           }));
+  std::string mismatch = strCat(
+      "the ", values.size(), " values of --arg do not match kernel ",
+      kernel.name, ", which takes ", declared.size(), ": ",
+      commaList(declared, [&](const KernelArgument &argument) {
+        return isPointer(argument) ? "ptr" : strCat(argument.size, " bytes");
+      }));
+  if (!fits || packed.size() < end || packed.size() >= end + 8)
+    badInput(mismatch);
+  // Structs, and the padded slots of hand-written kernels, have to be split.
+  if (std::ranges::all_of(declared,
+                          [](const KernelArgument &argument) {
+                            return argument.size == 4 || argument.size == 8;
+                          }) &&
+      !std::ranges::equal(values, declared, {}, &ArgumentValue::bytes,
+                          &KernelArgument::size))
+    warn(mismatch + "; their bytes are passed as they lie");
+  return packed;
+}
+
+void checkBlock(const KernelCode &kernel, std::span<const uint32_t> block) {
+  const std::vector<uint32_t> &required = kernel.metadata.requiredBlock;
+  if (!required.empty() && !std::ranges::equal(required, block))
+    badInput("--block is ", commaList(block), ", but kernel ", kernel.name,
+             " was compiled for ", commaList(required));
 }
 
 Addresses upload(Device &device, const TensorFile &inputs,
@@ -164,11 +185,7 @@ void emulate(const EmulateOptions &options) {
                       .instructionBudget = static_cast<uint64_t>(
                           checkRange("--budget", options.budget, 1, INT64_MAX)),
                       .statistics = &statistics,
-                      .warn =
-                          [](const std::string &warning) {
-                            std::cerr << "kernel-gen: warning: " << warning
-                                      << '\n';
-                          },
+                      .warn = warn,
                       .allowsRaces = options.allowsRaces});
 
   MappedFile file(options.file);
@@ -185,6 +202,7 @@ void emulate(const EmulateOptions &options) {
     values.push_back(parseArgument(text, inputs, addresses));
   const KernelCode &code = object.kernel(options.kernel);
   std::vector<std::byte> arguments = packArguments(code, values);
+  checkBlock(code, shape.block);
   warnOfHazards(summarize(object, code));
   kernel->launch(shape, arguments);
   download(*device, inputs.tensors(), addresses, options.outputs);

@@ -46,6 +46,8 @@ struct KernelMetadata {
   uint32_t vgprSpills = 0;
   uint32_t sgprSpills = 0;
   uint32_t maxThreads = 0;
+  /// The only shape of workgroup that the code is right for, if there is one.
+  std::vector<uint32_t> requiredBlock;
 };
 
 struct KernelCode {

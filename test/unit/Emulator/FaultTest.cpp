@@ -306,6 +306,24 @@ TEST(Faults, WavesInStepMayBeAllowedToRace) {
   EXPECT_THAT(warnings, HasSubstr("`ds_load_b32 v2, v3`"));
 }
 
+TEST(Faults, UnequalCountsOfBarriersAreWarnedOf) {
+  std::string warnings;
+  Snippet snippet{.arch = "gfx942",
+                  .code = R"(
+    v_readfirstlane_b32 s8, v0
+    s_cmp_eq_u32 s8, 0
+    s_cbranch_scc1 done
+    s_barrier
+  done:)",
+                  .waves = 2,
+                  .options = {.warn = [&](auto &text) { warnings += text; }}};
+  EXPECT_EQ(snippet.fault(), clean);
+  EXPECT_THAT(std::exchange(warnings, ""), HasSubstr("barrier mismatch"));
+  snippet.code = without(snippet.code, "s_cbranch");
+  EXPECT_EQ(snippet.fault(), clean);
+  EXPECT_EQ(warnings, "");
+}
+
 TEST(Faults, ALoneWaveIgnoresBarriers) {
   EXPECT_EQ(
       (Snippet{"gfx1201", "s_barrier_wait -1\ns_barrier_signal -1"}.fault()),
