@@ -229,9 +229,9 @@ LogicalResult PlanOp::verify() {
                  failed(verifyExpression(*this, getPredicateAttr())));
 }
 
-LogicalResult PlanOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult PlanOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   for (auto name : getKernels().getAsRange<FlatSymbolRefAttr>())
-    if (!symbols.lookupNearestSymbolFrom<KernelOp>(*this, name))
+    if (!symbolTable.lookupNearestSymbolFrom<KernelOp>(*this, name))
       return emitOpError() << "launches " << name << ", which is no kernel";
   return success();
 }

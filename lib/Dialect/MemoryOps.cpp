@@ -45,10 +45,11 @@ LogicalResult AtomicOp::verify() {
   Type element = elementOf(getValue().getType());
   if (element.isInteger(32) || element.isF32())
     return success();
-  bool takesSingles = (*this)->getParentOfType<KernelOp>() && targetOf(*this).arch().vendor == Vendor::Nvidia;
+  bool takesSingles = (*this)->getParentOfType<KernelOp>() &&
+                      targetOf(*this).arch().vendor == Vendor::Nvidia;
   if (isa<FloatType>(element) && getMemory().getDefiningOp<ViewOp>() &&
       (takesSingles || (layoutOf(getValue()).vectorWidth(Col) >= 2 &&
-      alignedWidth(getPlace()) >= 2)))
+                        alignedWidth(getPlace()) >= 2)))
     return success();
   return emitOpError("adds i32 or f32, or in a view aligned pairs of bf16 or "
                      "f16 that one thread holds");

@@ -18,7 +18,7 @@ struct GeneratedCode {
 };
 
 /// Runs LLVM and lld in this process. Any number of threads may call it.
-GeneratedCode generateCode(mlir::ModuleOp module, const Target &target, Aim aim,
+GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
                            const CompileOptions &options);
 
 } // namespace kernelgen

@@ -20,7 +20,8 @@ void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
 
 /// The outputs of align, as the kernels that share them declare them.
 struct SortedSlots {
-  SortedSlots(KernelBuilder &k, const AlignProblem &problem, const Expr &slots);
+  SortedSlots(KernelBuilder &k, const AlignProblem &problem,
+              const Expr &slotCount);
 
   Expr length;
   /// `sorted_token_ids`, `expert_ids` and `num_tokens_post_pad`.

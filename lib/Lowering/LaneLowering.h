@@ -68,9 +68,12 @@ protected:
   }
   /// Whether the kernel starts while its inputs are still being written.
   virtual bool overlapsEarlierKernel() const { return false; }
-  /// Makes a nontemporal access in a way of the target's own, if there is one. It
-  /// stores `data`, or if that is null loads it.
-  virtual bool accessOnce(mlir::Value address, mlir::Type vector, mlir::Value &data) { return false; }
+  /// Makes a nontemporal access in a way of the target's own, if there is one.
+  /// It stores `data`, or if that is null loads it.
+  virtual bool accessOnce(mlir::Value address, mlir::Type vector,
+                          mlir::Value &data) {
+    return false;
+  }
   /// Makes a store in a way of the target's own, if there is one.
   virtual bool storeOwnWay(kg::StoreOp op) { return false; }
   /// A cheaper form of an arithmetic op on those operands, or null.
@@ -126,8 +129,8 @@ private:
   void unflatten(mlir::ValueRange olds, mlir::ValueRange models,
                  mlir::ValueRange values);
   size_t pieceWidth(mlir::Type tile);
-  mlir::LogicalResult lower(mlir::scf::ForOp loop);
-  mlir::LogicalResult lower(mlir::scf::IfOp branch);
+  mlir::LogicalResult lower(mlir::scf::ForOp old);
+  mlir::LogicalResult lower(mlir::scf::IfOp old);
 
   // Tiles.cpp
   void lowerElementwise(mlir::Operation *op);

@@ -208,8 +208,7 @@ void NVPTXLowering::addAtomically(Value address, Value addend) {
       sharedAddressSpace;
   ptx(StringRef(isShared ? "red.shared.add." : "red.global.add.") + type +
           " [$0], $1;",
-      {isShared ? sharedOffset(address).value() : address,
-       addend});
+      {isShared ? sharedOffset(address).value() : address, addend});
 }
 
 /// LLVM 22 drops the hint. Only whole 16-byte vectors are worth it.
@@ -220,8 +219,9 @@ bool NVPTXLowering::accessOnce(Value address, Type vector, Value &data) {
     return false;
   Type words = VectorType::get(4, builder.getI32Type());
   if (!data) {
-    Values loaded = ptxOn(Values(4, i32(0).value()), /*reads=*/false,
-                          "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", address);
+    Values loaded =
+        ptxOn(Values(4, i32(0).value()), /*reads=*/false,
+              "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", address);
     data = bitcast(Registers(loaded).pack(builder), vector);
     return true;
   }

@@ -28,7 +28,8 @@ private:
   void barrier() override;
   mlir::Value exp2(mlir::Value value, bool isFast) override;
   void addAtomically(mlir::Value address, mlir::Value addend) override;
-  bool accessOnce(mlir::Value address, mlir::Type vector, mlir::Value &data) override;
+  bool accessOnce(mlir::Value address, mlir::Type vector,
+                  mlir::Value &data) override;
   bool overlapsEarlierKernel() const override { return true; }
   mlir::Value shortcut(mlir::Operation *op, mlir::ValueRange operands) override;
   mlir::LogicalResult lowerOwn(mlir::Operation *op) override;
