@@ -4,6 +4,8 @@
 
 #include "StoreOrder.h"
 
+#include "kernelgen/Dialect/Holds.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -15,19 +17,15 @@ using namespace mlir;
 namespace kernelgen {
 namespace {
 
-bool holdsLoop(Operation *op) {
-  return op->walk([](scf::ForOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
-}
-
 /// A loop over a workgroup's tiles runs so seldom that whatever it keeps from
 /// one trip to the next only takes registers from the loops inside it. So
 /// nothing is hoisted from it, and it reads the kernel's arguments where it
 /// needs them.
 bool isOuterLoop(Operation *op) {
   auto loop = dyn_cast<scf::ForOp>(op);
-  return loop && llvm::any_of(*loop.getBody(),
-                              [](Operation &op) { return holdsLoop(&op); });
+  return loop && llvm::any_of(*loop.getBody(), [](Operation &op) {
+           return kg::holds<scf::ForOp>(&op);
+         });
 }
 
 } // namespace
@@ -94,7 +92,7 @@ LogicalResult LaneLowering::lowerBlock(Block &block) {
     builder.setLoc(op.getLoc());
     if (failed(lowerOp(&op)))
       return failure();
-    if (holdsLoop(&op) && op.getParentOfType<scf::ForOp>())
+    if (kg::holds<scf::ForOp>(&op) && op.getParentOfType<scf::ForOp>())
       forgetInputs();
   }
   endBlock(block);

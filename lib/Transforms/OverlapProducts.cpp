@@ -2,6 +2,7 @@
 
 #include "kernelgen/Builder/Val.h"
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Dialect/Holds.h"
 #include "kernelgen/Transforms/Passes.h"
 
 #include "mlir/IR/Matchers.h"
@@ -27,16 +28,6 @@ struct Flight {
   Value wasStarted;
   size_t ownChannels = 0;
 };
-
-template <typename... Ops>
-bool holds(Operation *op) {
-  return op
-      ->walk([](Operation *nested) {
-        return isa<Ops...>(nested) ? WalkResult::interrupt()
-                                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
 
 /// Whether `op` can come between two waves' accesses to shared memory.
 bool synchronises(Operation *op) {
@@ -208,7 +199,7 @@ void BlockScheduler::run(size_t kept) {
       continue;
     }
     bool isNest =
-        op->getNumRegions() != 0 && holds<kg::MmaOp, kg::AcquireOp>(op);
+        op->getNumRegions() != 0 && kg::holds<kg::MmaOp, kg::AcquireOp>(op);
     // A slot that is still held may be the one that the producer waits for.
     auto acquire = dyn_cast<kg::AcquireOp>(op);
     bool needsSlots =
@@ -235,7 +226,7 @@ struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
   void runOnOperation() override {
     kg::KernelOp kernel = getOperation();
     if (kg::targetOf(kernel).arch().atoms.front().isWarpgroup() &&
-        !holds<kg::AwaitOp>(kernel))
+        !kg::holds<kg::AwaitOp>(kernel.getOperation()))
       BlockScheduler(*kernel.getBody()).run(0);
   }
 };

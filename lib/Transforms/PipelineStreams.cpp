@@ -3,6 +3,7 @@
 #include "StreamExpander.h"
 #include "StreamOnProducer.h"
 
+#include "kernelgen/Dialect/Holds.h"
 #include "kernelgen/Transforms/Passes.h"
 
 using namespace mlir;
@@ -20,9 +21,7 @@ LogicalResult pipeline(kg::StreamOp stream) {
     return stream.emitOpError()
            << "has " << stream.getSlots() << " slots, but this target takes "
            << (fillsRing ? "at least 2" : "1 or 2");
-  if (stream.getCompute()
-          .walk([](kg::StreamOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
+  if (kg::holds<kg::StreamOp>(&stream.getCompute()))
     return stream.emitOpError("cannot hold another stream");
 
   stream.replaceAllUsesWith(StreamExpander(stream).expand());

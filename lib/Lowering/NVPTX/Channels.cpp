@@ -9,6 +9,8 @@
 
 #include "NVPTXLowering.h"
 
+#include "kernelgen/Dialect/Holds.h"
+
 using namespace mlir;
 
 namespace kernelgen {
@@ -170,9 +172,7 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
     if (movesRegisters)
       ptx("setmaxnreg.inc.sync.aligned.u32 " +
           Twine((504 - producerRegisters) / 2) + ";");
-    bool takesTurns = op.walk([](kg::TakeTurnOp) {
-                          return WalkResult::interrupt();
-                        }).wasInterrupted();
+    bool takesTurns = kg::holds<kg::TakeTurnOp>(&op.getConsumer());
     auto inGroup = [&](int64_t group, function_ref<void()> body) {
       if (takesTurns)
         guarded(((wave >> 2) == group).value(), [&] {
