@@ -4,6 +4,7 @@
   bench/h100.py build DIR    where the compiler is: bundles and the library
   bench/h100.py run DIR      where the GPU is, with PyTorch and Triton
   bench/h100.py replay DIR   there too: 1,000 graph replays, routing changing
+  bench/h100.py method DIR   there too: `kernel-gen bench` against do_bench
 
 ROWS are patterns such as 'moe/*/16' or 'gemm'; `list` shows the names. To compare
 schedules, build again under another --label: `run` times every label in DIR.
@@ -41,7 +42,8 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    steps = {n: commands.add_parser(n) for n in ("list", "build", "run", "replay")}
+    names = ("list", "build", "run", "replay", "method")
+    steps = {name: commands.add_parser(name) for name in names}
     for name, step in steps.items():
         if name != "list":
             step.add_argument("folder", type=Path, metavar="DIR")
@@ -68,8 +70,10 @@ def main() -> bool:
         return build(rows, options.folder, options.label, options.flags)
 
     # Only these steps need PyTorch.
-    from hopper import contest
+    from hopper import contest, method
 
+    if options.command == "method":
+        return method.run(rows, options.folder, KERNEL_GEN)
     if options.command == "replay":
         return contest.replay(rows, options.folder)
     return contest.run(

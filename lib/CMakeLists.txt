@@ -2,6 +2,7 @@ add_subdirectory(Support)
 add_subdirectory(Model)
 add_subdirectory(Runtime)
 add_subdirectory(Reference)
+add_subdirectory(Measure)
 add_subdirectory(CAPI)
 set_target_properties(KGSupport KGRuntime PROPERTIES
                       POSITION_INDEPENDENT_CODE ON)

@@ -10,6 +10,7 @@ endfunction()
 
 kg_mock_driver(Cuda cuda 1)
 kg_mock_driver(Hip amdhip64 7)
+target_sources(KGMockHip PRIVATE MockHipQueue.cpp)
 target_link_libraries(KGMockHip PRIVATE KGEmulator KGRuntime)
 
 kg_test(Cuda SOURCES CudaTest.cpp LINKS KGMockCuda KGTestHelpers kernelgen_rt)

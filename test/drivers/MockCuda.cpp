@@ -106,6 +106,20 @@ int cuMemFree_v2() { return CaptureUnsupported; }
 int cuMemcpyHtoD_v2() { return CaptureUnsupported; }
 int cuMemcpyDtoH_v2() { return CaptureUnsupported; }
 int cuMemsetD8_v2() { return CaptureUnsupported; }
+int cuMemsetD8Async() { return CaptureUnsupported; }
+int cuMemcpyDtoDAsync_v2() { return CaptureUnsupported; }
+int cuStreamCreate() { return CaptureUnsupported; }
+int cuStreamDestroy_v2() { return CaptureUnsupported; }
+int cuStreamBeginCapture_v2() { return CaptureUnsupported; }
+int cuStreamEndCapture() { return CaptureUnsupported; }
+int cuEventCreate() { return CaptureUnsupported; }
+int cuEventDestroy_v2() { return CaptureUnsupported; }
+int cuEventRecord() { return CaptureUnsupported; }
+int cuEventElapsedTime() { return CaptureUnsupported; }
+int cuGraphInstantiateWithFlags() { return CaptureUnsupported; }
+int cuGraphLaunch() { return CaptureUnsupported; }
+int cuGraphDestroy() { return CaptureUnsupported; }
+int cuGraphExecDestroy() { return CaptureUnsupported; }
 
 int cuModuleLoadDataEx(MockModule **module, const char *image, unsigned count,
                        cuda::JitOption *options, void **values) {

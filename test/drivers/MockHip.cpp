@@ -3,6 +3,7 @@
 #include "MockHip.h"
 
 #include "Gpu/HipDriver.h"
+#include "MockHipQueue.h"
 #include "kernelgen/CodeObject/CodeObject.h"
 #include "kernelgen/Emulator/Emulator.h"
 
@@ -21,6 +22,7 @@ namespace {
 
 struct MockFunction {
   int device;
+  std::string name;
   std::unique_ptr<DeviceKernel> kernel;
 };
 
@@ -241,6 +243,16 @@ int hipMemsetD8(void *to, unsigned char value, size_t bytes) {
   });
 }
 
+int hipMemcpyDtoDAsync(void *to, void *from, size_t bytes, void *) {
+  return serveAlone(__func__, [&] {
+    std::vector<std::byte> held(bytes);
+    ownerOf(from).read(addressOf(from), held);
+    ownerOf(to).write(addressOf(to), held);
+    traceQueue(strCat("copy ", bytes));
+    return Success;
+  });
+}
+
 int hipModuleLoadData(MockModule **module, const void *image) {
   return serveAlone(__func__, [&] {
     Elf64_Ehdr header;
@@ -270,7 +282,7 @@ int hipModuleGetFunction(MockFunction **function, MockModule *module,
   return serveAlone(__func__, [&] {
     Device &device = *machine->gpus[module->device].emulator;
     *function = &module->functions[name];
-    **function = {module->device, device.loadKernel(module->file, name)};
+    **function = {module->device, name, device.loadKernel(module->file, name)};
     return Success;
   });
 }
@@ -283,7 +295,8 @@ int hipModuleLaunchKernel(MockFunction *function, unsigned gridX,
   return serve(__func__, [&] {
     if (function->device != current)
       return InvalidDevice;
-    if (capture != stream)
+    bool isQueued = isMockQueue(stream);
+    if (!isQueued && capture != stream)
       return CaptureUnsupported;
     if (!gridX || !gridY || !gridZ || uint64_t{gridX} * blockX > UINT32_MAX ||
         parameters || addressOf(extra[0]) != hip::BufferPointer ||
@@ -296,7 +309,9 @@ int hipModuleLaunchKernel(MockFunction *function, unsigned gridX,
         LaunchShape{
             {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes},
         std::vector(first, first + *static_cast<size_t *>(extra[3])));
-    if (stream)
+    if (isQueued)
+      enqueueLaunch(function->name, gridX * gridY * gridZ, launch);
+    else if (stream)
       stream->graph.emplace_back(launch);
     else
       launch();

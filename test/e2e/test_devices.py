@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import triton
-from conftest import PROGRAM, ROOT
+from conftest import MOCK_HIP, PROGRAM, ROOT
 from safetensors.numpy import load_file, save_file
 
 BUILD = PROGRAM.parent.parent
-MOCK_HIP = BUILD / "test/drivers/Hip"
 ALIGN = "align --experts 4 --block 4"
 RUN = "run out --inputs in --outputs result"
 

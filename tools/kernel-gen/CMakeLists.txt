@@ -1,7 +1,9 @@
 add_executable(kernel-gen
+  Bench.cpp
   Counts.cpp
   Devices.cpp
   Main.cpp
+  Measuring.cpp
   Options.cpp
   Run.cpp
   Verify.cpp
@@ -9,6 +11,7 @@ add_executable(kernel-gen
 )
 target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
+  KGMeasure
   KGModel
   KGReference
   KGRuntime

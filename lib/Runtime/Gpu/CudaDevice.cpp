@@ -1,6 +1,7 @@
 //===- CudaDevice.cpp - NVIDIA's GPUs -------------------------------------===//
 
 #include "CudaDriver.h"
+#include "VendorQueue.h"
 #include "Vendors.h"
 
 #include "kernelgen/Support/File.h"
@@ -232,9 +233,19 @@ private:
     return address;
   }
 
+  friend struct CurrentDevice;
+
   int device;
   int units;
   cuda::Context context = nullptr;
+};
+
+struct CurrentDevice {
+  explicit CurrentDevice(int ordinal)
+      : device(ordinal), scope(device.context) {}
+
+  CudaDevice device;
+  ContextScope scope;
 };
 
 } // namespace
@@ -251,6 +262,18 @@ GpuIdentity identifyCudaDevice(int ordinal) {
 
 std::unique_ptr<Device> openCudaDevice(int ordinal) {
   return std::make_unique<CudaDevice>(ordinal);
+}
+
+std::unique_ptr<GpuQueue> openCudaQueue(int ordinal) {
+  int device = findDevice(ordinal);
+  // Memory makes two transfers in each cycle.
+  double bytesPerSecond = 2e3 * attributeOf(device, cuda::MemoryKilohertz) *
+                          attributeOf(device, cuda::MemoryBusBits) / 8;
+  return std::make_unique<VendorQueue<cuda::Driver, CurrentDevice>>(
+      driver(), ordinal,
+      GpuFacts{identifyCudaDevice(ordinal).product,
+               attributeOf(device, cuda::MultiprocessorCount),
+               attributeOf(device, cuda::L2Bytes), bytesPerSecond});
 }
 
 } // namespace kernelgen

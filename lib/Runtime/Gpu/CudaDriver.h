@@ -20,6 +20,9 @@ using Function = struct OpaqueFunction *;
 
 enum DeviceAttribute {
   MultiprocessorCount = 16,
+  MemoryKilohertz = 36,
+  MemoryBusBits = 37,
+  L2Bytes = 38,
   CapabilityMajor = 75,
   CapabilityMinor = 76
 };
@@ -94,6 +97,28 @@ public:
        const uint64_t *, const uint32_t *, const uint32_t *, MapInterleave,
        MapSwizzle, MapPromotion, MapFill>
       encodeMap{*this, "cuTensorMapEncodeTiled"};
+
+  // Streams, events and graphs are opaque pointers.
+  enum CaptureMode { CaptureThreadLocal = 1 };
+  static uint64_t pointer(uint64_t address) { return address; }
+
+  Call<void **, unsigned> createStream{*this, "cuStreamCreate"};
+  Call<void *> destroyStream{*this, "cuStreamDestroy_v2"};
+  Call<uint64_t, unsigned char, size_t, void *> fillLater{*this,
+                                                          "cuMemsetD8Async"};
+  Call<uint64_t, uint64_t, size_t, void *> copyLater{*this,
+                                                     "cuMemcpyDtoDAsync_v2"};
+  Call<void **, unsigned> createEvent{*this, "cuEventCreate"};
+  Call<void *> destroyEvent{*this, "cuEventDestroy_v2"};
+  Call<void *, void *> recordEvent{*this, "cuEventRecord"};
+  Call<float *, void *, void *> elapsedTime{*this, "cuEventElapsedTime"};
+  Call<void *, CaptureMode> beginCapture{*this, "cuStreamBeginCapture_v2"};
+  Call<void *, void **> endCapture{*this, "cuStreamEndCapture"};
+  Call<void **, void *, unsigned long long> instantiateGraph{
+      *this, "cuGraphInstantiateWithFlags"};
+  Call<void *, void *> launchGraph{*this, "cuGraphLaunch"};
+  Call<void *> destroyGraph{*this, "cuGraphDestroy"};
+  Call<void *> destroyExecutable{*this, "cuGraphExecDestroy"};
 
 private:
   const char *nameOf(int status) const override {

@@ -68,4 +68,8 @@ std::unique_ptr<Device> openGpu(GpuApi api, int ordinal) {
   return api == GpuApi::Hip ? openHipDevice(ordinal) : openCudaDevice(ordinal);
 }
 
+std::unique_ptr<GpuQueue> openQueue(GpuApi api, int ordinal) {
+  return api == GpuApi::Hip ? openHipQueue(ordinal) : openCudaQueue(ordinal);
+}
+
 } // namespace kernelgen

@@ -2,6 +2,7 @@
 
 #include "CodeObjectNote.h"
 #include "HipDriver.h"
+#include "VendorQueue.h"
 #include "Vendors.h"
 
 #include "kernelgen/Runtime/Bundle.h"
@@ -158,6 +159,15 @@ GpuIdentity identifyHipDevice(int ordinal) {
 
 std::unique_ptr<Device> openHipDevice(int ordinal) {
   return std::make_unique<HipDevice>(ordinal);
+}
+
+std::unique_ptr<GpuQueue> openHipQueue(int ordinal) {
+  hip::DeviceProperties properties = propertiesOf(ordinal);
+  // HIP gives the memory's clock, but not how many transfers a cycle makes.
+  return std::make_unique<VendorQueue<hip::Driver, DeviceScope>>(
+      driver(), ordinal,
+      GpuFacts{properties.name.data(), properties.multiprocessorCount,
+               properties.l2Bytes});
 }
 
 } // namespace kernelgen

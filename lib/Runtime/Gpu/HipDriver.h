@@ -26,9 +26,11 @@ struct alignas(8) DeviceProperties {
   std::array<char, 132> unused0;
   /// Pairs of compute units on RDNA, unless it is run in CU mode.
   int multiprocessorCount;
-  std::array<char, 768> unused1;
+  std::array<char, 224> unused1;
+  int l2Bytes;
+  std::array<char, 540> unused2;
   std::array<char, 256> targetId;
-  std::array<char, 56> unused2;
+  std::array<char, 56> unused3;
 };
 
 class Driver : public DriverLibrary {
@@ -60,6 +62,29 @@ public:
   Call<Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
        unsigned, void *, void **, void **>
       launch{*this, "hipModuleLaunchKernel"};
+
+  // Streams, events and graphs are opaque pointers.
+  enum CaptureMode { CaptureThreadLocal = 1 };
+  static void *pointer(uint64_t address) {
+    return reinterpret_cast<void *>(address);
+  }
+
+  Call<void **, unsigned> createStream{*this, "hipStreamCreateWithFlags"};
+  Call<void *> destroyStream{*this, "hipStreamDestroy"};
+  Call<void *, unsigned char, size_t, void *> fillLater{*this,
+                                                        "hipMemsetD8Async"};
+  Call<void *, void *, size_t, void *> copyLater{*this, "hipMemcpyDtoDAsync"};
+  Call<void **, unsigned> createEvent{*this, "hipEventCreateWithFlags"};
+  Call<void *> destroyEvent{*this, "hipEventDestroy"};
+  Call<void *, void *> recordEvent{*this, "hipEventRecord"};
+  Call<float *, void *, void *> elapsedTime{*this, "hipEventElapsedTime"};
+  Call<void *, CaptureMode> beginCapture{*this, "hipStreamBeginCapture"};
+  Call<void *, void **> endCapture{*this, "hipStreamEndCapture"};
+  Call<void **, void *, unsigned long long> instantiateGraph{
+      *this, "hipGraphInstantiateWithFlags"};
+  Call<void *, void *> launchGraph{*this, "hipGraphLaunch"};
+  Call<void *> destroyGraph{*this, "hipGraphDestroy"};
+  Call<void *> destroyExecutable{*this, "hipGraphExecDestroy"};
 
 private:
   const char *nameOf(int status) const override { return errorName(status); }

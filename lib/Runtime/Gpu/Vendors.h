@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_LIB_RUNTIME_GPU_VENDORS_H
 #define KERNELGEN_LIB_RUNTIME_GPU_VENDORS_H
 
-#include "kernelgen/Runtime/Gpu.h"
+#include "kernelgen/Runtime/GpuQueue.h"
 
 namespace kernelgen {
 
@@ -43,6 +43,9 @@ GpuIdentity identifyCudaDevice(int ordinal);
 
 std::unique_ptr<Device> openHipDevice(int ordinal);
 std::unique_ptr<Device> openCudaDevice(int ordinal);
+
+std::unique_ptr<GpuQueue> openHipQueue(int ordinal);
+std::unique_ptr<GpuQueue> openCudaQueue(int ordinal);
 
 } // namespace kernelgen
 

@@ -1,0 +1,17 @@
+find_library(CSV_LIBRARY csv REQUIRED)
+
+kg_library(Measure
+  SOURCES
+    Bench.cpp
+    BenchReport.cpp
+    Estimate.cpp
+    Peaks.cpp
+    Record.cpp
+    Recorder.cpp
+    Timer.cpp
+    Work.cpp
+    Workload.cpp
+    WorkloadFile.cpp
+  LINKS KGReference ${CSV_LIBRARY})
+# The JSON library is slow to optimise, and a report is short.
+set_source_files_properties(Record.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,71 @@
+//===- Recorder.cpp - Keeping a call for timing ---------------------------===//
+
+#include "kernelgen/Measure/Recorder.h"
+
+#include "kernelgen/Support/Error.h"
+
+namespace kernelgen {
+namespace {
+
+class RecordingKernel : public DeviceKernel {
+public:
+  RecordingKernel(std::string_view name, std::unique_ptr<DeviceKernel> kernel,
+                  std::vector<RecordedLaunch> &launches)
+      : name(name), kernel(std::move(kernel)), launches(launches) {}
+
+  std::optional<ParameterSizes> parameters() const override {
+    return kernel->parameters();
+  }
+
+  void launch(const LaunchShape &shape,
+              std::span<const std::byte> arguments) override {
+    kernel->launch(shape, arguments);
+    launches.push_back(
+        {name, kernel.get(), shape, {arguments.begin(), arguments.end()}});
+  }
+
+private:
+  std::string name;
+  std::unique_ptr<DeviceKernel> kernel;
+  std::vector<RecordedLaunch> &launches;
+};
+
+} // namespace
+
+void RecordedLaunch::replay(Stream stream) const {
+  LaunchShape onStream = shape;
+  onStream.stream = stream;
+  kernel->launch(onStream, arguments);
+}
+
+Recorder::~Recorder() {
+  for (const auto &[name, address] : allocations)
+    device.free(address);
+}
+
+std::span<const RecordedLaunch> Recorder::last(size_t count) const {
+  if (count > launches.size())
+    internalError("the call made ", launches.size(), " launches, not ", count);
+  return std::span(launches).last(count);
+}
+
+DeviceAddress Recorder::addressOf(const std::string &name) const {
+  for (auto it = allocations.rbegin(); it != allocations.rend(); ++it)
+    if (it->first == name)
+      return it->second;
+  internalError("the call allocated no '", name, "'");
+}
+
+DeviceAddress Recorder::allocate(std::string_view name, uint64_t bytes,
+                                 std::optional<DeviceAddress> place) {
+  DeviceAddress address = device.allocate(name, bytes, place);
+  allocations.emplace_back(name, address);
+  return address;
+}
+
+std::unique_ptr<DeviceKernel> Recorder::loadImage(const KernelImage &image) {
+  return std::make_unique<RecordingKernel>(image.name, device.loadImage(image),
+                                           launches);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,171 @@
+//===- Work.cpp - Counting the flops and bytes of a call ------------------===//
+
+#include "kernelgen/Measure/Workload.h"
+#include "kernelgen/Reference/Routing.h"
+#include "kernelgen/Support/Math.h"
+
+#include <set>
+
+namespace kernelgen {
+namespace {
+
+struct Tile {
+  int64_t m = 0, n = 0, k = 0;
+};
+
+std::optional<Tile> tileOf(const KernelSpec &kernel) {
+  Tile tile;
+  char times = 0;
+  std::istringstream(kernel.tile) >> tile.m >> times >> tile.n >> times >>
+      tile.k;
+  return std::min({tile.m, tile.n, tile.k}) > 0 ? std::optional(tile)
+                                                : std::nullopt;
+}
+
+bool isNamed(const Stage &stage, std::string_view stem) {
+  return stage.kernel->name.find(stem) != std::string::npos;
+}
+
+/// Adds the product of [rows, depth] and [columns, depth].
+void addProduct(Stage &stage, Tile tile, int64_t rows, int64_t columns,
+                int64_t depth) {
+  int64_t tiles = divideUp(rows, tile.m) * divideUp(columns, tile.n);
+  double steps = static_cast<double>(tiles) * roundUp(depth, tile.k);
+  stage.work.flops += 2.0 * rows * columns * depth;
+  stage.tiled.tiles += tiles;
+  stage.tiled.flops += 2 * steps * tile.m * tile.n;
+  stage.tiled.operandBytes +=
+      steps * (tile.m + tile.n) * stage.work.operandBits / 8;
+}
+
+void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
+                 SequenceLengths lengths) {
+  // The keys that a query sees, from `low` up to but not including `high`.
+  auto seenBy = [&](int64_t query) -> Interval {
+    if (!problem.causal)
+      return {0, lengths.keys};
+    int64_t end =
+        std::max<int64_t>(query + 1 + lengths.keys - lengths.queries, 0);
+    return {problem.window ? std::max<int64_t>(end - problem.window, 0) : 0,
+            end};
+  };
+  for (int64_t query = 0; query < lengths.queries; ++query)
+    stage.work.flops += 2.0 * problem.heads *
+                        (problem.headDim + problem.valueDim) *
+                        (seenBy(query).high - seenBy(query).low);
+
+  int64_t parts = problem.heads * divideUp(problem.valueDim, tile.k);
+  for (int64_t first = 0; first < lengths.queries; first += tile.m) {
+    int64_t last = std::min(first + tile.m, lengths.queries) - 1;
+    double keys = tile.n * (divideUp(seenBy(last).high, tile.n) -
+                            seenBy(first).low / tile.n);
+    double elements = keys * parts * (problem.headDim + tile.k);
+    stage.tiled.tiles += parts;
+    stage.tiled.flops += 2 * elements * tile.m;
+    stage.tiled.operandBytes += elements * bytesOf(problem.type);
+  }
+}
+
+class WorkCounter {
+public:
+  WorkCounter(const Dispatcher &dispatcher,
+              const std::optional<Problem> &problem,
+              const CallContents &contents)
+      : dispatcher(dispatcher), contents(contents),
+        moe(problem ? std::get_if<MoeProblem>(&*problem) : nullptr),
+        gemm(problem ? std::get_if<GemmProblem>(&*problem) : nullptr),
+        attention(problem ? std::get_if<AttentionProblem>(&*problem)
+                          : nullptr) {
+    if (moe)
+      loads = countLoads(contents.expertIds, moe->experts);
+  }
+
+  PlannedCall count() const {
+    PlannedCall call{&dispatcher.choosePlan(contents.sizes)};
+    std::set<std::string> used;
+    for (const Launch &launch : call.plan->launches) {
+      Stage stage{&*std::ranges::find(dispatcher.target().kernels,
+                                      launch.kernel, &KernelSpec::name)};
+      for (size_t axis = 0; axis < stage.grid.size(); ++axis)
+        stage.grid[axis] = evaluate(launch.grid[axis]);
+      if (std::ranges::min(stage.grid) == 0)
+        continue;
+      std::set<std::string> tensors = passed(launch, Argument::Kind::Tensor);
+      std::set<std::string> regions = passed(launch, Argument::Kind::Workspace);
+      stage.work.bytes = bytesIn(tensors);
+      for (const WorkspaceRegion &region : call.plan->workspace)
+        if (regions.contains(region.name))
+          stage.work.bytes += evaluate(region.bytes);
+      if (std::optional<Tile> tile = tileOf(*stage.kernel))
+        addProducts(stage, *tile);
+      used.merge(tensors);
+      call.work.flops += stage.work.flops;
+      if (stage.work.flops > 0)
+        call.work.operandBits = stage.work.operandBits;
+      call.stages.push_back(stage);
+    }
+    call.work.bytes = bytesIn(used);
+    return call;
+  }
+
+private:
+  int64_t evaluate(const Expr &expression) const {
+    return expression.evaluate(contents.sizes.list());
+  }
+
+  static std::set<std::string> passed(const Launch &launch,
+                                      Argument::Kind kind) {
+    std::set<std::string> names;
+    for (const Argument &argument : launch.arguments)
+      if (argument.kind == kind)
+        names.insert(argument.name);
+    return names;
+  }
+
+  double bytesIn(const std::set<std::string> &names) const {
+    double total = 0;
+    for (const TensorSpec &tensor : dispatcher.tensors()) {
+      if (!names.contains(tensor.name) || !isPresent(tensor, contents.sizes))
+        continue;
+      double bytes = bytesOf(tensor.type);
+      for (int64_t extent : shapeOf(tensor, contents.sizes))
+        bytes *= extent;
+      if (moe && tensor.shape.size() > 1 &&
+          tensor.shape.front().asConstant() == moe->experts)
+        bytes = bytes / moe->experts * loads.size();
+      total += bytes;
+    }
+    return total;
+  }
+
+  void addProducts(Stage &stage, Tile tile) const {
+    if (gemm && isNamed(stage, "gemm"))
+      addProduct(stage, tile, evaluate(Expr::named("m")), gemm->n, gemm->k);
+    for (const auto &[expert, load] : loads) {
+      if (isNamed(stage, "moe_stage1"))
+        addProduct(stage, tile, load, 2 * moe->inter, moe->hidden);
+      if (isNamed(stage, "moe_stage2"))
+        addProduct(stage, tile, load, moe->hidden, moe->inter);
+    }
+    if (attention)
+      for (SequenceLengths lengths : contents.sequences)
+        addSequence(stage, tile, *attention, lengths);
+  }
+
+  const Dispatcher &dispatcher;
+  const CallContents &contents;
+  const MoeProblem *moe;
+  const GemmProblem *gemm;
+  const AttentionProblem *attention;
+  ExpertLoads loads;
+};
+
+} // namespace
+
+PlannedCall planCall(const Dispatcher &dispatcher,
+                     const std::optional<Problem> &problem,
+                     const CallContents &contents) {
+  return WorkCounter(dispatcher, problem, contents).count();
+}
+
+} // namespace kernelgen

@@ -1,0 +1,52 @@
+//===- Measuring.cpp - What bench, profile and tune share -----------------===//
+
+#include "Measuring.h"
+
+#include "Options.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+namespace kernelgen {
+
+Estimate estimateLaunch(const LaunchToEstimate &launch) {
+  return estimateByRoofline(launch);
+}
+
+void addMethodOptions(CLI::App &command, TimingMethod &method) {
+  addIntegerOption(command, "--warmup", method.warmup,
+                   strCat("Untimed calls (default: ", method.warmup, ')'));
+  addIntegerOption(command, "--iters", method.iterations,
+                   strCat("Timed calls (default: ", method.iterations, ')'));
+  command.add_flag_callback(
+      "--no-flush-l2", [&method] { method.flush = false; },
+      "Leave the caches warm between calls");
+  command.add_flag("--graph", method.graph, "Time the replay of a graph");
+}
+
+void addPositiveOption(CLI::App &command, const std::string &name,
+                       double &value, const std::string &help) {
+  auto store = [name, &value](const std::string &text) {
+    const char *end = text.data() + text.size();
+    auto [stop, error] = std::from_chars(text.data(), end, value);
+    if (error != std::errc() || stop != end || !(value > 0 && value <= 1e9))
+      badInput(name, " is ", quote(text),
+               "; it must be a number above 0, and at most 1e9");
+  };
+  command.add_option_function<std::string>(name, store, help)->type_name("X");
+}
+
+void addFormatOptions(CLI::App &command, ReportFormat &format) {
+  CLI::Option *json = command.add_flag_callback(
+      "--json", [&format] { format = ReportFormat::Json; },
+      "Print the report as JSON");
+  command
+      .add_flag_callback(
+          "--csv", [&format] { format = ReportFormat::Csv; },
+          "Print the report as CSV")
+      ->excludes(json);
+}
+
+} // namespace kernelgen
