@@ -55,17 +55,38 @@ Tensor KernelBuilder::tensor(StringRef name, DataType type,
   MLIRContext *context = builder.getContext();
   Type pointer =
       kg::PointerType::get(context, kg::toElementType(context, type));
-  return {builder,
-          addArgument(pointer,
-                      {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
-                       {kg::KernelOp::shapeKey, toAttribute(shape)}})};
+  Value argument = addArgument(
+      pointer, {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
+                {kg::KernelOp::shapeKey, toAttribute(shape)}});
+  if (kg::toDataType(kg::elementOf(pointer)) != type)
+    markArgument(kg::KernelOp::dtypeKey, builder.getStringAttr(nameOf(type)));
+  return {builder, argument};
+}
+
+/// Marks the latest.
+void KernelBuilder::markArgument(StringRef key, Attribute value) {
+  kernel.setArgAttr(kernel.getNumArguments() - 1, key, value);
 }
 
 Tensor KernelBuilder::optionalTensor(StringRef name, DataType type,
                                      ArrayRef<Expr> shape) {
   Tensor result = tensor(name, type, shape);
-  kernel.setArgAttr(kernel.getNumArguments() - 1, kg::KernelOp::optionalKey,
-                    builder.getUnitAttr());
+  markArgument(kg::KernelOp::optionalKey, builder.getUnitAttr());
+  return result;
+}
+
+Tensor KernelBuilder::tensorUnless(StringRef other, StringRef name,
+                                   DataType type, ArrayRef<Expr> shape) {
+  Tensor result = tensor(name, type, shape);
+  markArgument(kg::KernelOp::unlessKey, builder.getStringAttr(other));
+  return result;
+}
+
+Tensor KernelBuilder::packedTensor(StringRef tag, StringRef name, DataType type,
+                                   ArrayRef<Expr> shape) {
+  Tensor result = tensor(name, type, shape);
+  if (!tag.empty())
+    markArgument(kg::KernelOp::packedKey, builder.getStringAttr(tag));
   return result;
 }
 
@@ -76,11 +97,9 @@ StridedTensor KernelBuilder::stridedTensor(StringRef name, DataType type,
   StridedTensor result{tensor(name, type, shape), {}};
   SmallVector<int64_t> limits(maxStrides);
   limits.push_back(1);
-  unsigned index = kernel.getNumArguments() - 1;
-  kernel.setArgAttr(index, kg::KernelOp::stridesKey,
-                    builder.getDenseI64ArrayAttr(limits));
-  kernel.setArgAttr(index, kg::KernelOp::alignmentKey,
-                    builder.getI64IntegerAttr(alignment));
+  markArgument(kg::KernelOp::stridesKey, builder.getDenseI64ArrayAttr(limits));
+  markArgument(kg::KernelOp::alignmentKey,
+               builder.getI64IntegerAttr(alignment));
   for (auto [axis, limit] : llvm::enumerate(maxStrides)) {
     Value stride =
         addArgument(builder.getI64Type(),
@@ -157,8 +176,17 @@ Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
               .value();
     }
   }
+  return {builder, kg::MmaOp::create(builder, a, b, accumulator.value(), {}, {},
+                                     readAhead)};
+}
+
+Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
+                       bool readAhead) {
+  SmallVector<Value> scales{a.scales, b.scales};
+  llvm::erase(scales, Value());
   return {builder,
-          kg::MmaOp::create(builder, a, b, accumulator.value(), readAhead)};
+          kg::MmaOp::create(builder, a.tile, b.tile, accumulator.value(),
+                            scales, {a.coding, b.coding}, readAhead)};
 }
 
 Vals KernelBuilder::withOperands(

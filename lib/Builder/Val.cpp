@@ -65,6 +65,10 @@ Value Val::as(ImplicitLocOpBuilder &at, Type element) const {
     return ir;
   Type type = withElement(ir.getType(), element);
   bool widens = from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth();
+  if (isa<FloatType>(from) != isa<FloatType>(element))
+    return (isa<FloatType>(from) ? make<arith::FPToSIOp>(type, ir)
+                                 : make<arith::SIToFPOp>(type, ir))
+        .ir;
   if (isa<FloatType>(from))
     return (widens ? make<arith::ExtFOp>(type, ir)
                    : make<arith::TruncFOp>(type, ir))
@@ -78,6 +82,11 @@ Value Val::as(ImplicitLocOpBuilder &at, Type element) const {
 
 Val Val::to(DataType type) const {
   return {*builder, as(*builder, kg::toElementType(ir.getContext(), type))};
+}
+
+Val Val::bitsAs(DataType type) const {
+  Type element = kg::toElementType(ir.getContext(), type);
+  return make<arith::BitcastOp>(withElement(ir.getType(), element), ir);
 }
 
 Val Val::roundNumbersTo(DataType type) const {
@@ -143,6 +152,8 @@ Val Val::reciprocal() const {
 }
 
 Val Val::abs() const { return make<math::AbsFOp>(ir); }
+
+Val Val::roundEven() const { return make<math::RoundEvenOp>(ir); }
 
 Val Val::log2() const { return make<math::Log2Op>(ir); }
 

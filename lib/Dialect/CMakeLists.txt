@@ -9,8 +9,8 @@ kg_tablegen(${sources}/ProblemOps.td ${generated}/Interfaces op-interface)
 kg_tablegen(${ops} ${generated}/Ops op)
 
 kg_mlir_library(Dialect
-  SOURCES ChannelOps.cpp
-          Dialect.cpp Facts.cpp KernelOps.cpp MemoryOps.cpp ProblemOps.cpp
-          ScheduledOps.cpp TileOps.cpp Types.cpp ${tablegen_outputs}
+  SOURCES ChannelOps.cpp Dialect.cpp Facts.cpp KernelOps.cpp MemoryOps.cpp
+          ProblemOps.cpp ProductOps.cpp ScheduledOps.cpp TileOps.cpp Types.cpp
+          ${tablegen_outputs}
   LINKS KGModel KGTarget MLIRArithDialect MLIRFunctionInterfaces
         MLIRMathDialect MLIRSCFDialect)

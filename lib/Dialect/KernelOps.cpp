@@ -75,6 +75,22 @@ LogicalResult verifyPlacement(KernelOp kernel, unsigned index, size_t rank) {
   return success();
 }
 
+LogicalResult verifyMarks(KernelOp kernel, unsigned index) {
+  for (StringRef key :
+       {KernelOp::dtypeKey, KernelOp::unlessKey, KernelOp::packedKey})
+    if (Attribute given = kernel.getArgAttr(index, key);
+        given &&
+        !(isa<StringAttr>(given) && isPlainName(cast<StringAttr>(given))))
+      return kernel.emitOpError() << "argument " << index << " needs " << key
+                                  << " to be a name in quotes";
+  auto dtype = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::dtypeKey);
+  if (dtype && !(elementOf(kernel.getArgumentTypes()[index]).isInteger(8) &&
+                 (dtype == "u8" || dtype == "f8e4m3")))
+    return kernel.emitOpError() << "argument " << index << " may have kg.dtype "
+                                << "only to say that i8 is u8 or f8e4m3";
+  return success();
+}
+
 LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
   Type type = kernel.getArgumentTypes()[index];
   auto name = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::nameKey);
@@ -83,6 +99,7 @@ LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
   if (isa<PointerType>(type) && name && shape)
     return failure(failed(verifyName(kernel, name)) ||
                    failed(verifyExpressions(kernel, shape)) ||
+                   failed(verifyMarks(kernel, index)) ||
                    failed(verifyPlacement(kernel, index, shape.size())));
   if (isa<TensorMapType>(type) && name && shape && shape.size() == 2)
     return verifyExpressions(kernel, shape);

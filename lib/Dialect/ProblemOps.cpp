@@ -1,6 +1,7 @@
 //===- ProblemOps.cpp - Verifying problem ops -----------------------------===//
 
 #include "kernelgen/Dialect/Dialect.h"
+#include "kernelgen/Support/Text.h"
 #include "kernelgen/Target/Exp2Policy.h"
 
 using namespace mlir;
@@ -28,21 +29,58 @@ LogicalResult verifyExp2(Operation *op, StringRef arm) {
 }
 
 DataType dataTypeOf(Type type) {
-  return toDataType(type).value_or(DataType::BF16);
+  return type ? toDataType(type).value_or(DataType::BF16) : DataType::BF16;
+}
+
+template <typename Enum, size_t Count>
+LogicalResult verifyWord(Operation *op, StringRef what, StringRef word,
+                         const EnumNames<Enum, Count> &known) {
+  if (known.parse(word))
+    return success();
+  return op->emitError() << "unknown " << what << " '" << word
+                         << "'; it must be one of " << commaList(known.names);
+}
+
+template <typename Op>
+Router routerOf(Op op) {
+  return {scoringNames.parse(op.getScoring()).value_or(Scoring::Softmax),
+          op.getRenormalize(),
+          op.getRouterBias(),
+          static_cast<int64_t>(op.getGroups()),
+          static_cast<int64_t>(op.getTopGroups()),
+          op.getRouteScale().convertToDouble()};
 }
 
 } // namespace
 
 Problem GemmOp::getProblem() {
-  return GemmProblem{dataTypeOf(getType()), getNAttr().getInt(),
-                     getKAttr().getInt()};
+  GemmProblem problem{.type = dataTypeOf(getType()),
+                      .n = getNAttr().getInt(),
+                      .k = getKAttr().getInt(),
+                      .outType = dataTypeOf(getOutType().value_or(Type())),
+                      .singleScale = getSingleScale()};
+  if (std::optional<Type> type = getInputType())
+    problem.input = {dataTypeOf(*type),
+                     inputActivationNames.parse(getActivation())
+                         .value_or(InputActivation::None),
+                     static_cast<int64_t>(getRotation())};
+  return problem;
 }
 
 LogicalResult GemmOp::verify() {
   if (IntegerAttr m = getMAttr(); m && (m.getInt() < 1 || m.getInt() > INT_MAX))
     return emitError() << "m is " << m.getInt() << "; it must be from 1 to "
                        << INT_MAX;
-  return failure(failed(verifyType(*this, getType())) ||
+  for (std::optional<Type> type : {getOutType(), getInputType()})
+    if (type && !(isa<FloatType>(*type) && toDataType(*type)))
+      return emitOpError() << "takes and gives the floats bf16, f16 and f32, "
+                           << "not " << *type;
+  if (!getInputType() && (getActivation() != "none" || getRotation()))
+    return emitOpError("needs an input_type to activate or rotate");
+  return failure((!getType().isSignlessInteger(8) &&
+                  failed(verifyType(*this, getType()))) ||
+                 failed(verifyWord(*this, "activation", getActivation(),
+                                   inputActivationNames)) ||
                  failed(verifyProblem(*this)));
 }
 
@@ -53,7 +91,15 @@ Problem MoeOp::getProblem() {
                     getExpertsAttr().getInt(),
                     getTopKAttr().getInt(),
                     parseActivation(getActivation()).value_or(Activation::Silu),
-                    parseCombine(getCombine()).value_or(Combine::Reduce)};
+                    parseCombine(getCombine()).value_or(Combine::Reduce),
+                    parseFormat(getWeights()).value_or(Format::Plain),
+                    routerOf(*this),
+                    getBiases(),
+                    getInterleaved(),
+                    getSwigluLimit().convertToDouble(),
+                    getWeightOnInput(),
+                    static_cast<int64_t>(getSharedExperts()),
+                    static_cast<int64_t>(getLocalExperts())};
 }
 
 LogicalResult MoeOp::verify() {
@@ -63,8 +109,25 @@ LogicalResult MoeOp::verify() {
   if (!parseCombine(getCombine()))
     return emitError() << "unknown combine '" << getCombine()
                        << "'; it must be reduce or atomic";
-  return failure(failed(verifyType(*this, getType())) ||
-                 failed(verifyProblem(*this)));
+  if (!parseFormat(getWeights()))
+    return emitError() << "unknown weights '" << getWeights()
+                       << "'; they must be one of "
+                       << commaList(allFormats(), &FormatSpec::name);
+  return failure(
+      failed(verifyType(*this, getType())) ||
+      failed(verifyWord(*this, "scoring", getScoring(), scoringNames)) ||
+      failed(verifyProblem(*this)));
+}
+
+Problem MoeRouteOp::getProblem() {
+  return RouteProblem{getExpertsAttr().getInt(), getTopKAttr().getInt(),
+                      routerOf(*this)};
+}
+
+LogicalResult MoeRouteOp::verify() {
+  return failure(
+      failed(verifyWord(*this, "scoring", getScoring(), scoringNames)) ||
+      failed(verifyProblem(*this)));
 }
 
 Problem MoeAlignOp::getProblem() {

@@ -7,13 +7,6 @@ using namespace mlir;
 namespace kernelgen::kg {
 namespace {
 
-/// Says which layout would have been right.
-LogicalResult expectLayout(Operation *op, const Twine &what,
-                           const Layout &expected) {
-  return op->emitOpError() << "needs " << what << " to have the layout "
-                           << LayoutAttr::get(op->getContext(), expected);
-}
-
 LogicalResult verifyResult(Operation *op, const Layout &expected) {
   Type result = op->getResult(0).getType();
   if (layoutOf(result) != expected)
@@ -27,27 +20,13 @@ LogicalResult verifyExchangeable(Operation *op, Type tile) {
   return op->emitOpError() << "takes i32 or f32, not " << elementOf(tile);
 }
 
-LogicalResult verifyOperandLayouts(MmaOp op, const MatrixAtom &atom) {
-  Layout accumulator = layoutOf(op.getAccumulator());
-  Value first = isTile(op.getA().getType()) ? op.getA() : op.getB();
-  for (MmaSide side : {MmaSide::A, MmaSide::B}) {
-    Value operand = side == MmaSide::A ? op.getA() : op.getB();
-    if (!isTile(operand.getType()))
-      continue;
-    if (!atom.readsRegisters(side))
-      return op.emitOpError() << "needs " << (side == MmaSide::A ? "a" : "b")
-                              << " in shared memory, on this target";
-    Layout partner = layoutOf(first);
-    if (!atom.takesOperand(accumulator, side, layoutOf(operand), partner))
-      return expectLayout(
-          op, side == MmaSide::A ? "a" : "b",
-          atom.operandLayout(accumulator, side, partner.shape()[Col],
-                             operand == first ? nullptr : &partner));
-  }
-  return success();
-}
-
 } // namespace
+
+LogicalResult expectLayout(Operation *op, const Twine &what,
+                           const Layout &expected) {
+  return op->emitOpError() << "needs " << what << " to have the layout "
+                           << LayoutAttr::get(op->getContext(), expected);
+}
 
 LogicalResult verifyBroadcasts(Operation *op, StringRef what, Type part,
                                Type whole) {
@@ -173,54 +152,6 @@ LogicalResult RescaleOp::verify() {
       shapeOf(factors) != Point{shapeOf(getType())[Row], 1})
     return emitOpError("takes a tile of f32, and a column of f32");
   return verifyBroadcasts(*this, "factors", factors, getType());
-}
-
-const MatrixAtom *MmaOp::findAtom() {
-  std::optional<DataType> type = toDataType(elementOf(getA().getType()));
-  return type ? targetOf(*this).arch().findAtom(*type, layoutOf(getType()))
-              : nullptr;
-}
-
-void MmaOp::getEffects(
-    SmallVectorImpl<SideEffects::EffectInstance<MemoryEffects::Effect>>
-        &effects) {
-  for (OpOperand &operand : (*this)->getOpOperands())
-    if (isa<SharedType>(operand.get().getType()))
-      effects.emplace_back(MemoryEffects::Read::get(), &operand);
-}
-
-LogicalResult MmaOp::verify() {
-  if (!(*this)->getParentOfType<KernelOp>())
-    return emitOpError("must be inside a kernel");
-  for (Type type : getOperandTypes())
-    if (auto shared = dyn_cast<SharedType>(type); shared && shared.isRing())
-      return emitOpError("cannot multiply a whole ring; take a kg.slice");
-  Point a = shapeOf(getA().getType()), b = shapeOf(getB().getType());
-  if (a[Col] != b[Col] || shapeOf(getType()) != Point{a[Row], b[Row]})
-    return emitOpError("needs the shapes a[M,K], b[N,K] and accumulator[M,N]");
-  Type element = elementOf(getA().getType());
-  if (!(element.isBF16() || element.isF16()) ||
-      !getType().getElementType().isF32())
-    return emitOpError("multiplies bf16 or f16 into f32");
-  if (failed(verifySameElement(*this, getA().getType(), getB().getType())))
-    return failure();
-
-  const MatrixAtom *atom = findAtom();
-  if (!atom) {
-    const MatrixAtom &usual = targetOf(*this).arch().atoms.front();
-    Point waves = usual.leastWaves();
-    return emitOpError()
-           << "has an accumulator that no matrix instruction fits; for the "
-           << "fewest waves and the least tile, the layout is "
-           << LayoutAttr::get(getContext(), usual.accumulatorLayout(
-                                                usual.result.shape(), waves));
-  }
-  if (getAsync() && !atom->isWarpgroup())
-    return emitOpError("cannot be asynchronous on this target");
-  if (a[Col] < atom->depth())
-    return emitOpError() << "has K = " << a[Col] << ", but needs at least "
-                         << atom->depth();
-  return verifyOperandLayouts(*this, *atom);
 }
 
 } // namespace kernelgen::kg

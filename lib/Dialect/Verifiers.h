@@ -7,6 +7,10 @@
 
 namespace kernelgen::kg {
 
+/// Fails, and says which layout would have been right.
+mlir::LogicalResult expectLayout(mlir::Operation *op, const llvm::Twine &what,
+                                 const Layout &expected);
+
 /// Checks that each thread holds the elements of the tile `part` that it needs
 /// to repeat it over `whole`.
 mlir::LogicalResult verifyBroadcasts(mlir::Operation *op, llvm::StringRef what,

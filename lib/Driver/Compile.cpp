@@ -31,17 +31,41 @@ struct Job {
 
 void createProblemOp(ImplicitLocOpBuilder &builder, const GemmProblem &p,
                      const CompileOptions &options) {
-  auto op = kg::GemmOp::create(builder,
-                               kg::toElementType(builder.getContext(), p.type),
-                               p.n, p.k, IntegerAttr(), StringAttr());
+  auto typeOf = [&](DataType type) {
+    return TypeAttr::get(kg::toElementType(builder.getContext(), type));
+  };
+  LinearInput input = p.input.value_or(LinearInput());
+  auto op = kg::GemmOp::create(builder, typeOf(p.type).getValue(), p.n, p.k,
+                               p.isInteger() ? typeOf(p.outType) : TypeAttr(),
+                               p.singleScale,
+                               p.input ? typeOf(input.type) : TypeAttr(),
+                               inputActivationNames.nameOf(input.activation),
+                               input.rotation, IntegerAttr(), StringAttr());
   op.setM(options.rows);
+}
+
+/// The router's attributes come last.
+template <typename Op, typename... Args>
+void createWithRouter(ImplicitLocOpBuilder &builder, const Router &router,
+                      const Args &...args) {
+  Op::create(builder, args..., scoringNames.nameOf(router.scoring),
+             router.renormalize, router.bias, router.groups, router.topGroups,
+             APFloat(router.scale));
 }
 
 void createProblemOp(ImplicitLocOpBuilder &builder, const MoeProblem &p,
                      const CompileOptions &) {
-  kg::MoeOp::create(builder, kg::toElementType(builder.getContext(), p.type),
-                    p.hidden, p.inter, p.experts, p.topK, nameOf(p.activation),
-                    nameOf(p.combine), StringAttr());
+  createWithRouter<kg::MoeOp>(
+      builder, p.router, kg::toElementType(builder.getContext(), p.type),
+      p.hidden, p.inter, p.experts, p.topK, nameOf(p.activation),
+      nameOf(p.combine), nameOf(p.format), p.biases, p.interleaved,
+      APFloat(p.swigluLimit), p.weightOnInput, p.sharedExperts, p.localExperts,
+      StringAttr());
+}
+
+void createProblemOp(ImplicitLocOpBuilder &builder, const RouteProblem &p,
+                     const CompileOptions &) {
+  createWithRouter<kg::MoeRouteOp>(builder, p.router, p.experts, p.topK);
 }
 
 void createProblemOp(ImplicitLocOpBuilder &builder, const AlignProblem &p,

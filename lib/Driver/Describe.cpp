@@ -28,6 +28,8 @@ TensorSpec tensorOf(kg::KernelOp kernel, unsigned index) {
   TensorSpec spec;
   spec.name = attributes.getAs<StringAttr>(kg::KernelOp::nameKey).str();
   spec.type = *kg::toDataType(kg::elementOf(kernel.getArgumentTypes()[index]));
+  if (auto dtype = attributes.getAs<StringAttr>(kg::KernelOp::dtypeKey))
+    spec.type = *parseDataType(dtype.getValue());
   spec.optional = attributes.contains(kg::KernelOp::optionalKey);
   spec.alignment = kernel.getAlignment(index);
   if (auto limits =

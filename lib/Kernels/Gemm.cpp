@@ -7,7 +7,8 @@ namespace kernelgen {
 
 void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
                const GemmProblem &problem, const Schedule &schedule) {
-  auto [type, n, depth] = problem;
+  DataType type = problem.type;
+  int64_t n = problem.n, depth = problem.k;
   Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.tile.m);
 
   ProductBuilder k(module, name, schedule, {type});

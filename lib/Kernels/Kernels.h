@@ -28,6 +28,11 @@ struct SortedSlots {
   Tensor slots, experts, total;
 };
 
+/// Each slot's expert among those that the weights hold, and its weight, as
+/// tensors of `slotsPerToken` columns.
+Tensor slotExperts(KernelBuilder &k, const MoeProblem &problem);
+Tensor slotWeights(KernelBuilder &k, const MoeProblem &problem);
+
 void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
                 const AlignProblem &problem, const Expr &topK);
 

@@ -194,6 +194,16 @@ Layout Layout::folded(Axis axis) const {
   });
 }
 
+Layout Layout::grouped(int64_t count) const {
+  Layout layout = mapBits(*this, [dropped = log2Of(count)](TileBit bit) {
+    if (bit.axis == Row)
+      return bit;
+    return bit.index < dropped ? TileBit{} : TileBit::col(bit.index - dropped);
+  });
+  std::erase(layout.registers, TileBit{});
+  return layout;
+}
+
 std::optional<Layout> Layout::part(Point shape) const {
   Layout layout = *this;
   std::erase_if(layout.registers, [&](TileBit bit) {

@@ -76,6 +76,9 @@ CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
             return {dispatcher.bindSizes({{"tokens", size}}),
                     chooseExperts(moe.experts, moe.topK, workload)};
           },
+          [&](const RouteProblem &) -> CallContents {
+            return {dispatcher.bindSizes({{"tokens", size}})};
+          },
           [&](const AlignProblem &align) -> CallContents {
             int64_t topK = std::min(workload.topK, align.experts);
             return {dispatcher.bindSizes({{"tokens", size}, {"topk", topK}}),
@@ -126,6 +129,9 @@ Verdict checkContents(const Program &program, const Problem &problem,
   return std::visit(
       Overloaded{[&](const MoeProblem &moe) {
                    return checkMoe(program, moe, contents.expertIds, random);
+                 },
+                 [&](const RouteProblem &) -> Verdict {
+                   badInput("route has no trials");
                  },
                  [&](const AlignProblem &align) {
                    return checkAlign(program, align, contents.expertIds,

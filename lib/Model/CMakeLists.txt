@@ -1,3 +1,3 @@
 kg_library(Model
-  SOURCES AttentionConfig.cpp ConfigFile.cpp MoeConfig.cpp Problem.cpp
+  SOURCES AttentionConfig.cpp ConfigFile.cpp Format.cpp MoeConfig.cpp Problem.cpp
   LINKS KGSupport)

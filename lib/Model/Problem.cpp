@@ -69,7 +69,8 @@ Fault check(const AlignProblem &align) {
 }
 
 Fault check(const GemmProblem &gemm) {
-  return firstOf({checkType(gemm.type), checkCount("n", gemm.n, maxGemmColumns),
+  return firstOf({gemm.isInteger() ? Fault() : checkType(gemm.type),
+                  checkCount("n", gemm.n, maxGemmColumns),
                   checkRow("k", gemm.k)});
 }
 
@@ -121,6 +122,10 @@ json describe(const MoeProblem &moe) {
           {"activation", nameOf(moe.activation)},
           {"combine", nameOf(moe.combine)}};
 }
+
+Fault check(const RouteProblem &) { return "route is not implemented"; }
+
+json describe(const RouteProblem &) { return {{"kind", "route"}}; }
 
 json describe(const AlignProblem &align) {
   return {

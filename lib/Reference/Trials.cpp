@@ -56,8 +56,9 @@ DataType checkExpectedTensor(const TensorSpec &output,
 Verdict checkMoe(const Program &program, const MoeProblem &problem,
                  std::span<const int32_t> ids, Random &random,
                  const InvocationOptions &options) {
-  const auto &[type, hidden, inter, experts, topK, activation, combine] =
-      problem;
+  auto [type, hidden, inter, experts, topK] =
+      std::tuple(problem.type, problem.hidden, problem.inter, problem.experts,
+                 problem.topK);
   int64_t tokens = std::ssize(ids) / topK;
   ExpertLoads loads = countLoads(ids, experts);
   // The deviations keep every stage's values near 1, where the activation
@@ -124,7 +125,7 @@ Verdict checkAlign(const Program &program, const AlignProblem &problem,
 Verdict checkGemm(const Program &program, const GemmProblem &problem, int64_t m,
                   bool withBias, Random &random,
                   const InvocationOptions &options) {
-  const auto &[type, n, k] = problem;
+  auto [type, n, k] = std::tuple(problem.type, problem.n, problem.k);
   RandomMatrix a(type, m, k, 1, random);
   RandomMatrix b(type, n, k, 1 / std::sqrt(k), random);
   RandomMatrix bias(type, 1, n, withBias ? 0.5 : 0, random);

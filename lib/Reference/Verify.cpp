@@ -84,6 +84,8 @@ public:
       runMoe(moe, 2);
   }
 
+  void operator()(const RouteProblem &) { badInput("route has no trials"); }
+
   void operator()(const AlignProblem &align) {
     auto run = [&](int64_t topK, int64_t wantedTokens, auto makeIds) {
       Trial &trial =
@@ -261,6 +263,8 @@ public:
     trial.verdict = checkMoe(program, moe, ids, random);
     return trial;
   }
+
+  Trial operator()(const RouteProblem &) { badInput("route has no trials"); }
 
   Trial operator()(const AlignProblem &align) {
     constexpr int64_t topK = 8;

@@ -37,7 +37,7 @@ constexpr std::array<StoredType, 16> storedTypes{{
     {"I32", 4, DataType::I32},
     {"I64", 8, DataType::I64},
     {"BOOL", 1},
-    {"F8_E4M3", 1},
+    {"F8_E4M3", 1, DataType::F8E4M3},
     {"F8_E5M2", 1},
     {"F8_E8M0", 1},
     {"I16", 2},

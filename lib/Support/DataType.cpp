@@ -14,7 +14,7 @@ struct TypeRow {
   std::array<std::string_view, 3> names;
 };
 
-constexpr std::array<TypeRow, 7> typeTable{{
+constexpr std::array<TypeRow, 8> typeTable{{
     {DataType::BF16, 2, {"bf16", "bfloat16"}},
     {DataType::F16, 2, {"fp16", "f16", "float16"}},
     {DataType::F32, 4, {"f32", "fp32", "float32"}},
@@ -22,6 +22,7 @@ constexpr std::array<TypeRow, 7> typeTable{{
     {DataType::U8, 1, {"u8", "uint8"}},
     {DataType::I32, 4, {"i32", "int32"}},
     {DataType::I64, 8, {"i64", "int64"}},
+    {DataType::F8E4M3, 1, {"f8e4m3", "float8_e4m3fn"}},
 }};
 
 const TypeRow &rowOf(DataType type) {

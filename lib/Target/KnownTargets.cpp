@@ -16,7 +16,9 @@ using Form = MatrixAtom::Form;
 
 constexpr TileBit r0{Row, 0}, r1{Row, 1}, r2{Row, 2}, r3{Row, 3}, r4{Row, 4};
 constexpr TileBit c0{Col, 0}, c1{Col, 1}, c2{Col, 2}, c3{Col, 3}, c4{Col, 4};
-constexpr TileBit c5{Col, 5}, repeated{};
+constexpr TileBit c5{Col, 5}, c6{Col, 6}, repeated{};
+
+const Factors fp8{Coding::E4M3}, microscaled{Coding::E4M3, /*isScaled=*/true};
 
 constexpr int64_t kib = 1024;
 
@@ -29,6 +31,7 @@ Architecture cdna3() {
   Layout result16 = mfmaResult16(), result32 = mfmaResult32();
   Layout operand16{{c0, c1}, {r0, r1, r2, r3, c2, c3}};
   Layout operand32{{c0, c1}, {r0, r1, r2, r3, r4, c2}};
+  Layout bytes{{c0, c1, c2}, {r0, r1, r2, r3, c3, c4}};
   return {
       .family = Family::Cdna3,
       .waveSize = 64,
@@ -45,14 +48,17 @@ Architecture cdna3() {
       .accessesPerBurst = 1,
       .bufferFlags = 0x00027000,
       .nontemporalPolicy = 2,
-      .atoms = {{"mfma.f32.16x16x16bf16.1k", Form::Mfma, BF16, true, result16,
+      .atoms = {{"mfma.f32.16x16x16bf16.1k", Form::Mfma, BF16, 16, result16,
                  operand16},
-                {"mfma.f32.16x16x16f16", Form::Mfma, F16, false, result16,
+                {"mfma.f32.16x16x16f16", Form::Mfma, F16, 0, result16,
                  operand16},
-                {"mfma.f32.32x32x8bf16.1k", Form::Mfma, BF16, true, result32,
+                {"mfma.f32.32x32x8bf16.1k", Form::Mfma, BF16, 16, result32,
                  operand32},
-                {"mfma.f32.32x32x8f16", Form::Mfma, F16, false, result32,
-                 operand32}},
+                {"mfma.f32.32x32x8f16", Form::Mfma, F16, 0, result32,
+                 operand32},
+                {"mfma.i32.16x16x32.i8", Form::Mfma, I8, 64, result16, bytes},
+                {"mfma.f32.16x16x32.fp8.fp8", Form::Mfma, Coding::E4M3Fnuz, 64,
+                 result16, bytes}},
   };
 }
 
@@ -61,6 +67,10 @@ Architecture cdna2() {
   arch.family = Family::Cdna2;
   arch.pairAtomics = {F16};
   arch.nontemporalPolicy = 3;
+  std::erase_if(arch.atoms,
+                [](const MatrixAtom &atom) { return atom.factors.type == I8; });
+  arch.atoms.push_back({"mfma.i32.16x16x16i8", Form::Mfma, I8, 32,
+                        mfmaResult16(), arch.atoms.front().operand});
   return arch;
 }
 
@@ -68,6 +78,10 @@ Architecture cdna4() {
   Layout result16 = mfmaResult16(), result32 = mfmaResult32();
   Layout operand16{{c0, c1, c2}, {r0, r1, r2, r3, c3, c4}};
   Layout operand32{{c0, c1, c2}, {r0, r1, r2, r3, r4, c3}};
+  Layout bytes{{c0, c1, c2, c3}, {r0, r1, r2, r3, c4, c5}};
+  Layout longBytes{{c0, c1, c2, c3, c6}, bytes.lanes};
+  Layout scales{{}, {r0, r1, r2, r3, c0, c1}};
+  constexpr std::string_view anyFormat = "mfma.scale.f32.16x16x128.f8f6f4";
   Architecture arch = cdna3();
   arch.family = Family::Cdna4;
   arch.sharedBytes = 160 * kib;
@@ -76,11 +90,16 @@ Architecture cdna4() {
   arch.staging = Staging::Direct;
   arch.hasLaneSwaps = true;
   arch.roundsToBf16 = true;
+  arch.fp4Widening = Fp4Widening::Pairs;
   arch.atoms = {
-      {"mfma.f32.16x16x32.bf16", Form::Mfma, BF16, false, result16, operand16},
-      {"mfma.f32.16x16x32.f16", Form::Mfma, F16, false, result16, operand16},
-      {"mfma.f32.32x32x16.bf16", Form::Mfma, BF16, false, result32, operand32},
-      {"mfma.f32.32x32x16.f16", Form::Mfma, F16, false, result32, operand32}};
+      {"mfma.f32.16x16x32.bf16", Form::Mfma, BF16, 0, result16, operand16},
+      {"mfma.f32.16x16x32.f16", Form::Mfma, F16, 0, result16, operand16},
+      {"mfma.f32.32x32x16.bf16", Form::Mfma, BF16, 0, result32, operand32},
+      {"mfma.f32.32x32x16.f16", Form::Mfma, F16, 0, result32, operand32},
+      {"mfma.i32.16x16x64.i8", Form::Mfma, I8, 32, result16, bytes},
+      {anyFormat, Form::MfmaWithFormats, fp8, 32, result16, longBytes},
+      {anyFormat, Form::MfmaWithFormats, microscaled, 32, result16, longBytes,
+       scales}};
   return arch;
 }
 
@@ -102,15 +121,17 @@ Architecture rdna3(unsigned registersPerSimd) {
       .accessesPerBurst = 1,
       .bufferFlags = 0x31027000,
       .nontemporalPolicy = 6,
-      .atoms = {{"wmma.f32.16x16x16.bf16", Form::Wmma, BF16, true, result,
+      .atoms = {{"wmma.f32.16x16x16.bf16", Form::Wmma, BF16, 16, result,
                  operand},
-                {"wmma.f32.16x16x16.f16", Form::Wmma, F16, false, result,
+                {"wmma.f32.16x16x16.f16", Form::Wmma, F16, 0, result, operand},
+                {"wmma.i32.16x16x16.iu8", Form::WmmaWithSigns, I8, 32, result,
                  operand}},
   };
 }
 
 Architecture rdna4() {
   Layout operand{{c0, c1, c3}, {r0, r1, r2, r3, c2}};
+  Layout bytes{{c0, c1, c2}, {r0, r1, r2, r3, c3}};
   return {
       .family = Family::Rdna4,
       .waveSize = 32,
@@ -126,15 +147,22 @@ Architecture rdna4() {
       .accessesPerBurst = 1,
       .bufferFlags = 0x31027000,
       .nontemporalPolicy = 1,
-      .atoms = {{"wmma.f32.16x16x16.bf16", Form::Wmma, BF16, true, wmmaResult(),
+      .atoms = {{"wmma.f32.16x16x16.bf16", Form::Wmma, BF16, 16, wmmaResult(),
                  operand},
-                {"wmma.f32.16x16x16.f16", Form::Wmma, F16, false, wmmaResult(),
-                 operand}},
+                {"wmma.f32.16x16x16.f16", Form::Wmma, F16, 0, wmmaResult(),
+                 operand},
+                {"wmma.i32.16x16x16.iu8", Form::WmmaWithSigns, I8, 32,
+                 wmmaResult(), bytes},
+                {"wmma.f32.16x16x16.fp8.fp8", Form::Wmma, fp8, 32, wmmaResult(),
+                 bytes}},
   };
 }
 
 Architecture cdna5() {
   Layout operand{{c0, c1, c2, c4}, {r0, r1, r2, r3, c3}};
+  Layout bytes{{c0, c1, c2, c4, c5}, operand.lanes};
+  Layout longBytes{{c0, c1, c2, c3, c5, c6}, {r0, r1, r2, r3, c4}};
+  Layout scales{{c0, c1}, {r0, r1, r2, r3, repeated}};
   return {
       .family = Family::Cdna5,
       .waveSize = 32,
@@ -149,6 +177,7 @@ Architecture cdna5() {
       .hasLanePermutes = true,
       .pairAtomics = {BF16, F16},
       .roundsToBf16 = true,
+      .fp4Widening = Fp4Widening::Octets,
       .accessesPerBurst = 4,
       .bufferFlags = 0,
       .nontemporalPolicy = 1,
@@ -156,17 +185,30 @@ Architecture cdna5() {
                  .unsafeDualIssue = true,
                  .maxPendingTransfers = 10,
                  .productShadow = 4},
-      .atoms = {{"wmma.f32.16x16x32.bf16", Form::WmmaWithModifiers, BF16, false,
+      .atoms = {{"wmma.f32.16x16x32.bf16", Form::WmmaWithModifiers, BF16, 0,
                  wmmaResult(), operand},
-                {"wmma.f32.16x16x32.f16", Form::WmmaWithModifiers, F16, false,
-                 wmmaResult(), operand}},
+                {"wmma.f32.16x16x32.f16", Form::WmmaWithModifiers, F16, 0,
+                 wmmaResult(), operand},
+                {"wmma.i32.16x16x64.iu8", Form::WmmaWithSignsAndHints, I8, 32,
+                 wmmaResult(), bytes},
+                {"wmma.f32.16x16x64.fp8.fp8", Form::WmmaWithSumModifier, fp8,
+                 32, wmmaResult(), bytes},
+                {"wmma.scale.f32.16x16x128.f8f6f4", Form::WmmaWithFormats,
+                 microscaled, 32, wmmaResult(), longBytes, scales}},
   };
 }
 
 Architecture hopper() {
   Layout result{{c0, r3}, {c1, c2, r0, r1, r2}, {r4, {Row, 5}}};
   Layout operand{{c0, r3, c3}, result.lanes, result.waves};
-  Layout turned = result.transposed();
+  Layout bytes{{c0, c1, r3, c4}, {c2, c3, r0, r1, r2}, result.waves};
+  std::vector<MatrixAtom> atoms;
+  for (const Layout &sums : {result, result.transposed()})
+    atoms.insert(atoms.end(),
+                 {{"f32.bf16.bf16", Form::Warpgroup, BF16, 32, sums, operand},
+                  {"f32.f16.f16", Form::Warpgroup, F16, 32, sums, operand},
+                  {"s32.s8.s8", Form::Warpgroup, I8, 32, sums, bytes},
+                  {"f32.e4m3.e4m3", Form::Warpgroup, fp8, 32, sums, bytes}});
   return {
       .family = Family::Hopper,
       .vendor = Vendor::Nvidia,
@@ -178,10 +220,8 @@ Architecture hopper() {
       .staging = Staging::Producer,
       .pairAtomics = {BF16, F16},
       .roundsToBf16 = true,
-      .atoms = {{"f32.bf16.bf16", Form::Warpgroup, BF16, true, result, operand},
-                {"f32.f16.f16", Form::Warpgroup, F16, true, result, operand},
-                {"f32.bf16.bf16", Form::Warpgroup, BF16, true, turned, operand},
-                {"f32.f16.f16", Form::Warpgroup, F16, true, turned, operand}},
+      .hasShortFp8Sums = true,
+      .atoms = atoms,
   };
 }
 

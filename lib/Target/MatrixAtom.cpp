@@ -52,7 +52,7 @@ Point MatrixAtom::leastWaves() const {
 int64_t MatrixAtom::sliceDepth() const {
   if (isWarpgroup())
     return depth();
-  int64_t perLane = vectorBytes / bytesOf(type);
+  int64_t perLane = vectorBytes / bytesOf(factors.type);
   return std::max(depth(), perLane << countOnAxis(operand.lanes, Col));
 }
 
@@ -118,7 +118,7 @@ Layout MatrixAtom::operandLayout(const Layout &accumulator, MmaSide side,
   }
 
   Layout layout;
-  unsigned nextCol = std::min(log2Of(vectorBytes / bytesOf(type)),
+  unsigned nextCol = std::min(log2Of(vectorBytes / bytesOf(factors.type)),
                               log2Of(depth) - countOnAxis(operand.lanes, Col));
   for (size_t i = 0; i < operand.lanes.size(); ++i) {
     TileBit bit = operand.lanes[i];
@@ -137,6 +137,18 @@ Layout MatrixAtom::operandLayout(const Layout &accumulator, MmaSide side,
       layout.registers.push_back(asRow(accumulator.registers[i]));
   for (TileBit bit : accumulator.waves)
     layout.waves.push_back(asRow(bit));
+  return layout;
+}
+
+Layout MatrixAtom::scaleLayout(const Layout &accumulator, MmaSide side,
+                               int64_t depth) const {
+  Layout layout = operandLayout(accumulator, side, depth).collapsed(Col);
+  for (size_t i = 0; i < scales.lanes.size(); ++i)
+    if (scales.lanes[i].axis == Col)
+      layout.lanes[i] = scales.lanes[i];
+  for (unsigned i = log2Of(depth / Factors::scaleReach); i-- > 0;)
+    if (!std::ranges::count(layout.lanes, TileBit::col(i)))
+      layout.registers.insert(layout.registers.begin(), TileBit::col(i));
   return layout;
 }
 

@@ -30,19 +30,23 @@ const Chip &findChip(std::string_view name) {
 
 } // namespace
 
-const MatrixAtom *Architecture::findAtom(DataType type, int64_t size) const {
+const MatrixAtom *Architecture::findAtom(Factors factors, int64_t size) const {
   for (const MatrixAtom &atom : atoms)
-    if (atom.type == type && atom.size() == size)
+    if (atom.factors == factors && atom.size() == size)
       return &atom;
   return nullptr;
 }
 
-const MatrixAtom *Architecture::findAtom(DataType type,
+const MatrixAtom *Architecture::findAtom(Factors factors,
                                          const Layout &accumulator) const {
   for (const MatrixAtom &atom : atoms)
-    if (atom.type == type && atom.accumulatesInto(accumulator))
+    if (atom.factors == factors && atom.accumulatesInto(accumulator))
       return &atom;
   return nullptr;
+}
+
+bool Architecture::multiplies(Factors factors) const {
+  return std::ranges::count(atoms, factors, &MatrixAtom::factors) != 0;
 }
 
 Target Target::parse(std::string_view id) {

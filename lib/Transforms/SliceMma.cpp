@@ -64,7 +64,7 @@ void slice(MutableArrayRef<kg::MmaOp> group) {
     if (readsAhead)
       next = readSlice(col + step);
     for (auto [sum, b] : llvm::zip(sums, llvm::drop_begin(operands)))
-      sum = kg::MmaOp::create(builder, operands.front(), b, sum);
+      sum = kg::MmaOp::create(builder, operands.front(), b, sum, {}, {});
     if (readsAhead)
       kg::PhaseOp::create(builder);
   }

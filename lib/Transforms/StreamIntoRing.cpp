@@ -34,7 +34,7 @@ Value StreamExpander::describe(const Fetch &fetch) {
   auto type = kg::DescriptorType::get(builder.getContext(), fetch.tile, group,
                                       place.inside[Row], place.inside[Col]);
   return kg::DescriptorOp::create(builder, type, place.memory, rows,
-                                  place.coordinates[Col], valid);
+                                  place.coordinates[Col], valid, Value());
 }
 
 unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
@@ -53,7 +53,7 @@ unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
     }
     Value descriptor = describe(fetch);
     kg::IssueOp::create(builder, descriptor, slotOf(fetch.ring, slot).value(),
-                        fetch.place.nontemporal);
+                        Value(), fetch.place.nontemporal);
     transfers +=
         cast<kg::DescriptorType>(descriptor.getType()).getTransfers(waves);
   }

@@ -28,6 +28,10 @@ std::string flagsFor(const GemmProblem &gemm) {
                 gemm.k);
 }
 
+std::string flagsFor(const RouteProblem &route) {
+  return strCat("route --experts ", route.experts, " --topk ", route.topK);
+}
+
 std::string flagsFor(const SoftmaxProblem &softmax) {
   return strCat("softmax --dtype ", nameOf(softmax.type), " --cols ",
                 softmax.cols);

@@ -37,6 +37,12 @@ public:
   /// Null if the caller leaves it out, which `has_<name>` tells.
   Tensor optionalTensor(llvm::StringRef name, DataType type,
                         llvm::ArrayRef<Expr> shape);
+  /// The caller's unless it gives `other`, and then workspace.
+  Tensor tensorUnless(llvm::StringRef other, llvm::StringRef name,
+                      DataType type, llvm::ArrayRef<Expr> shape);
+  /// In the arrangement that `tag` names, or plain if that is empty.
+  Tensor packedTensor(llvm::StringRef tag, llvm::StringRef name, DataType type,
+                      llvm::ArrayRef<Expr> shape);
   /// `alignment` bytes divide its address and its strides, and `maxStrides` has
   /// a limit for each dimension but the last.
   StridedTensor stridedTensor(llvm::StringRef name, DataType type,
@@ -60,6 +66,14 @@ public:
 
   /// accumulator + a * b^T, for tiles in registers or in shared memory.
   Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead);
+
+  /// A shared operand that may be quantised; see kg.mma.
+  struct Factor {
+    mlir::Value tile;
+    Coding coding = Coding::None;
+    mlir::Value scales;
+  };
+  Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead);
 
   /// The part of a view, from `row` on, that is the left operand of a product.
   struct LeftOperand {
@@ -91,6 +105,7 @@ public:
 private:
   mlir::Value addArgument(mlir::Type type,
                           llvm::ArrayRef<mlir::NamedAttribute> attributes);
+  void markArgument(llvm::StringRef key, mlir::Attribute value);
   mlir::ArrayAttr toAttribute(llvm::ArrayRef<Expr> expressions);
   mlir::Value toIndex(Val val) { return val.as(builder, builder.getI32Type()); }
   kg::SharedType sharedType(Point shape, DataType type);

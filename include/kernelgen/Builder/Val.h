@@ -33,8 +33,11 @@ public:
   bool isTile() const { return ir && kg::isTile(ir.getType()); }
   Layout layout() const { return kg::layoutOf(ir); }
 
-  /// Converts each element. Floats round to nearest even.
+  /// Converts each element. Floats round to nearest even, but towards zero when
+  /// they become integers.
   Val to(DataType type) const;
+  /// The same bits, as another type of their width.
+  Val bitsAs(DataType type) const;
   /// The same for floats, but a NaN may become anything, which can be cheaper.
   Val roundNumbersTo(DataType type) const;
   Val broadcast(const Layout &layout) const;
@@ -56,6 +59,7 @@ public:
   /// Within one unit in the last place.
   Val reciprocal() const;
   Val abs() const;
+  Val roundEven() const;
   Val log2() const;
   /// The number of bits that an i32 needs.
   Val bitWidth() const;

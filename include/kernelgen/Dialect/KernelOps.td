@@ -21,9 +21,18 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     that is a bare name defines that size. A pointer marked `kg.optional` may be
     null, and defines the size `has_NAME` as 0 or 1. One with `kg.strides`, the
     greatest stride of each dimension, need not be contiguous but in its last,
-    and defines `NAME_stride0` and so on. `exp2` and `exp2_key` steer
-    `kg-select-exp2`. `kg-allocate-shared` sets `shared_bytes`, and `outbox` and
-    `outbox_cols` where stores can leave through shared memory.
+    and defines `NAME_stride0` and so on. `kg.dtype` tells callers that
+    `i8` stands for `"u8"` or `"f8e4m3"`.
+
+    A tensor with `kg.unless = "OTHER"` is the caller's to give exactly when the
+    optional OTHER is absent; otherwise it is workspace. One with `kg.packed`
+    lies in the arrangement of that name, in which it has the argument's shape.
+    The kernel that writes it so, from the plain tensor of the same name, belongs
+    to no plan. Predicates may ask whether a call's weights are `packed`.
+
+    `exp2` and `exp2_key` steer `kg-select-exp2`. `kg-allocate-shared` sets
+    `shared_bytes`, and `outbox` and `outbox_cols` where stores can leave through
+    shared memory.
 
     ```mlir
     kg.kernel @scale(
@@ -56,6 +65,9 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     static constexpr ::llvm::StringLiteral stridesKey = "kg.strides";
     static constexpr ::llvm::StringLiteral alignmentKey = "kg.alignment";
     static constexpr ::llvm::StringLiteral valueKey = "kg.value";
+    static constexpr ::llvm::StringLiteral dtypeKey = "kg.dtype";
+    static constexpr ::llvm::StringLiteral unlessKey = "kg.unless";
+    static constexpr ::llvm::StringLiteral packedKey = "kg.packed";
 
     /// Of a pointer argument, in bytes.
     int64_t getAlignment(unsigned index);

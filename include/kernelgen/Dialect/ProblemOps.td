@@ -27,13 +27,45 @@ def KG_GemmOp : KG_ProblemOp<"gemm"> {
     is known only at the call. The attribute `m` builds just the variant for
     that many rows; `schedule` builds just that schedule.
 
+    In `i8` the sum is exact, and is multiplied by a scale for each row and one
+    for each column, or with `single_scale` for all. `out_type` defaults to
+    `bf16`. With `input_type`, `a` is quantised from floats of that type, after
+    an `activation` of `"swiglu"` or `"gelu_tanh"` and a `rotation` of each 16, 64
+    or 256 columns.
+
     ```mlir
     kg.gemm {type = bf16, n = 4096, k = 4096}
     ```
   }];
   let arguments = (ins TypeAttr:$type, I64Attr:$n, I64Attr:$k,
+                       OptionalAttr<TypeAttr>:$out_type, UnitAttr:$single_scale,
+                       OptionalAttr<TypeAttr>:$input_type,
+                       DefaultValuedStrAttr<StrAttr, "none">:$activation,
+                       DefaultValuedAttr<I64Attr, "0">:$rotation,
                        OptionalAttr<I64Attr>:$m,
                        OptionalAttr<StrAttr>:$schedule);
+}
+
+defvar KG_RouterArgs = (ins DefaultValuedStrAttr<StrAttr, "softmax">:$scoring,
+    DefaultValuedAttr<BoolAttr, "true">:$renormalize, UnitAttr:$router_bias,
+    DefaultValuedAttr<I64Attr, "1">:$groups,
+    DefaultValuedAttr<I64Attr, "1">:$top_groups,
+    DefaultValuedAttr<F64Attr, "1.0">:$route_scale);
+
+def KG_MoeRouteOp : KG_ProblemOp<"moe_route"> {
+  let summary = "Chooses each token's experts";
+  let description = [{
+    `scoring` is `"softmax"` or `"sigmoid"`. Experts are ranked by score, plus a
+    bias with `router_bias`, and ties go to the lower id. They form `groups`
+    runs, of which only the best `top_groups` compete. The chosen scores are the
+    weights, divided by their sum unless `renormalize` is false, and multiplied
+    by `route_scale`.
+
+    ```mlir
+    kg.moe_route {experts = 256, top_k = 8, scoring = "sigmoid", router_bias}
+    ```
+  }];
+  let arguments = !con((ins I64Attr:$experts, I64Attr:$top_k), KG_RouterArgs);
 }
 
 def KG_MoeOp : KG_ProblemOp<"moe"> {
@@ -44,15 +76,27 @@ def KG_MoeOp : KG_ProblemOp<"moe"> {
     `"gelu"` or `"gelu_tanh"`; `combine` is `"reduce"` or `"atomic"`. `schedule`
     builds just that schedule, for both stages.
 
+    `weights` names a format, as `--weights` does. The router's attributes are
+    those of `kg.moe_route`. `biases` adds one to each product, `interleaved`
+    alternates the rows of gate and up, and `swiglu_limit` gives gpt-oss's
+    clamped activation. `weight_on_input` applies the routing weight before the
+    first product. `shared_experts` follow the routed ones and take every token.
+    With `local_experts` the weights hold only that many, which a map names.
+
     ```mlir
     kg.moe {type = bf16, hidden = 2048, inter = 768, experts = 128, top_k = 8}
     ```
   }];
-  let arguments = (ins TypeAttr:$type, I64Attr:$hidden, I64Attr:$inter,
-                       I64Attr:$experts, I64Attr:$top_k,
-                       DefaultValuedStrAttr<StrAttr, "silu">:$activation,
-                       DefaultValuedStrAttr<StrAttr, "reduce">:$combine,
-                       OptionalAttr<StrAttr>:$schedule);
+  let arguments = !con((ins TypeAttr:$type, I64Attr:$hidden, I64Attr:$inter,
+      I64Attr:$experts, I64Attr:$top_k,
+      DefaultValuedStrAttr<StrAttr, "silu">:$activation,
+      DefaultValuedStrAttr<StrAttr, "reduce">:$combine,
+      DefaultValuedStrAttr<StrAttr, "plain">:$weights, UnitAttr:$biases,
+      UnitAttr:$interleaved, DefaultValuedAttr<F64Attr, "0.0">:$swiglu_limit,
+      UnitAttr:$weight_on_input,
+      DefaultValuedAttr<I64Attr, "0">:$shared_experts,
+      DefaultValuedAttr<I64Attr, "0">:$local_experts,
+      OptionalAttr<StrAttr>:$schedule), KG_RouterArgs);
 }
 
 def KG_MoeAlignOp : KG_ProblemOp<"moe_align"> {

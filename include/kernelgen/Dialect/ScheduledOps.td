@@ -7,24 +7,25 @@ include "kernelgen/Dialect/MemoryOps.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def KG_DescriptorOp : KG_Op<"descriptor", [Pure]> {
+def KG_DescriptorOp : KG_Op<"descriptor", [Pure, AttrSizedOperandSegments]> {
   let summary = "Describes a tile for the tensor data mover";
   let description = [{
     The tile starts at `[row, col]` of the view. For a gather, `row` is a tile
     with the indices of one transfer in each of its rows, and `valid` says how
-    many of each to use. Both are the same in all lanes of a wave.
+    many of each to use. Both are the same in all lanes of a wave. With `twin`,
+    half of the waves copy a second tile, which lies that many elements further.
 
     ```mlir
     %d = kg.descriptor %w[%n, %k] : !kg.view<bf16>[i32, i32] -> !descriptor
     ```
   }];
   let arguments = (ins KG_ViewType:$view, KG_Coordinate:$row, I32:$col,
-                       Optional<KG_Tile>:$valid);
+                       Optional<KG_Tile>:$valid, Optional<I64>:$twin);
   let results = (outs KG_DescriptorType:$result);
   let assemblyFormat = [{
     $view `[` $row `,` $col `]` (`valid` `(` $valid^ `:` type($valid) `)`)?
-    attr-dict `:` qualified(type($view)) `[` type($row) `,` type($col) `]` `->`
-    qualified(type($result))
+    (`twin` $twin^)? attr-dict `:` qualified(type($view))
+    `[` type($row) `,` type($col) `]` `->` qualified(type($result))
   }];
 }
 
@@ -49,25 +50,27 @@ def KG_AdvanceOp : KG_Op<"advance", [Pure,
 def KG_IssueOp : KG_Op<"issue"> {
   let summary = "Starts to copy a tile into shared memory";
   let description = [{
-    Nothing may read the slot before a `kg.wait` and then a `kg.barrier`.
+    Nothing may read the slot before a `kg.wait` and then a `kg.barrier`. A
+    descriptor with a twin needs a second slot.
 
     ```mlir
     kg.issue %d to %slot : !descriptor, !kg.shared<64x128xbf16>
     ```
   }];
   let arguments = (ins KG_DescriptorType:$descriptor, KG_SharedType:$slot,
-                       UnitAttr:$nontemporal);
+                       Optional<KG_SharedType>:$twin, UnitAttr:$nontemporal);
   let assemblyFormat = [{
     $descriptor `to` $slot attr-dict `:` qualified(type($descriptor)) `,`
-    qualified(type($slot))
+    qualified(type($slot)) (`and` $twin^ `:` qualified(type($twin)))?
   }];
 }
 
 def KG_LoadToSharedOp : KG_AccessOp<"load_to_shared"> {
   let summary = "Starts loads that land in shared memory";
   let description = [{
-    Coordinates are as for `kg.fetch`. Each lane loads 16 bytes at a time, and a
-    wave's land side by side, so the slot's swizzle moves what a lane reads.
+    Coordinates are as for `kg.fetch`. Each lane loads 16 bytes at a time, or 4 of
+    shorter rows. A wave's land side by side, so the slot's swizzle moves what a
+    lane reads.
     Nothing may read the slot before a `kg.wait` and then a `kg.barrier`.
 
     ```mlir

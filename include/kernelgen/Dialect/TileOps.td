@@ -168,6 +168,29 @@ def KG_RescaleOp : KG_Op<"rescale", [Pure,
   }];
 }
 
+def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
+  let summary = "Turns codes into 16-bit floats";
+  let description = [{
+    The source holds bytes of the coding `e4m3`, or of `e2m1` or `i4`, which have
+    two numbers each, low nibble first. Each number is multiplied by its scale,
+    if there are any, and rounded to nearest even. Neighbours in a row share a
+    scale: an E8M0 byte, or a number of the result's type. No element leaves its
+    thread, which holds at least pairs of neighbours.
+
+    ```mlir
+    %w = kg.unpack "e2m1" %codes scales(%powers : tensor<64x2xi8, #s>)
+        : tensor<64x32xi8, #c> -> tensor<64x64xbf16, #b>
+    ```
+  }];
+  let arguments = (ins StrAttr:$coding, KG_Tile:$source,
+                       Optional<KG_Tile>:$scales);
+  let results = (outs KG_Tile:$result);
+  let assemblyFormat = [{
+    $coding $source (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
+    type($source) `->` type($result)
+  }];
+}
+
 def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A product on the matrix unit";
@@ -178,6 +201,12 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
     each slice of a shared operand while the one before is multiplied.
     Passes set `async` where the result is not there before a `kg.await`.
 
+    Operands of `i8` are integers, summed in `i32`, unless `a_coding` and
+    `b_coding` say `e4m3`, `e4m3fnuz` or `e2m1`. Two `scales` are a's and b's: an
+    E8M0 byte for each 32 numbers of a row. The target must have an instruction
+    for such operands. But on every target, `a` may be 16-bit floats and `b`
+    shared codes, with shared scales or none, which are taken as by `kg.unpack`.
+
     ```mlir
     %next = kg.mma %a, %b, %acc : !kg.shared<64x32xbf16>,
         !kg.shared<128x32xbf16>, tensor<64x128xf32, #acc>
@@ -185,16 +214,33 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
   }];
   let arguments = (ins AnyTypeOf<[KG_Tile, KG_SharedType]>:$a,
                        AnyTypeOf<[KG_Tile, KG_SharedType]>:$b,
-                       KG_Tile:$accumulator, UnitAttr:$read_ahead,
+                       KG_Tile:$accumulator,
+                       Variadic<AnyTypeOf<[KG_Tile, KG_SharedType]>>:$scales,
+                       OptionalAttr<StrAttr>:$a_coding,
+                       OptionalAttr<StrAttr>:$b_coding, UnitAttr:$read_ahead,
                        UnitAttr:$async);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = [{
-    $a `,` $b `,` $accumulator attr-dict `:` type($a) `,` type($b) `,`
-    type($result)
+    $a `,` $b `,` $accumulator (`scales` `(` $scales^ `:` type($scales) `)`)?
+    attr-dict `:` type($a) `,` type($b) `,` type($result)
   }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b,
+      "::mlir::Value":$accumulator, "::mlir::ValueRange":$scales,
+      "std::array<::kernelgen::Coding, 2>":$codings,
+      CArg<"bool", "false">:$readAhead)>];
   let extraClassDeclaration = [{
     /// The instruction that the types select, or null.
     const MatrixAtom *findAtom();
+    ::mlir::Value getFactor(MmaSide side) {
+      return side == MmaSide::A ? getA() : getB();
+    }
+    Coding getCoding(MmaSide side);
+    /// Null if that operand has none.
+    ::mlir::Value getScalesOf(MmaSide side);
+    /// K, in numbers.
+    int64_t getDepth();
+    /// Whether `b` is codes, beside an `a` that is not.
+    bool unpacks();
   }];
 }
 

@@ -101,6 +101,9 @@ struct Layout {
   /// The layout of what remains when each thread's part of `axis` shrinks to
   /// one element.
   Layout folded(Axis axis) const;
+  /// The layout of what remains when each `count` neighbours in a row shrink to
+  /// one element.
+  Layout grouped(int64_t count) const;
   /// The layout of an aligned part, if all threads hold some of each such part.
   std::optional<Layout> part(Point shape) const;
   Layout transposed() const;

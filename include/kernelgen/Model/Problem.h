@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_MODEL_PROBLEM_H
 #define KERNELGEN_MODEL_PROBLEM_H
 
-#include "kernelgen/Support/DataType.h"
+#include "kernelgen/Model/Format.h"
 
 #include <cstdint>
 #include <optional>
@@ -21,6 +21,8 @@ inline constexpr int64_t maxRowLength = int64_t{1} << 20;
 /// One expert's matrix stays below this.
 inline constexpr int64_t maxExpertBytes = int64_t{1} << 31;
 inline constexpr int64_t maxGemmColumns = int64_t{1} << 30;
+/// No sum of this many int8 products overflows 32 bits.
+inline constexpr int64_t maxIntegerDepth = (int64_t{1} << 17) - 8;
 /// Summed rows are multiples of this many elements, which fill 16 bytes.
 inline constexpr int64_t rowGranule = 8;
 inline constexpr int64_t maxHeads = 1024;
@@ -37,16 +39,67 @@ std::optional<Activation> parseActivation(std::string_view name);
 std::string_view nameOf(Combine combine);
 std::optional<Combine> parseCombine(std::string_view name);
 
+enum class Scoring { Softmax, Sigmoid };
+inline constexpr EnumNames<Scoring, 2> scoringNames{{"softmax", "sigmoid"}};
+
+/// How a token's f32 logits become its experts and their weights. Experts are
+/// ranked by score plus any bias, or without a bias and groups by logit. Ties
+/// go to the lower id, and NaN ranks last. A weight never includes the bias.
+struct Router {
+  Scoring scoring = Scoring::Softmax;
+  /// The chosen scores are divided by their sum.
+  bool renormalize = true;
+  /// Takes the tensor `router_bias`.
+  bool bias = false;
+  /// Experts form this many runs, of which only the best `topGroups` compete.
+  /// A group counts as the sum of its best two with a bias, else as its best.
+  int64_t groups = 1;
+  int64_t topGroups = 1;
+  /// Multiplies the weights last.
+  double scale = 1;
+};
+
+/// Gives `topk_ids`, best first, and `topk_weights`. The run-time size is
+/// `tokens`.
+struct RouteProblem {
+  int64_t experts = 0;
+  int64_t topK = 0;
+  Router router;
+};
+
 /// out[t] = sum over j of weights[t,j] * w2[e] (act(gate[e] x[t]) * up[e] x[t])
 /// with e = ids[t,j]. The run-time size is `tokens`.
 struct MoeProblem {
   DataType type = DataType::BF16;
   int64_t hidden = 0;
   int64_t inter = 0;
+  /// Those that the router chooses among, and how many it chooses.
   int64_t experts = 0;
   int64_t topK = 0;
   Activation activation = Activation::Silu;
   Combine combine = Combine::Reduce;
+  Format format = Format::Plain;
+  Router router;
+  /// `w1_bias` comes before the activation, and `w2_bias` before the weight.
+  bool biases = false;
+  /// Even rows of `w1` are the gate's and odd rows are up's.
+  bool interleaved = false;
+  /// Unless 0, the activation is g sigmoid(1.702 g) (u + 1), where g is at most
+  /// this and u at most this in magnitude.
+  double swigluLimit = 0;
+  /// The routing weight multiplies the expert's input, not its output.
+  bool weightOnInput = false;
+  /// These come after the routed experts, and take every token with weight 1.
+  int64_t sharedExperts = 0;
+  /// Unless 0, the weights hold only this many, and `expert_map` gives each
+  /// routed and shared expert's place among them, or -1.
+  int64_t localExperts = 0;
+
+  /// The experts in `w1` and `w2`.
+  int64_t heldExperts() const {
+    return localExperts ? localExperts : experts + sharedExperts;
+  }
+  int64_t slotsPerToken() const { return topK + sharedExperts; }
 };
 
 /// Sorts slots by expert. The run-time sizes are `tokens` and `topk`.
@@ -55,11 +108,37 @@ struct AlignProblem {
   int64_t block = 0;
 };
 
-/// out = a b^T + bias. The run-time size is `m`.
+/// Swiglu takes rows twice as long: the gate's half, then up's.
+enum class InputActivation { None, Swiglu, GeluTanh };
+inline constexpr EnumNames<InputActivation, 3> inputActivationNames{
+    {"none", "swiglu", "gelu_tanh"}};
+
+/// Makes `a` and `a_scale` of an int8 product from the floats `x`: activates,
+/// rotates and quantises each row, all in f32.
+struct LinearInput {
+  DataType type = DataType::BF16;
+  InputActivation activation = InputActivation::None;
+  /// Unless 0, each run of this many columns is multiplied by a Kronecker power
+  /// of H4 and divided by the run's square root. H4 is all ones but for -1 on
+  /// its anti-diagonal.
+  int64_t rotation = 0;
+};
+
+/// out = a b^T + bias. The run-time size is `m`. In I8 the sum is exact, and
+/// out = fma(sum * a_scale, b_scale, bias) in f32, rounded to `outType`.
 struct GemmProblem {
   DataType type = DataType::BF16;
   int64_t n = 0;
   int64_t k = 0;
+  /// These apply to I8 alone.
+  DataType outType = DataType::BF16;
+  /// `b_scale` is one number, not one for each column.
+  bool singleScale = false;
+  std::optional<LinearInput> input;
+
+  bool isInteger() const { return type == DataType::I8; }
+  /// The type of `bias` and `out`.
+  DataType resultType() const { return isInteger() ? outType : type; }
 };
 
 /// Softmax along each row; a row of only -inf gives zeros. The run-time size is
@@ -94,7 +173,7 @@ struct AttentionProblem {
 };
 
 using Problem = std::variant<MoeProblem, AlignProblem, GemmProblem,
-                             SoftmaxProblem, AttentionProblem>;
+                             SoftmaxProblem, AttentionProblem, RouteProblem>;
 
 /// Names the first value that is out of range, and what is allowed. It does not
 /// throw, so that op verifiers can call it.

@@ -18,25 +18,61 @@
 #define KERNELGEN_TARGET_MATRIXATOM_H
 
 #include "kernelgen/Layout/Layout.h"
+#include "kernelgen/Support/Coding.h"
 #include "kernelgen/Support/DataType.h"
 
 namespace kernelgen {
 
 enum class MmaSide { A, B };
 
+/// What an instruction multiplies.
+struct Factors {
+  Factors(DataType type)
+      : type(type), coding(type == DataType::I8 ? Coding::I8 : Coding::None) {}
+  Factors(Coding coding, bool isScaled = false)
+      : type(DataType::I8), coding(isScaled ? Coding::E4M3 : coding),
+        isScaled(isScaled) {}
+
+  /// Of the operands' tiles, in which codes are bytes.
+  DataType type;
+  Coding coding;
+  /// Each operand may then also be E2M1, and has an E8M0 byte for each
+  /// `scaleReach` numbers of a row.
+  bool isScaled = false;
+  static constexpr int64_t scaleReach = 32;
+
+  DataType sumType() const {
+    return coding == Coding::I8 ? DataType::I32 : DataType::F32;
+  }
+  bool operator==(const Factors &) const = default;
+};
+
 struct MatrixAtom {
   /// How the intrinsic takes its arguments.
-  enum class Form { Mfma, Wmma, WmmaWithModifiers, Warpgroup };
+  enum class Form {
+    Mfma,
+    MfmaWithFormats,
+    Wmma,
+    WmmaWithSigns,
+    WmmaWithSignsAndHints,
+    WmmaWithModifiers,
+    WmmaWithSumModifier,
+    WmmaWithFormats,
+    Warpgroup
+  };
 
   /// The intrinsic's name after "llvm.amdgcn.", or the types of a wgmma.
   std::string_view intrinsic;
   Form form;
-  DataType type;
-  /// Whether the intrinsic wants its operands as vectors of integers.
-  bool takesIntegers;
+  Factors factors;
+  /// The intrinsic takes its operands as integers of this many bits, or if 0 as
+  /// they are.
+  unsigned operandBits;
   /// The fragments as the manual gives them: D[m][n], and A[m][k] or B[n][k].
   /// A warpgroup's result is as the kernel sees it, at its least.
   Layout result, operand;
+  /// Where it has scales, their fragment.
+  Layout scales;
 
   /// The rows of a result.
   int64_t size() const { return result.shape()[Row]; }
@@ -68,6 +104,11 @@ struct MatrixAtom {
   /// lanes take 16 bytes at a time.
   Layout operandLayout(const Layout &accumulator, MmaSide side, int64_t depth,
                        const Layout *partner = nullptr) const;
+
+  /// The layout of that operand's scales, for `depth` numbers. With scales, K
+  /// has no other order than that of `operandLayout` without a partner.
+  Layout scaleLayout(const Layout &accumulator, MmaSide side,
+                     int64_t depth) const;
 
   /// Whether `layout` can be fed to the instruction as that operand.
   bool takesOperand(const Layout &accumulator, MmaSide side,

@@ -31,6 +31,15 @@ enum class Staging {
   Producer,
 };
 
+/// The instruction that turns scaled fp4 into 16-bit floats.
+enum class Fp4Widening {
+  None,
+  /// Two numbers, by an f32's exponent.
+  Pairs,
+  /// Eight, by a byte that a lane shares with the one 16 further.
+  Octets,
+};
+
 /// Hardware rules that LLVM 22 does not enforce itself.
 struct Errata {
   /// A kernel's first vector memory instruction must stand alone.
@@ -40,6 +49,7 @@ struct Errata {
   /// The most tensor transfers that may be pending when another starts.
   std::optional<unsigned> maxPendingTransfers;
   /// For how many later vector instructions a product still uses its registers.
+  /// One of integers takes twice as long.
   unsigned productShadow = 0;
 };
 
@@ -70,6 +80,9 @@ struct Architecture {
   std::vector<DataType> pairAtomics;
   /// Whether one instruction rounds f32 to bf16.
   bool roundsToBf16 = false;
+  Fp4Widening fp4Widening = Fp4Widening::None;
+  /// Whether sums of fp8 products keep fewer bits than an f32 has.
+  bool hasShortFp8Sums = false;
   /// How many shared-memory instructions to put between two products. More than
   /// one where each change of instruction needs a change of register bank.
   unsigned accessesPerBurst;
@@ -86,10 +99,11 @@ struct Architecture {
     return staging == Staging::Direct || staging == Staging::TensorMover;
   }
 
-  /// The atom of that type and size, or null.
-  const MatrixAtom *findAtom(DataType type, int64_t size) const;
-  /// The atom of that type that accumulates into the layout, or null.
-  const MatrixAtom *findAtom(DataType type, const Layout &accumulator) const;
+  /// The atom for those factors and size, or null.
+  const MatrixAtom *findAtom(Factors factors, int64_t size) const;
+  /// The atom for those factors that accumulates into the layout, or null.
+  const MatrixAtom *findAtom(Factors factors, const Layout &accumulator) const;
+  bool multiplies(Factors factors) const;
 };
 
 /// The strongest check that the kernels for a chip have passed.

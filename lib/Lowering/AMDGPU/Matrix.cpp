@@ -8,7 +8,7 @@ namespace kernelgen {
 
 Value AMDGPULowering::multiply(const MatrixAtom &atom, Value first,
                                Value second, Value sum) {
-  if (atom.takesIntegers) {
+  if (atom.operandBits) {
     Type integers =
         cast<VectorType>(first.getType()).clone(builder.getI16Type());
     first = bitcast(first, integers);
@@ -29,7 +29,7 @@ Value AMDGPULowering::multiply(const MatrixAtom &atom, Value first,
     arguments = {zero(1),  first, zero(1), second,
                  zero(16), sum,   zero(1), zero(1)};
     break;
-  case MatrixAtom::Form::Warpgroup:
+  default:
     llvm_unreachable("not an instruction of AMD's");
   }
   return LLVM::CallIntrinsicOp::create(

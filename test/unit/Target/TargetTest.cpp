@@ -115,7 +115,7 @@ TEST(MatrixAtom, OperandsFeedTheirAccumulator) {
               strCat(atom.intrinsic, ' ', shape[Row], 'x', shape[Col]));
           Layout sums = atom.accumulatorLayout(shape, waves);
           ASSERT_EQ(sums.findFault(shape), std::nullopt);
-          EXPECT_EQ(arch.findAtom(atom.type, sums), &atom);
+          EXPECT_EQ(arch.findAtom(atom.factors, sums), &atom);
           expectOperandsAgree(atom, sums);
         }
       }
