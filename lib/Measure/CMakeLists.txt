@@ -4,10 +4,15 @@ kg_library(Measure
   SOURCES
     Bench.cpp
     BenchReport.cpp
+    CsvFile.cpp
     Estimate.cpp
     Peaks.cpp
+    Profile.cpp
+    ProfileFile.cpp
+    ProfileRun.cpp
     Record.cpp
     Recorder.cpp
+    Rocprof.cpp
     Timer.cpp
     Work.cpp
     Workload.cpp

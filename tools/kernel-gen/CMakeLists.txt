@@ -5,6 +5,7 @@ add_executable(kernel-gen
   Main.cpp
   Measuring.cpp
   Options.cpp
+  Profile.cpp
   Run.cpp
   Verify.cpp
   VerifyReport.cpp
