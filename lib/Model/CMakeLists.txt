@@ -1,3 +1,9 @@
 kg_library(Model
-  SOURCES AttentionConfig.cpp ConfigFile.cpp Format.cpp MoeConfig.cpp Problem.cpp
+  SOURCES
+    AttentionConfig.cpp
+    ConfigFile.cpp
+    Format.cpp
+    MoeConfig.cpp
+    Problem.cpp
+    ProblemJson.cpp
   LINKS KGSupport)

@@ -2,20 +2,14 @@
 
 #include "kernelgen/Model/Problem.h"
 
+#include "ProblemNames.h"
+#include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
-#include "kernelgen/Support/Json.h"
 
 #include <cfloat>
-#include <nlohmann/json.hpp>
-
-using nlohmann::json;
 
 namespace kernelgen {
 namespace {
-
-constexpr EnumNames<Activation, 3> activationNames{
-    {"silu", "gelu", "gelu_tanh"}};
-constexpr EnumNames<Combine, 2> combineNames{{"reduce", "atomic"}};
 
 using Fault = std::optional<std::string>;
 
@@ -45,17 +39,72 @@ Fault checkRow(std::string_view name, int64_t value) {
                 " from ", rowGranule, " to ", maxRowLength);
 }
 
-Fault check(const MoeProblem &moe) {
-  if (Fault fault =
-          firstOf({checkType(moe.type), checkRow("hidden", moe.hidden),
-                   checkRow("inter", moe.inter),
-                   checkCount("experts", moe.experts, maxExperts),
-                   checkCount("topk", moe.topK, maxTopK)}))
+Fault checkFloat(std::string_view name, DataType type) {
+  if (isFloat(type))
+    return std::nullopt;
+  return strCat(name, " is ", nameOf(type), "; it must be f32, bf16 or fp16");
+}
+
+Fault checkPositive(std::string_view name, double value) {
+  // Kernels hold it in f32, and may multiply it by log2(e).
+  if (value >= FLT_MIN && value <= FLT_MAX / 2)
+    return std::nullopt;
+  return strCat(name, " is ", value,
+                "; it must be above 0, and within the range of f32");
+}
+
+Fault checkIntegerDepth(std::string_view name, int64_t value) {
+  if (value <= maxIntegerDepth)
+    return std::nullopt;
+  return strCat(name, " is ", value, "; a sum of more than ", maxIntegerDepth,
+                " int8 products could overflow int32");
+}
+
+Fault check(const RouteProblem &route) {
+  const auto &[experts, topK, router] = route;
+  if (Fault fault = firstOf({checkCount("experts", experts, maxExperts),
+                             checkCount("topk", topK, maxTopK),
+                             checkPositive("route-scale", router.scale)}))
     return fault;
-  if (moe.topK > moe.experts)
-    return strCat("topk is ", moe.topK,
-                  "; it must be at most the number of experts, ", moe.experts);
-  int64_t bytes = 2 * moe.inter * moe.hidden * bytesOf(moe.type);
+  if (topK > experts)
+    return strCat("topk is ", topK,
+                  "; it must be at most the number of experts, ", experts);
+  if (router.groups < 1 || experts % router.groups != 0)
+    return strCat("groups is ", router.groups,
+                  "; it must divide the number of experts, ", experts);
+  if (Fault fault = checkCount("top-groups", router.topGroups, router.groups))
+    return fault;
+  int64_t members = experts / router.groups;
+  if (router.topGroups * members < topK)
+    return strCat("top-groups is ", router.topGroups, ", which leaves ",
+                  router.topGroups * members,
+                  " experts; it must leave at least topk, ", topK);
+  if (router.bias && router.groups > 1 && members < 2)
+    return strCat("groups is ", router.groups,
+                  "; with a router bias, each must have at least two experts");
+  return std::nullopt;
+}
+
+/// Of a row that the format's products sum over.
+Fault checkDepth(std::string_view name, int64_t value, const FormatSpec &spec) {
+  if (int64_t reach = spec.weights.reach; reach && value % reach != 0)
+    return strCat(name, " is ", value, ", which splits a scale block of ",
+                  spec.name, "; it must be a multiple of ", reach);
+  if (spec.weights.coding == Coding::I8)
+    return checkIntegerDepth(name, value);
+  return std::nullopt;
+}
+
+Fault checkWeights(const MoeProblem &moe) {
+  const FormatSpec &spec = specOf(moe.format);
+  if (Fault fault = firstOf({checkDepth("hidden", moe.hidden, spec),
+                             checkDepth("inter", moe.inter, spec)}))
+    return fault;
+  if (moe.interleaved && spec.weights.scaling == Scaling::Block)
+    return strCat("weights are ", spec.name,
+                  ", whose scales span rows; they cannot be interleaved");
+  int64_t bytes = 2 * moe.inter * spec.weights.codeCols(moe.hidden) *
+                  bytesOf(spec.weights.codeType(moe.type));
   if (bytes >= maxExpertBytes)
     return strCat("hidden ", moe.hidden, " and inter ", moe.inter,
                   " make one expert's w1 ", bytes,
@@ -63,22 +112,70 @@ Fault check(const MoeProblem &moe) {
   return std::nullopt;
 }
 
+Fault checkClamp(const MoeProblem &moe) {
+  if (moe.swigluLimit == 0)
+    return std::nullopt;
+  if (moe.activation != Activation::Silu)
+    return strCat("act is ", nameOf(moe.activation),
+                  "; with a swiglu-limit it must be silu");
+  return checkPositive("swiglu-limit", moe.swigluLimit);
+}
+
+Fault check(const MoeProblem &moe) {
+  if (Fault fault =
+          firstOf({checkType(moe.type), checkRow("hidden", moe.hidden),
+                   checkRow("inter", moe.inter),
+                   check(RouteProblem{moe.experts, moe.topK, moe.router})}))
+    return fault;
+  int64_t spare = std::min(maxTopK - moe.topK, maxExperts - moe.experts);
+  if (moe.sharedExperts < 0 || moe.sharedExperts > spare)
+    return strCat("shared-experts is ", moe.sharedExperts,
+                  "; it must be from 0 to ", spare,
+                  ", since they count towards the ", maxTopK,
+                  " of topk and the ", maxExperts, " experts");
+  if (moe.localExperts != 0)
+    if (Fault fault = checkCount("local-experts", moe.localExperts,
+                                 moe.experts + moe.sharedExperts))
+      return fault;
+  return firstOf({checkWeights(moe), checkClamp(moe)});
+}
+
 Fault check(const AlignProblem &align) {
   return firstOf({checkCount("experts", align.experts, maxExperts),
                   checkCount("block", align.block, maxAlignBlock)});
 }
 
+Fault checkInput(const LinearInput &input, int64_t k) {
+  int64_t rotation = input.rotation;
+  if (rotation != 0 && rotation != 16 && rotation != 64 && rotation != 256)
+    return strCat("rotate is ", rotation, "; it must be 16, 64 or 256");
+  if (rotation != 0 && k % rotation != 0)
+    return strCat("k is ", k,
+                  "; it must be a multiple of the rotation's group, ",
+                  rotation);
+  return checkFloat("input", input.type);
+}
+
 Fault check(const GemmProblem &gemm) {
-  return firstOf({gemm.isInteger() ? Fault() : checkType(gemm.type),
-                  checkCount("n", gemm.n, maxGemmColumns),
-                  checkRow("k", gemm.k)});
+  if (!gemm.isInteger() && checkType(gemm.type))
+    return strCat("dtype is ", nameOf(gemm.type),
+                  "; it must be bf16, fp16 or int8");
+  if (Fault fault = firstOf(
+          {checkCount("n", gemm.n, maxGemmColumns), checkRow("k", gemm.k)}))
+    return fault;
+  if (gemm.isInteger())
+    return firstOf({checkIntegerDepth("k", gemm.k),
+                    checkFloat("out-dtype", gemm.outType),
+                    gemm.input ? checkInput(*gemm.input, gemm.k) : Fault()});
+  if (gemm.singleScale || gemm.input || gemm.outType != GemmProblem().outType)
+    return strCat("dtype is ", nameOf(gemm.type),
+                  "; with out-dtype, single-scale or input it must be int8");
+  return std::nullopt;
 }
 
 Fault check(const SoftmaxProblem &softmax) {
-  if (!isFloat(softmax.type))
-    return strCat("dtype is ", nameOf(softmax.type),
-                  "; it must be f32, bf16 or fp16");
-  return checkCount("cols", softmax.cols, maxRowLength);
+  return firstOf({checkFloat("dtype", softmax.type),
+                  checkCount("cols", softmax.cols, maxRowLength)});
 }
 
 Fault checkWidths(int64_t head, int64_t value) {
@@ -105,83 +202,7 @@ Fault check(const AttentionProblem &attention) {
   if (attention.window != 0 && !attention.causal)
     return strCat("window is ", attention.window,
                   "; only causal attention may have one");
-  // Kernels hold the scale in f32, times log2(e).
-  if (attention.scale >= FLT_MIN && attention.scale <= FLT_MAX / 2)
-    return std::nullopt;
-  return strCat("scale is ", attention.scale,
-                "; it must be above 0, and within the range of f32");
-}
-
-json describe(const MoeProblem &moe) {
-  return {{"kind", "moe"},
-          {"dtype", nameOf(moe.type)},
-          {"hidden", moe.hidden},
-          {"inter", moe.inter},
-          {"experts", moe.experts},
-          {"topk", moe.topK},
-          {"activation", nameOf(moe.activation)},
-          {"combine", nameOf(moe.combine)}};
-}
-
-Fault check(const RouteProblem &) { return "route is not implemented"; }
-
-json describe(const RouteProblem &) { return {{"kind", "route"}}; }
-
-json describe(const AlignProblem &align) {
-  return {
-      {"kind", "align"}, {"experts", align.experts}, {"block", align.block}};
-}
-
-json describe(const GemmProblem &gemm) {
-  return {{"kind", "gemm"},
-          {"dtype", nameOf(gemm.type)},
-          {"n", gemm.n},
-          {"k", gemm.k}};
-}
-
-json describe(const SoftmaxProblem &softmax) {
-  return {{"kind", "softmax"},
-          {"dtype", nameOf(softmax.type)},
-          {"cols", softmax.cols}};
-}
-
-json describe(const AttentionProblem &attention) {
-  return {{"kind", "attention"},           {"dtype", nameOf(attention.type)},
-          {"heads", attention.heads},      {"kv_heads", attention.kvHeads},
-          {"head_dim", attention.headDim}, {"value_dim", attention.valueDim},
-          {"causal", attention.causal},    {"window", attention.window},
-          {"sinks", attention.sinks},      {"packed", attention.packed},
-          {"lse", attention.lse},          {"scale", attention.scale}};
-}
-
-Problem readProblem(const JsonField &field) {
-  std::string kind = field["kind"].asString();
-  if (kind == "moe")
-    return MoeProblem{field["dtype"].asDataType(),
-                      field["hidden"].asInteger(),
-                      field["inter"].asInteger(),
-                      field["experts"].asInteger(),
-                      field["topk"].asInteger(),
-                      field["activation"].asEnum(activationNames),
-                      field["combine"].asEnum(combineNames)};
-  if (kind == "align")
-    return AlignProblem{field["experts"].asInteger(),
-                        field["block"].asInteger()};
-  if (kind == "gemm")
-    return GemmProblem{field["dtype"].asDataType(), field["n"].asInteger(),
-                       field["k"].asInteger()};
-  if (kind == "softmax")
-    return SoftmaxProblem{field["dtype"].asDataType(),
-                          field["cols"].asInteger()};
-  if (kind == "attention")
-    return AttentionProblem{
-        field["dtype"].asDataType(),    field["heads"].asInteger(),
-        field["kv_heads"].asInteger(),  field["head_dim"].asInteger(),
-        field["value_dim"].asInteger(), field["causal"].asBool(),
-        field["window"].asInteger(),    field["sinks"].asBool(),
-        field["packed"].asBool(),       field["lse"].asBool(),
-        field["scale"].asNumber()};
-  field["kind"].mustBe("one of moe, align, gemm, softmax, attention");
+  return checkPositive("scale", attention.scale);
 }
 
 } // namespace
@@ -204,19 +225,6 @@ std::optional<Combine> parseCombine(std::string_view name) {
 
 std::optional<std::string> findFault(const Problem &problem) {
   return std::visit([](const auto &each) { return check(each); }, problem);
-}
-
-std::string problemToJson(const Problem &problem) {
-  return std::visit([](const auto &each) { return describe(each); }, problem)
-      .dump();
-}
-
-Problem problemFromJson(std::string_view text) {
-  const std::string source = "the manifest's problem";
-  Problem problem = readProblem(JsonField::parse(text, source));
-  if (Fault fault = findFault(problem))
-    badInput(source, ": ", *fault);
-  return problem;
 }
 
 } // namespace kernelgen

@@ -12,11 +12,24 @@
 namespace kernelgen {
 namespace {
 
+std::string flagsFor(const Router &router) {
+  return strCat(" --scoring ", scoringNames.nameOf(router.scoring),
+                router.renormalize ? "" : " --no-renormalize",
+                router.bias ? " --router-bias" : "", " --groups ",
+                router.groups, " --top-groups ", router.topGroups,
+                " --route-scale ", router.scale);
+}
+
 std::string flagsFor(const MoeProblem &moe) {
   return strCat("moe --dtype ", nameOf(moe.type), " --hidden ", moe.hidden,
                 " --inter ", moe.inter, " --experts ", moe.experts, " --topk ",
                 moe.topK, " --act ", nameOf(moe.activation), " --combine ",
-                nameOf(moe.combine));
+                nameOf(moe.combine), " --weights ", nameOf(moe.format),
+                flagsFor(moe.router), moe.biases ? " --biases" : "",
+                moe.interleaved ? " --interleaved" : "", " --swiglu-limit ",
+                moe.swigluLimit, moe.weightOnInput ? " --weight-on-input" : "",
+                " --shared-experts ", moe.sharedExperts, " --local-experts ",
+                moe.localExperts);
 }
 
 std::string flagsFor(const AlignProblem &align) {
@@ -24,12 +37,21 @@ std::string flagsFor(const AlignProblem &align) {
 }
 
 std::string flagsFor(const GemmProblem &gemm) {
-  return strCat("gemm --dtype ", nameOf(gemm.type), " --n ", gemm.n, " --k ",
-                gemm.k);
+  std::string flags =
+      strCat("gemm --dtype ", nameOf(gemm.type), " --n ", gemm.n, " --k ",
+             gemm.k, gemm.singleScale ? " --single-scale" : "");
+  if (gemm.isInteger())
+    flags += strCat(" --out-dtype ", nameOf(gemm.outType));
+  if (gemm.input)
+    flags += strCat(" --input ", nameOf(gemm.input->type), " --act ",
+                    inputActivationNames.nameOf(gemm.input->activation),
+                    " --rotate ", gemm.input->rotation);
+  return flags;
 }
 
 std::string flagsFor(const RouteProblem &route) {
-  return strCat("route --experts ", route.experts, " --topk ", route.topK);
+  return strCat("route --experts ", route.experts, " --topk ", route.topK,
+                flagsFor(route.router));
 }
 
 std::string flagsFor(const SoftmaxProblem &softmax) {

@@ -109,13 +109,17 @@ addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
   return command;
 }
 
+DataType parseTypeOption(std::string_view option, const std::string &text,
+                         std::string_view choices) {
+  if (std::optional<DataType> type = parseDataType(CLI::detail::to_lower(text)))
+    return *type;
+  badInput(option, " is ", quote(text), "; it must be ", choices);
+}
+
 void addTypeOption(CLI::App &command, DataType &type,
                    const std::string &choices) {
   auto set = [&type, choices](const std::string &name) {
-    std::optional<DataType> parsed = parseDataType(CLI::detail::to_lower(name));
-    if (!parsed)
-      badInput("--dtype is ", quote(name), "; it must be ", choices);
-    type = *parsed;
+    type = parseTypeOption("--dtype", name, choices);
   };
   command.add_option_function<std::string>("--dtype", set,
                                            choices + " (default: bf16)");

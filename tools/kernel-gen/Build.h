@@ -16,7 +16,11 @@ CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile);
 
-/// Adds --dtype. The problem checks the type; `choices` is for messages.
+/// The problem checks the type; `choices` is for messages.
+DataType parseTypeOption(std::string_view option, const std::string &text,
+                         std::string_view choices);
+
+/// Adds --dtype.
 void addTypeOption(CLI::App &command, DataType &type,
                    const std::string &choices = "bf16 or fp16");
 

@@ -2,6 +2,8 @@
 
 #include "Build.h"
 #include "kernelgen/Model/Config.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>
 
@@ -11,34 +13,70 @@ namespace {
 struct MoeOptions {
   MoeProblem given;
   std::vector<CLI::Option *> sizeOptions;
-  std::optional<std::string> model, activation;
+  std::optional<std::string> model, activation, weights;
+  CLI::Option *sharedOption = nullptr;
   std::string combine = "reduce";
   int64_t tensorParallel = 1;
 };
+
+std::string listFormats() { return commaList(allFormats(), &FormatSpec::name); }
+
+Format parseWeights(const std::string &text, DataType type) {
+  std::string name = CLI::detail::to_lower(text);
+  if (std::optional<Format> format = parseFormat(name))
+    return *format;
+  if (parseDataType(name) == type)
+    return Format::Plain;
+  badInput("--weights is ", quote(text), "; it must be the layer's --dtype, ",
+           nameOf(type), ", or one of ", listFormats());
+}
 
 MoeProblem toProblem(const MoeOptions &options) {
   MoeProblem problem = options.given;
   if (options.model) {
     problem = readMoeConfig(*options.model, options.tensorParallel);
     problem.type = options.given.type;
+    problem.localExperts = options.given.localExperts;
+    if (!options.sharedOption->empty())
+      problem.sharedExperts = options.given.sharedExperts;
   } else {
     requireShape(options.sizeOptions);
   }
+  if (options.weights)
+    problem.format = parseWeights(*options.weights, problem.type);
   if (options.activation)
     problem.activation = *parseActivation(*options.activation);
   problem.combine = *parseCombine(options.combine);
   return problem;
 }
 
+/// What a model's config says for itself.
+std::vector<CLI::Option *> addVariantOptions(CLI::App &command,
+                                             MoeProblem &given) {
+  std::vector<CLI::Option *> options = addRouterOptions(command, given.router);
+  options.insert(
+      options.end(),
+      {command.add_flag("--biases", given.biases, "Take w1_bias and w2_bias"),
+       command.add_flag("--interleaved", given.interleaved,
+                        "Rows of gate and up alternate in w1"),
+       command
+           .add_option("--swiglu-limit", given.swigluLimit,
+                       "Use gpt-oss's activation, clamped at this")
+           ->type_name("X"),
+       command.add_flag("--weight-on-input", given.weightOnInput,
+                        "The routing weight multiplies an expert's input")});
+  return options;
+}
+
 } // namespace
 
 void addMoeCommand(CLI::App &app) {
   auto options = std::make_shared<MoeOptions>();
-  CLI::App &command = addBuildCommand(
-      app, "moe", "Build the experts of a mixture-of-experts layer",
-      [options](const CompileOptions &compile) {
-        return compileProblem(toProblem(*options), compile);
-      });
+  CLI::App &command =
+      addBuildCommand(app, "moe", "Build a mixture-of-experts layer",
+                      [options](const CompileOptions &compile) {
+                        return compileProblem(toProblem(*options), compile);
+                      });
   MoeProblem &given = options->given;
   options->sizeOptions = {
       addIntegerOption(command, "--hidden", given.hidden, "The model's width"),
@@ -46,9 +84,20 @@ void addMoeCommand(CLI::App &app) {
       addIntegerOption(command, "--experts", given.experts, "How many experts"),
       addIntegerOption(command, "--topk", given.topK,
                        "Experts for each token")};
-  addModelOptions(command, options->model, options->tensorParallel,
-                  options->sizeOptions);
+  CLI::Option *model = addModelOptions(
+      command, options->model, options->tensorParallel, options->sizeOptions);
   addTypeOption(command, given.type);
+  command
+      .add_option("--weights", options->weights,
+                  listFormats() + " (default: the model's, or plain)")
+      ->type_name("FORMAT");
+  for (CLI::Option *option : addVariantOptions(command, given))
+    option->excludes(model);
+  options->sharedOption = addIntegerOption(
+      command, "--shared-experts", given.sharedExperts,
+      "Experts that take every token (default: the model's, or 0)");
+  addIntegerOption(command, "--local-experts", given.localExperts,
+                   "The weights hold only this many, placed by expert_map");
   command
       .add_option("--act", options->activation,
                   "The gate's activation (default: the model's, or silu)")

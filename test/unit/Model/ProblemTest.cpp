@@ -4,6 +4,8 @@
 
 #include "Helpers/Helpers.h"
 
+#include <cmath>
+
 using namespace kernelgen;
 using testing::HasSubstr;
 
@@ -53,17 +55,82 @@ TEST(Problem, NamesWhatIsAllowed) {
   EXPECT_THAT(faultOf(MoeProblem{bf16, 32768, 16384, 4, 2}),
               HasSubstr("under 2 GiB"));
   EXPECT_THAT(faultOf(GemmProblem{DataType::F32, 8, 8}),
-              HasSubstr("bf16 or fp16"));
+              HasSubstr("bf16, fp16 or int8"));
+}
+
+TEST(Problem, RefusesLayersThatContradictThemselves) {
+  auto faultWith = [](auto change) {
+    MoeProblem moe{bf16, 256, 96, 8, 4};
+    change(moe);
+    return faultOf(moe);
+  };
+#define EXPECT_FAULT(change, text)                                             \
+  EXPECT_THAT(faultWith([](MoeProblem &moe) { change; }), HasSubstr(text))
+  EXPECT_FAULT(moe.format = Format::Mxfp4, "none");
+  EXPECT_FAULT(moe.format = Format::Fp8Block, "inter is 96, which splits");
+  EXPECT_FAULT((moe.format = Format::Int4, moe.hidden = 40), "hidden is 40");
+  EXPECT_FAULT((moe.format = Format::Int8, moe.hidden = 1 << 17), "overflow");
+  EXPECT_FAULT(
+      (moe.format = Format::Fp8Block, moe.inter = 128, moe.interleaved = true),
+      "interleaved");
+  EXPECT_FAULT(moe.router.groups = 3, "groups is 3");
+  EXPECT_FAULT(moe.router.groups = 0, "groups is 0");
+  EXPECT_FAULT(moe.router.groups = 4, "leaves 2 experts");
+  EXPECT_FAULT(moe.router.topGroups = 2, "top-groups is 2");
+  EXPECT_FAULT((moe.router = {.bias = true, .groups = 8, .topGroups = 4}),
+               "at least two");
+  EXPECT_FAULT(moe.router.scale = NAN, "route-scale");
+  EXPECT_FAULT(moe.sharedExperts = 29, "shared-experts is 29");
+  EXPECT_FAULT(moe.sharedExperts = INT64_MAX, "shared-experts");
+  EXPECT_FAULT(moe.localExperts = 9, "local-experts is 9");
+  EXPECT_FAULT(moe.swigluLimit = -1, "swiglu-limit is -1");
+  EXPECT_FAULT((moe.swigluLimit = 7, moe.activation = Activation::Gelu),
+               "must be silu");
+#undef EXPECT_FAULT
+}
+
+TEST(Problem, RefusesIntegerProductsThatCannotBeExact) {
+  auto layer = [](int64_t k, int64_t rotation) {
+    return faultOf(GemmProblem{DataType::I8, 1, k, bf16, false,
+                               LinearInput{.rotation = rotation}});
+  };
+  EXPECT_EQ(layer(maxIntegerDepth, 0), "none");
+  EXPECT_THAT(layer(maxIntegerDepth + 8, 0), HasSubstr("overflow int32"));
+  EXPECT_THAT(layer(64, 32), HasSubstr("16, 64 or 256"));
+  EXPECT_THAT(layer(320, 256), HasSubstr("k is 320"));
+  EXPECT_THAT(faultOf(GemmProblem{bf16, 8, 8, bf16, true}),
+              HasSubstr("must be int8"));
+  EXPECT_THAT(faultOf(GemmProblem{DataType::I8, 8, 8, DataType::I32}),
+              HasSubstr("out-dtype is i32"));
 }
 
 TEST(Problem, ReadsBackItsJson) {
   std::string moe = problemToJson(MoeProblem{
       DataType::F16, 16, 24, 5, 3, Activation::GeluTanh, Combine::Atomic});
-  EXPECT_EQ(moe,
-            R"({"activation":"gelu_tanh","combine":"atomic","dtype":"fp16",)"
-            R"("experts":5,"hidden":16,"inter":24,"kind":"moe","topk":3})");
-  for (const std::string &text : {moe, problemToJson(AlignProblem{7, 9}),
-                                  problemToJson(GemmProblem{bf16, 3, 40})})
+  EXPECT_THAT(moe, HasSubstr(R"("activation":"gelu_tanh",)"));
+  std::string variant =
+      problemToJson(MoeProblem{bf16,
+                               64,
+                               32,
+                               8,
+                               2,
+                               Activation::Silu,
+                               Combine::Reduce,
+                               Format::Mxfp4A8,
+                               {Scoring::Sigmoid, false, true, 4, 3, 2.827},
+                               true,
+                               true,
+                               7,
+                               true,
+                               1,
+                               5});
+  std::string layer = problemToJson(
+      GemmProblem{DataType::I8, 3, 64, DataType::F32, true,
+                  LinearInput{DataType::F16, InputActivation::Swiglu, 16}});
+  for (const std::string &text :
+       {moe, variant, layer, problemToJson(AlignProblem{7, 9}),
+        problemToJson(RouteProblem{8, 2, {.scale = 0.1}}),
+        problemToJson(GemmProblem{bf16, 3, 40})})
     EXPECT_EQ(problemToJson(problemFromJson(text)), text);
 
   EXPECT_REFUSED(problemFromJson(replaced(moe, "gelu_tanh", "relu")),
