@@ -19,6 +19,7 @@ class KgTensor(ctypes.Structure):
         ("rank", c_int32),
         ("shape", POINTER(c_int64)),
         ("strides", POINTER(c_int64)),
+        ("layout", c_char_p),
     )
 
 

@@ -1,5 +1,4 @@
-/*===- kernelgen.h - Launching a bundle on a GPU -------------------*- C
--*-===*\
+/*===- kernelgen.h - Launching a bundle on a GPU -----------------*- C -*-===*\
 |*
 |* The API of libkernelgen_rt. Device memory and streams are the caller's. The
 |* library never prints or exits. Any thread may call any function, and threads
@@ -36,7 +35,9 @@ typedef enum KgType {
   KG_I8 = 4,
   KG_U8 = 5,
   KG_I32 = 6,
-  KG_I64 = 7
+  KG_I64 = 7,
+  /* OCP's fp8 on every GPU, never FNUZ. */
+  KG_F8E4M3 = 8
 } KgType;
 
 typedef struct KgTensor {
@@ -50,6 +51,8 @@ typedef struct KgTensor {
   const int64_t *shape;
   /* In elements; or null for row-major and contiguous. */
   const int64_t *strides;
+  /* Null, or the tag that kgPack gave a packed tensor. */
+  const char *layout;
 } KgTensor;
 
 /* A bundle's kernels, loaded on one GPU. */
@@ -66,7 +69,7 @@ KgStatus kgOpen(const char *folder, int32_t api, int32_t device,
 void kgClose(KgBundle *bundle);
 
 /* The workspace for a call with these tensors, and for any with smaller sizes
- * or other strides. Their `data` may be null. */
+ * or other strides or layouts. Their `data` may be null. */
 KgStatus kgWorkspaceSize(const KgBundle *bundle, const KgTensor *tensors,
                          size_t count, size_t *bytes);
 
@@ -79,6 +82,17 @@ KgStatus kgWorkspaceSize(const KgBundle *bundle, const KgTensor *tensors,
  * the first call can be captured in a graph. */
 KgStatus kgLaunch(const KgBundle *bundle, const KgTensor *tensors, size_t count,
                   void *workspace, size_t workspaceBytes, void *stream);
+
+/* The bytes of the tensor `name` when packed, or 0 if this bundle does not pack
+ * it on this GPU. */
+KgStatus kgPackedSize(const KgBundle *bundle, const char *name, size_t *bytes);
+
+/* Queues on `stream` a kernel that packs `plain` into `memory`, which is
+ * aligned to 16 bytes. `*packed` becomes what to pass in its place: the same
+ * name, type and shape, with a `layout` that lives until kgClose. A call packs
+ * all of the tensors that the bundle packs, or none. */
+KgStatus kgPack(const KgBundle *bundle, const KgTensor *plain, void *memory,
+                size_t bytes, void *stream, KgTensor *packed);
 
 /* The message of this thread's latest failure, valid until its next. */
 const char *kgLastError(void);

@@ -68,6 +68,8 @@ DataType typeOf(const KgTensor &tensor) {
     return DataType::I32;
   case KG_I64:
     return DataType::I64;
+  case KG_F8E4M3:
+    return DataType::F8E4M3;
   default:
     badInput("tensor ", quote(tensor.name), " has type ", tensor.type,
              "; it must be a KgType");
@@ -83,7 +85,8 @@ TensorRef referTo(const KgTensor &tensor) {
   return {typeOf(tensor),
           {tensor.shape, rank},
           reinterpret_cast<DeviceAddress>(tensor.data),
-          {tensor.strides, tensor.strides ? rank : 0}};
+          {tensor.strides, tensor.strides ? rank : 0},
+          tensor.layout ? tensor.layout : ""};
 }
 
 /// The caller's tensors, put in the manifest's order.
@@ -95,11 +98,7 @@ public:
     for (size_t index = 0; index < count; ++index) {
       const KgTensor &tensor = required(given, "tensors")[index];
       std::string_view name = required(tensor.name, "KgTensor.name");
-      size_t slot =
-          std::ranges::find(specs, name, &TensorSpec::name) - specs.begin();
-      if (slot == specs.size())
-        badInput("the bundle has no tensor ", quote(name), "; it has ",
-                 commaList(specs, &TensorSpec::name));
+      size_t slot = dispatcher.indexOf(name);
       if (slots[slot])
         badInput("tensor ", quote(name), " is given twice");
       slots[slot] = referTo(tensor);
@@ -146,6 +145,35 @@ KgStatus kgLaunch(const KgBundle *bundle, const KgTensor *tensors, size_t count,
                    {reinterpret_cast<DeviceAddress>(workspace),
                     static_cast<int64_t>(workspaceBytes)},
                    nullptr, stream);
+  });
+}
+
+KgStatus kgPackedSize(const KgBundle *bundle, const char *name, size_t *bytes) {
+  return guard([&] {
+    const Dispatcher &dispatcher =
+        required(bundle, "bundle")->program.dispatcher();
+    const Packing *packing =
+        dispatcher.packingOf(dispatcher.indexOf(required(name, "name")));
+    *required(bytes, "bytes") = packing ? packing->bytes : 0;
+  });
+}
+
+KgStatus kgPack(const KgBundle *bundle, const KgTensor *plain, void *memory,
+                size_t bytes, void *stream, KgTensor *packed) {
+  return guard([&] {
+    const Program &program = required(bundle, "bundle")->program;
+    KgTensor tensor = *required(plain, "plain");
+    KgTensor &result = *required(packed, "packed");
+    size_t index =
+        program.dispatcher().indexOf(required(tensor.name, "KgTensor.name"));
+    program.pack(
+        index, referTo(tensor),
+        {reinterpret_cast<DeviceAddress>(memory), static_cast<int64_t>(bytes)},
+        stream);
+    tensor.data = memory;
+    tensor.strides = nullptr;
+    tensor.layout = program.dispatcher().layoutTag(index).c_str();
+    result = tensor;
   });
 }
 

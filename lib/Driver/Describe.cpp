@@ -18,10 +18,32 @@ Expr toExpr(Attribute text) {
 /// What a plan's launches have done to one tensor so far.
 struct TensorUse {
   TensorSpec spec;
+  bool touched = false;
   bool readFirst = false;
   bool written = false;
   bool writtenLast = false;
 };
+
+/// What a kernel does through a pointer.
+struct Accesses {
+  bool reads = false, writes = false;
+};
+
+Accesses accessesOf(Value pointer) {
+  Accesses found;
+  for (Operation *view : pointer.getUsers())
+    for (Operation *access : view->getUsers()) {
+      found.reads |= !isa<kg::StoreOp>(access);
+      found.writes |= isa<kg::StoreOp, kg::AtomicOp>(access);
+    }
+  return found;
+}
+
+/// Empty if the argument has no such string.
+std::string markOf(kg::KernelOp kernel, unsigned index, StringRef key) {
+  auto mark = kernel.getArgAttrOfType<StringAttr>(index, key);
+  return mark ? mark.str() : "";
+}
 
 TensorSpec tensorOf(kg::KernelOp kernel, unsigned index) {
   auto attributes = kernel.getArgAttrDict(index);
@@ -31,6 +53,8 @@ TensorSpec tensorOf(kg::KernelOp kernel, unsigned index) {
   if (auto dtype = attributes.getAs<StringAttr>(kg::KernelOp::dtypeKey))
     spec.type = *parseDataType(dtype.getValue());
   spec.optional = attributes.contains(kg::KernelOp::optionalKey);
+  spec.with = markOf(kernel, index, kg::KernelOp::optionalKey);
+  spec.unless = markOf(kernel, index, kg::KernelOp::unlessKey);
   spec.alignment = kernel.getAlignment(index);
   if (auto limits =
           attributes.getAs<DenseI64ArrayAttr>(kg::KernelOp::stridesKey)) {
@@ -52,27 +76,31 @@ void merge(TensorSpec &a, const TensorSpec &b) {
   if (describe(a) != describe(b))
     badInput("the tensor ", quote(a.name), " is declared as ", describe(a),
              " and as ", describe(b));
+  for (auto partner : {&TensorSpec::with, &TensorSpec::unless}) {
+    if ((a.*partner).empty())
+      a.*partner = b.*partner;
+    else if (!(b.*partner).empty() && a.*partner != b.*partner)
+      badInput("the tensor ", quote(a.name), " depends on ", quote(a.*partner),
+               " and on ", quote(b.*partner));
+  }
   a.alignment = std::min(a.alignment, b.alignment);
   for (auto [ours, theirs] : llvm::zip(a.maxStrides, b.maxStrides))
     ours = std::min(ours, theirs);
 }
 
 void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
-               Value pointer) {
-  bool reads = false, writes = false;
-  for (Operation *view : pointer.getUsers())
-    for (Operation *access : view->getUsers()) {
-      reads |= !isa<kg::StoreOp>(access);
-      writes |= isa<kg::StoreOp, kg::AtomicOp>(access);
-    }
+               Accesses accesses) {
   auto use = llvm::find_if(
       uses, [&](const TensorUse &use) { return use.spec.name == spec.name; });
   if (use == uses.end())
-    use = uses.insert(use, {spec, /*readFirst=*/reads || !writes});
+    use = uses.insert(use, {spec});
   merge(use->spec, spec);
-  use->written |= writes;
-  if (reads || writes)
-    use->writtenLast = writes;
+  if (!accesses.reads && !accesses.writes)
+    return;
+  if (!std::exchange(use->touched, true))
+    use->readFirst = accesses.reads;
+  use->written |= accesses.writes;
+  use->writtenLast = accesses.writes;
 }
 
 Argument describeMap(kg::KernelOp kernel, unsigned index) {
@@ -93,7 +121,7 @@ Argument describeMap(kg::KernelOp kernel, unsigned index) {
   return {Argument::Kind::Tensor, name.str(), 0, map};
 }
 
-Launch describeLaunch(kg::KernelOp kernel, std::vector<TensorUse> &uses) {
+Launch describeLaunch(kg::KernelOp kernel) {
   Launch launch{kernel.getName().str(), {1, 1, 1}, {}};
   for (auto [extent, text] : llvm::zip(launch.grid, kernel.getGrid()))
     extent = toExpr(text);
@@ -110,18 +138,111 @@ Launch describeLaunch(kg::KernelOp kernel, std::vector<TensorUse> &uses) {
       launch.arguments.push_back(describeMap(kernel, index));
       continue;
     }
-    TensorSpec spec = tensorOf(kernel, index);
-    recordUse(uses, spec, argument);
-    launch.arguments.push_back({Argument::Kind::Tensor, spec.name});
+    launch.arguments.push_back(
+        {Argument::Kind::Tensor, markOf(kernel, index, kg::KernelOp::nameKey)});
   }
   return launch;
 }
 
-void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
+Expr bytesOf(const TensorSpec &spec) {
   Expr bytes = 1;
   for (const Expr &extent : spec.shape)
     bytes = bytes * extent;
-  plan.workspace.push_back({spec.name, bytes * bytesOf(spec.type)});
+  return bytes * bytesOf(spec.type);
+}
+
+SmallVector<BlockArgument> pointersOf(kg::KernelOp kernel) {
+  return llvm::filter_to_vector(kernel.getArguments(), [](Value argument) {
+    return isa<kg::PointerType>(argument.getType());
+  });
+}
+
+std::string arrangementOf(kg::KernelOp kernel, BlockArgument pointer) {
+  return markOf(kernel, pointer.getArgNumber(), kg::KernelOp::packedKey);
+}
+
+/// A tensor that a kernel packs, in both of its forms.
+struct PackedTensor {
+  TensorSpec plain, packed;
+  std::string arrangement;
+};
+using PackedTensors = std::map<std::string, PackedTensor>;
+
+bool isPacking(kg::KernelOp kernel) {
+  return llvm::any_of(pointersOf(kernel), [&](BlockArgument pointer) {
+    return !arrangementOf(kernel, pointer).empty() &&
+           accessesOf(pointer).writes;
+  });
+}
+
+Packing describePacking(kg::KernelOp kernel, PackedTensors &tensors) {
+  SmallVector<BlockArgument> pointers = pointersOf(kernel);
+  if (!arrangementOf(kernel, pointers.front()).empty())
+    std::ranges::reverse(pointers);
+  BlockArgument from = pointers.front(), to = pointers.back();
+  PackedTensor tensor{tensorOf(kernel, from.getArgNumber()),
+                      tensorOf(kernel, to.getArgNumber()),
+                      arrangementOf(kernel, to)};
+  const std::string &name = tensor.packed.name;
+  std::optional<int64_t> bytes = bytesOf(tensor.packed).asConstant();
+  if (pointers.size() != 2 || tensor.plain.name != name || !bytes ||
+      !arrangementOf(kernel, from).empty() || accessesOf(from).writes)
+    badInput("the kernel ", kernel.getName().str(),
+             " writes a packed tensor; it must "
+             "take just that, of a constant shape, and read the plain one of "
+             "the same name");
+  if (!tensors.emplace(name, tensor).second)
+    badInput("two kernels pack ", quote(name));
+
+  Packing packing{name, tensor.arrangement, *bytes, 1, describeLaunch(kernel)};
+  packing.launch.arguments[to.getArgNumber()].kind = Argument::Kind::Packed;
+  std::optional<int64_t> slices = packing.launch.grid[2].asConstant();
+  auto isSliced = [&](const TensorSpec &spec) {
+    return !spec.shape.empty() && spec.shape[0].asConstant() == slices;
+  };
+  if (slices && isSliced(tensor.plain) && isSliced(tensor.packed))
+    packing.slices = *slices;
+  return packing;
+}
+
+/// Also finds whether the plan is for packed weights, which callers know by
+/// their plain shapes.
+std::vector<TensorUse> findUses(Plan &plan, ArrayRef<kg::KernelOp> kernels,
+                                const PackedTensors &packed) {
+  std::vector<TensorUse> uses;
+  std::string readPlain;
+  for (kg::KernelOp kernel : kernels)
+    for (BlockArgument pointer : pointersOf(kernel)) {
+      TensorSpec spec = tensorOf(kernel, pointer.getArgNumber());
+      Accesses accesses = accessesOf(pointer);
+      auto found = packed.find(spec.name);
+      if (std::string arrangement = arrangementOf(kernel, pointer);
+          !arrangement.empty()) {
+        if (accesses.writes || found == packed.end() ||
+            found->second.arrangement != arrangement ||
+            describe(found->second.packed) != describe(spec))
+          badInput("plan ", quote(plan.name), " takes ", quote(spec.name),
+                   " as ", quote(arrangement), ", ", describe(spec),
+                   "; only a kernel outside every plan may write it so, and "
+                   "one must");
+        plan.packed = true;
+        spec = found->second.plain;
+      } else if (found != packed.end()) {
+        merge(spec, found->second.plain);
+        if (accesses.reads)
+          readPlain = spec.name;
+      }
+      recordUse(uses, spec, accesses);
+    }
+  if (plan.packed && !readPlain.empty())
+    badInput("plan ", quote(plan.name),
+             " reads packed weights, so it must read ", quote(readPlain),
+             " packed too");
+  return uses;
+}
+
+void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
+  plan.workspace.push_back({spec.name, bytesOf(spec)});
   for (Launch &launch : plan.launches)
     for (Argument &argument : launch.arguments)
       if (argument.name == spec.name)
@@ -129,18 +250,20 @@ void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
 }
 
 void addPlan(ModuleDescription &module, Plan plan,
-             ArrayRef<kg::KernelOp> kernels) {
-  std::vector<TensorUse> uses;
+             ArrayRef<kg::KernelOp> kernels, const PackedTensors &packed) {
   for (kg::KernelOp kernel : kernels)
-    plan.launches.push_back(describeLaunch(kernel, uses));
-  for (auto &[spec, readFirst, written, writtenLast] : uses) {
-    if (!readFirst && !writtenLast) {
+    plan.launches.push_back(describeLaunch(kernel));
+  for (auto &[spec, touched, readFirst, written, writtenLast] :
+       findUses(plan, kernels, packed)) {
+    if (!spec.unless.empty()) {
+      if (written)
+        plan.workspace.push_back({spec.name, bytesOf(spec)});
+    } else if (written && !readFirst && !writtenLast) {
       moveToWorkspace(plan, spec);
       continue;
+    } else if (written) {
+      spec.role = readFirst ? TensorRole::InOut : TensorRole::Output;
     }
-    spec.role = !readFirst ? TensorRole::Output
-                : written  ? TensorRole::InOut
-                           : TensorRole::Input;
     auto known =
         std::ranges::find(module.tensors, spec.name, &TensorSpec::name);
     if (known == module.tensors.end()) {
@@ -196,6 +319,11 @@ ModuleDescription describeModule(ModuleOp module) {
              isPtx ? kernel.getSharedBytes().value_or(0) : 0),
          .awaitsPrevious = isPtx});
 
+  PackedTensors packed;
+  for (kg::KernelOp kernel : llvm::make_filter_range(kernels, isPacking))
+    spec.packings.push_back(describePacking(kernel, packed));
+  llvm::erase_if(kernels, isPacking);
+
   for (auto plan : module.getOps<kg::PlanOp>()) {
     SmallVector<kg::KernelOp> launched;
     for (auto name : plan.getKernels().getAsRange<FlatSymbolRefAttr>())
@@ -203,10 +331,11 @@ ModuleDescription describeModule(ModuleOp module) {
     addPlan(description,
             {plan.getName().str(), toExpr(plan.getPredicateAttr()),
              plan.getReason().str(), static_cast<int64_t>(plan.getTileRows())},
-            launched);
+            launched, packed);
   }
   if (spec.plans.empty())
-    addPlan(description, {"all", 1, "the file's kernels, in order"}, kernels);
+    addPlan(description, {"all", 1, "the file's kernels, in order"}, kernels,
+            packed);
   addSizes(description, module);
   return description;
 }

@@ -14,6 +14,7 @@ kg_library(Runtime
     ManifestReader.cpp
     ManifestWriter.cpp
     Program.cpp
+    StoredInput.cpp
     Strides.cpp
     TensorFile.cpp
     Workspace.cpp

@@ -20,7 +20,8 @@ namespace {
 void checkTypeAndRank(const TensorSpec &spec,
                       const std::optional<TensorRef> &tensor) {
   if (!tensor) {
-    if (!spec.optional && spec.role != TensorRole::Output)
+    if (!spec.optional && spec.unless.empty() &&
+        spec.role != TensorRole::Output)
       badInput("tensor '", spec.name, "' is missing");
     return;
   }
@@ -52,7 +53,20 @@ std::string describe(std::span<const NamedSize> sizes) {
   });
 }
 
+/// The code of the packing kernel settles the arrangement and its shape.
+std::string tagOf(const TargetSpec &target, const Packing &packing) {
+  constexpr size_t digits = 12;
+  auto kernel = std::ranges::find(target.kernels, packing.launch.kernel,
+                                  &KernelSpec::name);
+  return strCat(target.arch, '/', packing.tensor, '/', packing.arrangement, '/',
+                kernel->sha256.substr(0, digits));
+}
+
 } // namespace
+
+bool CallSizes::isPacked() const {
+  return mayPack && shapeSizes().back().value != 0;
+}
 
 std::string CallSizes::str() const { return describe(shapeSizes()); }
 
@@ -64,8 +78,13 @@ std::vector<int64_t> shapeOf(const TensorSpec &tensor, const CallSizes &sizes) {
 }
 
 bool isPresent(const TensorSpec &tensor, const CallSizes &sizes) {
-  return !tensor.optional ||
-         Expr::named(tensor.presenceName()).evaluate(sizes.list()) != 0;
+  auto has = [&](const std::string &name) {
+    return Expr::named(TensorSpec{name}.presenceName())
+               .evaluate(sizes.list()) != 0;
+  };
+  if (!tensor.unless.empty())
+    return !has(tensor.unless);
+  return !tensor.optional || has(tensor.name);
 }
 
 Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target,
@@ -74,6 +93,10 @@ Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target,
   for (const TensorSpec &tensor : tensorSpecs) {
     presenceNames.push_back(tensor.presenceName());
     layoutNames.push_back(layoutNamesOf(tensor));
+    auto packing =
+        std::ranges::find(target.packings, tensor.name, &Packing::tensor);
+    packings.push_back(packing == target.packings.end() ? nullptr : &*packing);
+    tags.push_back(packings.back() ? tagOf(target, *packing) : "");
   }
   for (const SizeSpec &size : target.sizes) {
     auto &places = bindings.emplace_back();
@@ -84,7 +107,54 @@ Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target,
   }
 }
 
-void Dispatcher::endShapeSizes(CallSizes &sizes) const {
+size_t Dispatcher::indexOf(std::string_view tensor) const {
+  auto found = std::ranges::find(tensorSpecs, tensor, &TensorSpec::name);
+  if (found == tensorSpecs.end())
+    badInput("the bundle has no tensor ", quote(tensor), "; it has ",
+             commaList(tensorSpecs, &TensorSpec::name));
+  return found - tensorSpecs.begin();
+}
+
+void Dispatcher::checkPartners(CallTensors tensors) const {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const TensorSpec &spec = tensorSpecs[index];
+    bool given = tensors[index].has_value();
+    if (!spec.unless.empty() &&
+        given == tensors[indexOf(spec.unless)].has_value())
+      badInput("the call has ", given ? "both '" : "neither '", spec.name,
+               given ? "' and '" : "' nor '", spec.unless,
+               "'; it must have one of them");
+    if (!spec.with.empty() && given != tensors[indexOf(spec.with)].has_value())
+      badInput("the call has '", given ? spec.name : spec.with, "' without '",
+               given ? spec.with : spec.name,
+               "'; it must have both or neither");
+  }
+}
+
+/// Returns whether the call's weights are packed.
+bool Dispatcher::checkLayouts(CallTensors tensors) const {
+  const TensorSpec *packed = nullptr, *plain = nullptr;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    std::string_view layout = tensors[index] ? tensors[index]->layout : "";
+    if (!layout.empty() && layout != tags[index])
+      badInput("tensor '", tensorSpecs[index].name, "' has the layout ",
+               quote(layout), "; on ", targetSpec.arch,
+               " this bundle takes it plain",
+               packings[index] ? " or as " + quote(tags[index]) : "");
+    if (packings[index])
+      (layout.empty() ? plain : packed) = &tensorSpecs[index];
+  }
+  if (packed && plain)
+    badInput("tensor '", packed->name, "' is packed but '", plain->name,
+             "' is plain; pack all or none of ",
+             commaList(targetSpec.packings, &Packing::tensor));
+  return packed != nullptr;
+}
+
+void Dispatcher::endShapeSizes(CallSizes &sizes, bool packed) const {
+  sizes.mayPack = !targetSpec.packings.empty();
+  if (sizes.mayPack)
+    sizes.append({packedName, packed});
   sizes.shapeCount = sizes.count;
   sizes.append({unitCountName, unitCount});
 }
@@ -103,6 +173,7 @@ CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
              commaList(tensorSpecs, &TensorSpec::name));
   for (size_t index = 0; index < tensors.size(); ++index)
     checkTypeAndRank(tensorSpecs[index], tensors[index]);
+  checkPartners(tensors);
 
   CallSizes sizes;
   for (size_t number = 0; number < bindings.size(); ++number) {
@@ -124,7 +195,7 @@ CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
   for (size_t index = 0; index < tensors.size(); ++index)
     if (tensorSpecs[index].optional)
       sizes.append({presenceNames[index], tensors[index].has_value()});
-  endShapeSizes(sizes);
+  endShapeSizes(sizes, checkLayouts(tensors));
 
   for (size_t index = 0; index < tensors.size(); ++index) {
     Footprint footprint;
@@ -135,6 +206,11 @@ CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
     appendLayout(index, footprint, sizes);
   }
   return sizes;
+}
+
+void Dispatcher::checkConstant(size_t index, const TensorRef &tensor) const {
+  checkTypeAndRank(tensorSpecs[index], tensor);
+  checkExtents(tensorSpecs[index], tensor, CallSizes());
 }
 
 CallSizes Dispatcher::bindSizes(const Sizes &values,
@@ -149,13 +225,17 @@ CallSizes Dispatcher::bindSizes(const Sizes &values,
                size.max, " on ", targetSpec.arch);
     sizes.append({size.name, found->second});
   }
-  for (size_t index = 0; index < tensorSpecs.size(); ++index) {
-    auto found = values.find(presenceNames[index]);
-    if (tensorSpecs[index].optional)
+  auto isSet = [&](std::string_view name) {
+    auto found = values.find(name);
+    return found != values.end() && found->second != 0;
+  };
+  for (size_t index = 0; index < tensorSpecs.size(); ++index)
+    if (const TensorSpec &spec = tensorSpecs[index]; spec.optional)
       sizes.append(
-          {presenceNames[index], found != values.end() && found->second != 0});
-  }
-  endShapeSizes(sizes);
+          {presenceNames[index],
+           isSet(
+               presenceNames[spec.with.empty() ? index : indexOf(spec.with)])});
+  endShapeSizes(sizes, isSet(packedName));
 
   for (size_t index = 0; index < tensorSpecs.size(); ++index) {
     const TensorSpec &spec = tensorSpecs[index];
@@ -176,7 +256,8 @@ CallSizes Dispatcher::bindSizes(const Sizes &values,
 
 const Plan *Dispatcher::findPlan(const CallSizes &sizes) const {
   for (const Plan &plan : targetSpec.plans)
-    if (plan.when.evaluate(sizes.list()) != 0)
+    if (plan.packed == sizes.isPacked() &&
+        plan.when.evaluate(sizes.list()) != 0)
       return &plan;
   return nullptr;
 }
@@ -184,6 +265,9 @@ const Plan *Dispatcher::findPlan(const CallSizes &sizes) const {
 const Plan &Dispatcher::choosePlan(const CallSizes &sizes) const {
   if (const Plan *plan = findPlan(sizes))
     return *plan;
+  if (sizes.isPacked())
+    badInput("no plan for ", targetSpec.arch, " serves ", sizes.str(),
+             "; at these sizes the weights must be plain");
   badInput("no plan for ", targetSpec.arch, " serves ", describe(sizes.list()),
            "; the plans serve ",
            commaList(targetSpec.plans,

@@ -2,15 +2,19 @@
 
 #include "kernelgen/Runtime/Invocation.h"
 
+#include "StoredInput.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
 #include <algorithm>
+#include <list>
 
 namespace kernelgen {
 namespace {
 
 constexpr const char *workspaceName = "workspace";
+/// The emulator would be slow to pack all of a larger tensor.
+constexpr int64_t maxWholePackBytes = 16 << 20;
 
 Sizes valuesOf(const CallSizes &sizes) {
   Sizes values;
@@ -19,26 +23,38 @@ Sizes valuesOf(const CallSizes &sizes) {
   return values;
 }
 
+CallSizes rebind(const Dispatcher &dispatcher, const CallSizes &sizes,
+                 const InvocationOptions &options) {
+  Sizes values = valuesOf(sizes);
+  auto bind = [&](bool packed) {
+    if (!dispatcher.target().packings.empty())
+      values[std::string(packedName)] = packed;
+    return dispatcher.bindSizes(values, options.layouts);
+  };
+  if (options.forcedPlan)
+    return bind(options.forcedPlan->packed);
+  return bind(sizes.isPacked() ||
+              (options.pack && dispatcher.findPlan(bind(true))));
+}
+
 bool isGiven(const TensorSpec &tensor, const TensorFile &inputs) {
   return tensor.role != TensorRole::Output &&
-         (!tensor.optional || inputs.tensors().contains(tensor.name));
+         ((!tensor.optional && tensor.unless.empty()) ||
+          inputs.tensors().contains(tensor.name));
 }
 
 /// Every output is made, even an optional one.
 CallSizes sizesOf(const Dispatcher &dispatcher, const TensorFile &inputs) {
   std::vector<std::optional<TensorRef>> tensors;
+  std::list<std::vector<int64_t>> shapes;
   Sizes values;
   for (const TensorSpec &spec : dispatcher.tensors()) {
     std::optional<TensorRef> &tensor = tensors.emplace_back();
     if (spec.optional && spec.role == TensorRole::Output)
       values[spec.presenceName()] = 1;
-    if (!isGiven(spec, inputs))
-      continue;
-    const StoredTensor &stored = inputs.at(spec.name);
-    if (stored.dtype != storedName(spec.type))
-      badInput("tensor '", spec.name, "' has type ", stored.dtype,
-               "; it must be ", storedName(spec.type));
-    tensor = TensorRef{spec.type, stored.shape};
+    if (isGiven(spec, inputs))
+      tensor = TensorRef{spec.type, shapes.emplace_back(shapeAsInput(
+                                        spec, inputs.at(spec.name)))};
   }
   values.merge(valuesOf(dispatcher.bindSizes(tensors)));
   return dispatcher.bindSizes(values);
@@ -48,8 +64,7 @@ CallSizes sizesOf(const Dispatcher &dispatcher, const TensorFile &inputs) {
 
 Invocation::Invocation(const Program &program, const CallSizes &sizes,
                        const InvocationOptions &options)
-    : program(program), callSizes(program.dispatcher().bindSizes(
-                            valuesOf(sizes), options.layouts)),
+    : program(program), callSizes(rebind(program.dispatcher(), sizes, options)),
       options(options),
       chosenPlan(options.forcedPlan
                      ? *options.forcedPlan
@@ -89,7 +104,7 @@ Invocation::Invocation(const Program &program, const TensorFile &inputs,
     : Invocation(program, sizesOf(program.dispatcher(), inputs), options) {
   for (const TensorSpec &tensor : program.dispatcher().tensors())
     if (isGiven(tensor, inputs))
-      buffer(tensor.name).write(inputs.at(tensor.name).data);
+      writeInput(tensor, inputs.at(tensor.name), buffer(tensor.name));
 }
 
 std::vector<const TensorSpec *> Invocation::outputs() const {
@@ -107,6 +122,28 @@ DeviceBuffer &Invocation::buffer(std::string_view name) {
   return found->second;
 }
 
+TensorRef Invocation::pack(size_t index, const TensorRef &plain) {
+  const Packing &packing = *program.dispatcher().packingOf(index);
+  DeviceBuffer &memory =
+      packedBuffers
+          .try_emplace(packing.tensor, program.device(),
+                       "packed " + packing.tensor, packing.bytes)
+          .first->second;
+  Workspace to{memory.address(), memory.bytes()};
+  if (!options.slicesInUse || packing.slices == 1 ||
+      packing.bytes <= maxWholePackBytes) {
+    memory.poison();
+    return program.pack(index, plain, to);
+  }
+  for (int64_t slice : *options.slicesInUse)
+    program.pack(index, plain, to, nullptr, slice);
+  return {plain.type,
+          plain.shape,
+          to.address,
+          {},
+          program.dispatcher().layoutTag(index)};
+}
+
 void Invocation::run() {
   std::span<const TensorSpec> specs = program.dispatcher().tensors();
   std::vector<std::vector<int64_t>> shapes(specs.size());
@@ -118,9 +155,12 @@ void Invocation::run() {
     if (spec.role == TensorRole::Output)
       buffer(spec.name).poison();
     shapes[index] = shapeOf(spec, callSizes);
+    TensorRef plain{spec.type, shapes[index], buffer(spec.name).address(),
+                    options.layouts[spec.name].strides};
     tensors[index] =
-        TensorRef{spec.type, shapes[index], buffer(spec.name).address(),
-                  options.layouts[spec.name].strides};
+        callSizes.isPacked() && program.dispatcher().packingOf(index)
+            ? pack(index, plain)
+            : plain;
   }
   if (options.poisonWorkspace)
     workspace->poison();

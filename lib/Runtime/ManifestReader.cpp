@@ -11,6 +11,7 @@
 #include "kernelgen/Support/Json.h"
 
 #include <regex>
+#include <utility>
 
 namespace kernelgen {
 namespace {
@@ -22,6 +23,7 @@ constexpr int64_t maxThreads = 1024;
 constexpr int64_t maxTileRows = 4096;
 constexpr int64_t maxSharedBytes = 1 << 20;
 constexpr int64_t maxBoxExtent = 256;
+constexpr int64_t maxPackedBytes = int64_t{1} << 56;
 
 using NameSet = std::set<std::string>;
 
@@ -84,17 +86,27 @@ auto readAll(const JsonField &field, size_t leastCount, size_t maxCount,
   return items;
 }
 
+std::string readIfThere(const JsonField &field, std::string_view key) {
+  std::optional<JsonField> member = field.find(key);
+  return member ? member->asString() : "";
+}
+
 TensorSpec readTensor(const JsonField &field, NameSet &names) {
   TensorSpec tensor{declare(field["name"], names),
                     field["role"].asEnum(roleNames),
                     field["dtype"].asDataType(),
                     readAll(field["shape"], 0, maxRank, readExpr),
                     field["optional"].asBool(),
-                    field["layout"].asString(),
+                    readIfThere(field, "with"),
+                    readIfThere(field, "unless"),
                     field["strided"].asBool(),
                     field["alignment"].asInteger(1, maxAlignment)};
-  if (tensor.layout != "plain")
-    field["layout"].mustBe("plain");
+  if (!tensor.with.empty() && !tensor.optional)
+    field["with"].reject("needs the tensor to be optional");
+  if (!tensor.unless.empty() &&
+      (tensor.optional || tensor.strided || tensor.role != TensorRole::Input))
+    field["unless"].reject(
+        "needs an input that is neither optional nor strided");
   if (maxAlignment % tensor.alignment != 0)
     field["alignment"].mustBe("a power of two");
   for (const JsonField &limit : field["max_strides"].elements(maxRank))
@@ -104,6 +116,21 @@ TensorSpec readTensor(const JsonField &field, NameSet &names) {
     field["max_strides"].mustBe(
         "empty, or a limit for each dimension of a strided tensor");
   return tensor;
+}
+
+/// A tensor may depend only on one that the caller is free to leave out.
+void checkPartners(const JsonField &list,
+                   const std::vector<TensorSpec> &tensors) {
+  NameSet free;
+  for (const TensorSpec &tensor : tensors)
+    if (tensor.optional && tensor.with.empty() &&
+        tensor.role == TensorRole::Input)
+      free.insert(tensor.name);
+  for (const JsonField &field : list.elements(maxTensors))
+    for (std::string_view key : {"with", "unless"})
+      if (std::optional<JsonField> other = field.find(key);
+          other && !free.contains(other->asString()))
+        other->mustBe("an optional input that depends on no other");
 }
 
 /// Reads one target, and keeps the names that its fields may refer to.
@@ -132,11 +159,19 @@ public:
             field["sizes"].reject("lacks ", quote(name),
                                   ", which the shape of ", tensor.name,
                                   " uses");
+    target.kernels = readAll(field["kernels"], 1, maxKernels,
+                             std::bind_front(&TargetReader::readKernel, this));
+    // Packing depends on none of a call's sizes.
+    NameSet shapeNames = std::exchange(sizeNames, {});
+    target.packings =
+        readAll(field["packings"], 0, maxTensors,
+                std::bind_front(&TargetReader::readPacking, this));
+    sizeNames = std::move(shapeNames);
     for (const TensorSpec &tensor : tensors)
       declareLayoutNames(tensor, field["sizes"]);
     declareCallName(std::string(unitCountName), field["sizes"]);
-    target.kernels = readAll(field["kernels"], 1, maxKernels,
-                             std::bind_front(&TargetReader::readKernel, this));
+    if (!target.packings.empty())
+      declareCallName(std::string(packedName), field["sizes"]);
     target.plans = readAll(field["plans"], 1, maxPlans,
                            std::bind_front(&TargetReader::readPlan, this));
     return target;
@@ -185,16 +220,54 @@ private:
     return kernel;
   }
 
+  Packing readPacking(const JsonField &field) {
+    std::string name = refer(field["tensor"], tensorNames);
+    const TensorSpec &tensor =
+        *std::ranges::find(tensors, name, &TensorSpec::name);
+    if (tensor.role != TensorRole::Input || tensor.optional || tensor.strided ||
+        !tensor.unless.empty() ||
+        !std::ranges::all_of(tensor.shape, [](const Expr &extent) {
+          return extent.asConstant() > 0;
+        }))
+      field["tensor"].mustBe(
+          "a contiguous input of constant shape that every call gives");
+    NameSet arrangements;
+    Packing packing{declare(field["tensor"], packedNames),
+                    declare(field["arrangement"], arrangements),
+                    field["bytes"].asInteger(1, maxPackedBytes),
+                    field["slices"].asInteger(1), readLaunch(field["launch"])};
+    if (packing.slices > 1 &&
+        (tensor.shape.empty() ||
+         tensor.shape[0].asConstant() != packing.slices ||
+         packing.launch.grid[2].asConstant() != packing.slices ||
+         packing.bytes % packing.slices != 0))
+      field["slices"].mustBe(
+          "1, or the first extent of the tensor and the last of the grid");
+    for (const Argument &argument : packing.launch.arguments)
+      if (!argument.name.empty() && argument.name != name)
+        field["launch"].reject("uses ", quote(argument.name),
+                               "; it may use only ", quote(name));
+    return packing;
+  }
+
   Plan readPlan(const JsonField &field) {
     regionNames.clear();
-    return {declare(field["name"], planNames),
-            readSizeExpr(field["when"]),
-            field["reason"].asString(),
-            field["tile_rows"].asInteger(0, maxTileRows),
-            readAll(field["workspace"], 0, maxRegions,
-                    std::bind_front(&TargetReader::readRegion, this)),
-            readAll(field["launches"], 1, maxLaunches,
-                    std::bind_front(&TargetReader::readLaunch, this))};
+    Plan plan{declare(field["name"], planNames),
+              readSizeExpr(field["when"]),
+              field["reason"].asString(),
+              field["tile_rows"].asInteger(0, maxTileRows),
+              readAll(field["workspace"], 0, maxRegions,
+                      std::bind_front(&TargetReader::readRegion, this)),
+              readAll(field["launches"], 1, maxLaunches,
+                      std::bind_front(&TargetReader::readLaunch, this)),
+              field["packed"].asBool()};
+    if (plan.packed && packedNames.empty())
+      field["packed"].mustBe("false, since the target packs nothing");
+    for (const Launch &launch : plan.launches)
+      if (std::ranges::count(launch.arguments, Argument::Kind::Packed,
+                             &Argument::kind))
+        field["launches"].reject("has a packed argument; only a packing can");
+    return plan;
   }
 
   WorkspaceRegion readRegion(const JsonField &field) {
@@ -230,7 +303,7 @@ private:
     std::optional<TensorMapSpec> map;
     if (std::optional<JsonField> mapField = field.find("map"))
       map = readMap(*mapField);
-    if (kind == Argument::Kind::Tensor)
+    if (kind == Argument::Kind::Tensor || kind == Argument::Kind::Packed)
       return {*kind, refer(value, tensorNames), 0, map};
     if (kind == Argument::Kind::Workspace)
       return {*kind, refer(value, regionNames), 0, map};
@@ -266,7 +339,8 @@ private:
   }
 
   const std::vector<TensorSpec> &tensors;
-  NameSet tensorNames, sizeNames, kernelNames, planNames, regionNames;
+  NameSet tensorNames, sizeNames, kernelNames, planNames, regionNames,
+      packedNames;
 };
 
 } // namespace
@@ -287,6 +361,7 @@ Manifest manifestFromJson(std::string_view text, const std::string &source) {
       readAll(root["tensors"], 0, maxTensors, [&](const JsonField &field) {
         return readTensor(field, tensorNames);
       });
+  checkPartners(root["tensors"], manifest.tensors);
   size_t strided =
       std::ranges::count_if(manifest.tensors, &TensorSpec::strided);
   if (strided > maxStridedTensors)

@@ -21,15 +21,19 @@ json describe(const SizeSpec &size) {
 }
 
 json describe(const TensorSpec &tensor) {
-  return {{"name", tensor.name},
-          {"role", roleNames.nameOf(tensor.role)},
-          {"dtype", nameOf(tensor.type)},
-          {"shape", describeAll(tensor.shape)},
-          {"optional", tensor.optional},
-          {"layout", tensor.layout},
-          {"strided", tensor.strided},
-          {"alignment", tensor.alignment},
-          {"max_strides", describeAll(tensor.maxStrides)}};
+  json object{{"name", tensor.name},
+              {"role", roleNames.nameOf(tensor.role)},
+              {"dtype", nameOf(tensor.type)},
+              {"shape", describeAll(tensor.shape)},
+              {"optional", tensor.optional},
+              {"strided", tensor.strided},
+              {"alignment", tensor.alignment},
+              {"max_strides", describeAll(tensor.maxStrides)}};
+  if (!tensor.with.empty())
+    object["with"] = tensor.with;
+  if (!tensor.unless.empty())
+    object["unless"] = tensor.unless;
+  return object;
 }
 
 json describe(const WorkspaceRegion &region) {
@@ -45,11 +49,11 @@ json describe(const TensorMapSpec &map) {
 }
 
 json describe(const Argument &argument) {
-  bool isPointer = argument.kind == Argument::Kind::Tensor ||
-                   argument.kind == Argument::Kind::Workspace;
+  bool isScalar = argument.kind == Argument::Kind::I32 ||
+                  argument.kind == Argument::Kind::I64;
   json object;
   object[argumentKindNames.nameOf(argument.kind)] =
-      isPointer ? argument.name : argument.value.str();
+      isScalar ? argument.value.str() : argument.name;
   if (argument.map)
     object["map"] = describe(*argument.map);
   return object;
@@ -67,7 +71,16 @@ json describe(const Plan &plan) {
           {"reason", plan.reason},
           {"tile_rows", plan.tileRows},
           {"workspace", describeAll(plan.workspace)},
-          {"launches", describeAll(plan.launches)}};
+          {"launches", describeAll(plan.launches)},
+          {"packed", plan.packed}};
+}
+
+json describe(const Packing &packing) {
+  return {{"tensor", packing.tensor},
+          {"arrangement", packing.arrangement},
+          {"bytes", packing.bytes},
+          {"slices", packing.slices},
+          {"launch", describe(packing.launch)}};
 }
 
 json describe(const KernelSpec &kernel) {
@@ -89,7 +102,8 @@ json describe(const TargetSpec &target) {
           {"target_id", target.targetId},
           {"sizes", describeAll(target.sizes)},
           {"kernels", describeAll(target.kernels)},
-          {"plans", describeAll(target.plans)}};
+          {"plans", describeAll(target.plans)},
+          {"packings", describeAll(target.packings)}};
 }
 
 template <typename Range>

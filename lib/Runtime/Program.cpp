@@ -27,24 +27,28 @@ struct Buffer {
   bool written = false;
 };
 
-Buffer bufferOf(const TensorSpec &spec,
+Buffer bufferOf(const Dispatcher &dispatcher, size_t index,
                 const std::optional<TensorRef> &tensor) {
+  const TensorSpec &spec = dispatcher.tensors()[index];
   if (!tensor) {
-    if (!spec.optional)
+    if (!spec.optional && spec.unless.empty())
       badInput("tensor '", spec.name, "' is missing");
     return {};
   }
+  if (!tensor->layout.empty())
+    return {spec.name, tensor->address,
+            static_cast<uint64_t>(dispatcher.packingOf(index)->bytes),
+            maxAlignment};
   return {spec.name, tensor->address,
           static_cast<uint64_t>(footprintOf(spec, *tensor).bytes),
           std::max<uint64_t>(spec.alignment, bytesOf(spec.type)),
           spec.role != TensorRole::Input};
 }
 
-void checkBuffers(std::span<const TensorSpec> specs, CallTensors tensors,
-                  Workspace workspace) {
-  std::array<Buffer, maxTensors + 1> buffers;
-  size_t count = 0;
-  auto add = [&](const Buffer &buffer) {
+/// Refuses a buffer that is misaligned, or that clashes with an earlier one.
+class BufferChecker {
+public:
+  void add(const Buffer &buffer) {
     if (buffer.bytes == 0)
       return;
     if (buffer.address == 0 || buffer.address % buffer.alignment != 0)
@@ -58,12 +62,12 @@ void checkBuffers(std::span<const TensorSpec> specs, CallTensors tensors,
         badInput("'", buffer.name, "' overlaps '", other.name,
                  "'; only inputs may share memory");
     buffers.at(count++) = buffer;
-  };
-  for (size_t index = 0; index < specs.size(); ++index)
-    add(bufferOf(specs[index], tensors[index]));
-  add({"workspace", workspace.address, static_cast<uint64_t>(workspace.bytes),
-       workspaceAlignment, true});
-}
+  }
+
+private:
+  std::array<Buffer, maxTensors + 1> buffers;
+  size_t count = 0;
+};
 
 /// A launch with every expression evaluated. It is skipped if `empty`.
 struct ReadyLaunch {
@@ -91,9 +95,10 @@ struct Call {
   const Dispatcher &dispatcher;
   const Device &device;
   const DeviceLimits &limits;
-  const Plan &plan;
+  std::span<const WorkspaceRegion> regions;
   const CallSizes &sizes;
   CallTensors tensors;
+  /// For a packing, the memory that it fills.
   DeviceAddress workspace;
   WorkspaceLayout layout;
   Stream stream;
@@ -126,11 +131,17 @@ struct Call {
   }
 
   DeviceAddress addressOf(const Argument &argument) const {
-    if (argument.kind == Argument::Kind::Workspace)
-      return workspace + layout.offsets[indexOf<WorkspaceRegion>(
-                             plan.workspace, argument.name)];
-    const auto &tensor = tensors[indexOf(dispatcher.tensors(), argument.name)];
-    return tensor ? tensor->address : 0;
+    if (argument.kind == Argument::Kind::Packed)
+      return workspace;
+    if (argument.kind == Argument::Kind::Tensor) {
+      size_t index = dispatcher.indexOf(argument.name);
+      if (tensors[index])
+        return tensors[index]->address;
+      if (dispatcher.tensors()[index].unless.empty())
+        return 0;
+    }
+    size_t region = indexOf(regions, argument.name);
+    return region < regions.size() ? workspace + layout.offsets[region] : 0;
   }
 
   /// A map of nothing cannot be encoded, and no kernel uses it: it is zeros.
@@ -155,6 +166,7 @@ struct Call {
     switch (argument.kind) {
     case Argument::Kind::Tensor:
     case Argument::Kind::Workspace:
+    case Argument::Kind::Packed:
       return argument.map ? ready.push(encode(*argument.map, argument))
                           : ready.push(addressOf(argument));
     case Argument::Kind::I64:
@@ -194,20 +206,26 @@ Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
       owner(device), limits(device.limits()) {
   for (const KernelSpec &kernel : target.kernels)
     kernels.push_back(device.loadImage(bundle.image(kernel)));
+  auto check = [&](const Launch &launch) {
+    checkParameters(
+        launch, *kernels[indexOf<KernelSpec>(target.kernels, launch.kernel)]);
+  };
   for (const Plan &plan : target.plans)
-    for (const Launch &launch : plan.launches)
-      checkParameters(
-          launch, *kernels[indexOf<KernelSpec>(target.kernels, launch.kernel)]);
+    std::ranges::for_each(plan.launches, check);
+  std::ranges::for_each(target.packings, check, &Packing::launch);
 }
 
 void Program::launch(CallTensors tensors, Workspace workspace,
                      const Plan *forced, Stream stream) const {
   CallSizes sizes = dispatch.bindSizes(tensors);
   const Plan &plan = forced ? *forced : dispatch.choosePlan(sizes);
+  if (plan.packed != sizes.isPacked())
+    badInput("plan '", plan.name, "' takes ", plan.packed ? "packed" : "plain",
+             " weights");
   Call call{dispatch,
             owner,
             limits,
-            plan,
+            plan.workspace,
             sizes,
             tensors,
             workspace.address,
@@ -218,7 +236,12 @@ void Program::launch(CallTensors tensors, Workspace workspace,
   else if (workspace.bytes < call.layout.bytes)
     badInput("the workspace has ", workspace.bytes, " bytes; plan '", plan.name,
              "' needs ", call.layout.bytes);
-  checkBuffers(dispatch.tensors(), tensors, workspace);
+  BufferChecker buffers;
+  for (size_t index = 0; index < tensors.size(); ++index)
+    buffers.add(bufferOf(dispatch, index, tensors[index]));
+  buffers.add({"workspace", workspace.address,
+               static_cast<uint64_t>(workspace.bytes), workspaceAlignment,
+               true});
 
   std::array<ReadyLaunch, maxLaunches> launches;
   for (size_t index = 0; index < plan.launches.size(); ++index)
@@ -228,6 +251,44 @@ void Program::launch(CallTensors tensors, Workspace workspace,
     if (!ready.empty)
       kernels[ready.kernel]->launch(
           ready.shape, std::span(ready.arguments).first(ready.argumentBytes));
+}
+
+TensorRef Program::pack(size_t tensor, const TensorRef &plain, Workspace memory,
+                        Stream stream, std::optional<int64_t> slice) const {
+  const std::string &name = dispatch.tensors()[tensor].name;
+  const Packing *packing = dispatch.packingOf(tensor);
+  if (!packing)
+    badInput("on ", dispatch.target().arch, " this bundle does not pack '",
+             name, "'");
+  if (!plain.layout.empty())
+    badInput("tensor '", name, "' already has the layout ", quote(plain.layout),
+             "; it must be plain");
+  dispatch.checkConstant(tensor, plain);
+  if (memory.bytes < packing->bytes)
+    badInput("the memory for the packed '", name, "' has ", memory.bytes,
+             " bytes; it must have ", packing->bytes);
+  TensorRef packed{
+      plain.type, plain.shape, memory.address, {}, dispatch.layoutTag(tensor)};
+  Buffer source = bufferOf(dispatch, tensor, plain);
+  BufferChecker buffers;
+  buffers.add(source);
+  buffers.add({"memory", memory.address, static_cast<uint64_t>(packing->bytes),
+               maxAlignment, true});
+
+  std::array<std::optional<TensorRef>, maxTensors> tensors;
+  TensorRef &from = tensors[tensor].emplace(plain);
+  from.address += source.bytes / packing->slices * slice.value_or(0);
+  memory.address += packing->bytes / packing->slices * slice.value_or(0);
+  CallSizes none;
+  ReadyLaunch ready;
+  Call{dispatch, owner, limits, {}, none, tensors, memory.address, {}, stream}
+      .prepare(packing->launch, ready);
+  if (slice && packing->slices > 1)
+    ready.shape.grid[2] = 1;
+  if (!ready.empty)
+    kernels[ready.kernel]->launch(
+        ready.shape, std::span(ready.arguments).first(ready.argumentBytes));
+  return packed;
 }
 
 } // namespace kernelgen

@@ -28,7 +28,7 @@ struct StoredType {
   std::optional<DataType> type;
 };
 
-constexpr std::array<StoredType, 16> storedTypes{{
+constexpr std::array<StoredType, 18> storedTypes{{
     {"BF16", 2, DataType::BF16},
     {"F16", 2, DataType::F16},
     {"F32", 4, DataType::F32},
@@ -38,7 +38,9 @@ constexpr std::array<StoredType, 16> storedTypes{{
     {"I64", 8, DataType::I64},
     {"BOOL", 1},
     {"F8_E4M3", 1, DataType::F8E4M3},
+    {"F8_E4M3FNUZ", 1},
     {"F8_E5M2", 1},
+    {"F8_E5M2FNUZ", 1},
     {"F8_E8M0", 1},
     {"I16", 2},
     {"U16", 2},

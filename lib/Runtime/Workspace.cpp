@@ -5,7 +5,8 @@
 // need of any sizes up to the given ones. Branch and bound finds it: interval
 // arithmetic bounds the need over a box of sizes, and a box is halved only
 // while its bound is above the greatest need seen. Strides and alignments
-// span their whole range in every box, so the answer holds for any of them.
+// span their whole range in every box, so the answer holds for any of them, as
+// it does for packed and plain weights.
 //
 //===----------------------------------------------------------------------===//
 
@@ -36,7 +37,15 @@ public:
                           : name == unitCountName ? Interval{value, value}
                                                   : Interval{0, maxStride}};
     }
-    search();
+    if (dispatcher.target().packings.empty()) {
+      search();
+      return;
+    }
+    for (int64_t value : {0, 1}) {
+      packed = value != 0;
+      shapeBox.back().range = {value, value};
+      search();
+    }
   }
 
   /// Some sizes really need this much, unless it is the floor.
@@ -81,6 +90,8 @@ private:
   int64_t boundOverBox() const {
     int64_t bound = 0;
     for (const Plan &plan : dispatcher.target().plans) {
+      if (plan.packed != packed)
+        continue;
       Interval serves = plan.when.bounds(box);
       if (serves.low == 0 && serves.high == 0)
         continue;
@@ -104,6 +115,7 @@ private:
   std::span<NamedInterval> shapeBox;
   int64_t seen;
   int64_t unexplored = 0;
+  bool packed = false;
   /// A threshold takes one split for each bit of a size. Only a predicate such
   /// as `m % 2` uses them all, and then the bound is safe but may be loose.
   int splitsLeft = 1024;

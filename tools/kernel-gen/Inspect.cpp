@@ -116,11 +116,17 @@ KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
 }
 
 std::string sizesServed(const Plan &plan, const TargetSpec &target) {
-  if (!plan.when.asConstant())
-    return plan.when.str();
   if (plan.when.asConstant() == 0)
     return "no size";
-  return &plan == &target.plans.front() ? "every size" : "all other sizes";
+  std::string served = plan.when.str();
+  if (plan.when.asConstant())
+    served =
+        &plan == &*std::ranges::find(target.plans, plan.packed, &Plan::packed)
+            ? "every size"
+            : "all other sizes";
+  if (plan.packed && !plan.when.names().contains(std::string(packedName)))
+    served += ", packed";
+  return served;
 }
 
 void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
@@ -129,24 +135,31 @@ void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
       kernels.begin()->second.summary
           ? kernelTable({"plan", "kernel", "tile"})
           : Table({"plan", "kernel", "tile", "shared", "threads", "files"});
+  auto addLaunch = [&](const std::string &owner, const Launch &launch) {
+    const auto &[spec, summary] = kernels.at(launch.kernel);
+    Cells cells{owner, printable(spec->name, maxNameLength),
+                spec->tile.empty() ? "-"
+                                   : printable(spec->tile, maxNameLength)};
+    if (summary)
+      return addKernelRow(launches, cells, *summary);
+    cells.insert(cells.end(), {std::to_string(spec->dynamicSharedBytes),
+                               std::to_string(spec->threads),
+                               spec->cubin.empty() ? "PTX" : "PTX, cubin"});
+    launches.addRow(cells);
+  };
   for (const Plan &plan : target.plans) {
     std::string name = printable(plan.name, maxNameLength);
     plans.addRow({name, sizesServed(plan, target),
                   printable(plan.reason, maxNameLength)});
-    for (const Launch &launch : plan.launches) {
-      const auto &[spec, summary] = kernels.at(launch.kernel);
-      Cells cells{name, printable(spec->name, maxNameLength),
-                  spec->tile.empty() ? "-"
-                                     : printable(spec->tile, maxNameLength)};
-      if (summary) {
-        addKernelRow(launches, cells, *summary);
-        continue;
-      }
-      cells.insert(cells.end(), {std::to_string(spec->dynamicSharedBytes),
-                                 std::to_string(spec->threads),
-                                 spec->cubin.empty() ? "PTX" : "PTX, cubin"});
-      launches.addRow(cells);
-    }
+    for (const Launch &launch : plan.launches)
+      addLaunch(name, launch);
+  }
+  for (const Packing &packing : target.packings) {
+    std::string name = "pack " + printable(packing.tensor, maxNameLength);
+    plans.addRow({name, "once",
+                  strCat(packing.bytes, " bytes in the arrangement ",
+                         printable(packing.arrangement, maxNameLength))});
+    addLaunch(name, packing.launch);
   }
   std::cout << printable(target.targetId, maxNameLength) << '\n'
             << plans << '\n'
@@ -157,6 +170,7 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
   Json result = {{"arch", target.arch},
                  {"target_id", target.targetId},
                  {"plans", Json::array()},
+                 {"packings", Json::array()},
                  {"kernels", Json::array()}};
   for (const Plan &plan : target.plans) {
     Json names = Json::array();
@@ -165,8 +179,14 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
     result["plans"].push_back({{"name", plan.name},
                                {"when", plan.when.str()},
                                {"reason", plan.reason},
+                               {"packed", plan.packed},
                                {"kernels", names}});
   }
+  for (const Packing &packing : target.packings)
+    result["packings"].push_back({{"tensor", packing.tensor},
+                                  {"arrangement", packing.arrangement},
+                                  {"bytes", packing.bytes},
+                                  {"kernel", packing.launch.kernel}});
   for (const KernelSpec &spec : target.kernels) {
     const std::optional<KernelSummary> &summary = kernels.at(spec.name).summary;
     Json kernel = summary ? toJson(*summary)

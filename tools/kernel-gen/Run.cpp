@@ -14,7 +14,7 @@ namespace {
 struct RunOptions {
   std::string folder, inputs, outputs, arch, device;
   Placements places;
-  bool counts = false;
+  bool counts = false, noPack = false;
 };
 
 void run(const RunOptions &options) {
@@ -30,7 +30,8 @@ void run(const RunOptions &options) {
   EmulatorStatistics statistics;
   std::unique_ptr<Device> device = openDevice(deviceName, 0, &statistics);
   Program program(bundle, target, *device);
-  Invocation call(program, inputs, {.places = options.places});
+  Invocation call(program, inputs,
+                  {.places = options.places, .pack = !options.noPack});
   call.run();
 
   std::vector<std::vector<std::byte>> contents;
@@ -70,6 +71,9 @@ void addRunCommand(CLI::App &app) {
       .add_option("--arch", options->arch,
                   "The target, where the bundle has several")
       ->type_name("NAME");
+  command.add_flag(
+      "--no-pack", options->noPack,
+      "Leave the weights plain, even where a plan wants them packed");
   addDeviceOption(command, options->device);
   addPlaceOption(command, options->places);
   addCountsOption(command, options->counts);

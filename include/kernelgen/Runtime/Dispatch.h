@@ -24,17 +24,20 @@ using CallTensors = std::span<const std::optional<TensorRef>>;
 class CallSizes {
 public:
   static constexpr size_t capacity =
-      maxSizes + maxTensors + 1 + maxStridedTensors * maxRank;
+      maxSizes + maxTensors + 2 + maxStridedTensors * maxRank;
 
   /// Everything that an expression can name: the shape sizes, `units`, then the
   /// strides and alignments.
   std::span<const NamedSize> list() const { return {entries.data(), count}; }
   std::span<NamedSize> list() { return {entries.data(), count}; }
 
-  /// The target's sizes, and the presence of each optional tensor.
+  /// The target's sizes, the presence of each optional tensor, and `packed` if
+  /// the target packs.
   std::span<const NamedSize> shapeSizes() const {
     return list().first(shapeCount);
   }
+
+  bool isPacked() const;
 
   /// The shape sizes: "tokens=5, topk=8".
   std::string str() const;
@@ -47,6 +50,8 @@ private:
   std::array<NamedSize, capacity> entries;
   size_t count = 0;
   size_t shapeCount = 0;
+  /// The last shape size is `packed`.
+  bool mayPack = false;
 };
 
 /// Where a plan's regions start in the workspace, and where the last one ends.
@@ -71,27 +76,40 @@ public:
   const TargetSpec &target() const { return targetSpec; }
   std::span<const TensorSpec> tensors() const { return tensorSpecs; }
 
+  /// Refuses a name that no tensor has.
+  size_t indexOf(std::string_view tensor) const;
+  /// Null unless this target packs the tensor of that index.
+  const Packing *packingOf(size_t tensor) const { return packings[tensor]; }
+  /// Tells a packed tensor from those of other targets, shapes and releases.
+  const std::string &layoutTag(size_t tensor) const { return tags[tensor]; }
+
   /// Takes the sizes from the shapes of the tensors that are there, and checks
-  /// those tensors' types, shapes and strides. Outputs may be left out.
+  /// those tensors' types, shapes, strides and layouts. Outputs may be left
+  /// out.
   CallSizes bindSizes(CallTensors tensors) const;
 
+  /// Checks a tensor of constant shape on its own.
+  void checkConstant(size_t index, const TensorRef &tensor) const;
+
   /// Takes the sizes by name. An optional tensor is absent unless its
-  /// `has_<name>` is given as 1.
+  /// `has_<name>` is given as 1, and weights are plain unless `packed` is.
   CallSizes bindSizes(const Sizes &values,
                       const TensorLayouts &layouts = {}) const;
 
-  /// The first plan whose predicate holds, or null.
+  /// The first plan for the weights' layout whose predicate holds, or null.
   const Plan *findPlan(const CallSizes &sizes) const;
   const Plan &choosePlan(const CallSizes &sizes) const;
 
   /// Enough for these sizes and for all smaller ones, whatever the strides
-  /// and whichever plans they take.
+  /// and layouts and whichever plans they take.
   int64_t workspaceBytes(const CallSizes &sizes) const;
   /// Refuses less than `workspaceBytes`, at a fraction of its cost.
   void checkWorkspace(const CallSizes &sizes, int64_t bytes) const;
 
 private:
-  void endShapeSizes(CallSizes &sizes) const;
+  void checkPartners(CallTensors tensors) const;
+  bool checkLayouts(CallTensors tensors) const;
+  void endShapeSizes(CallSizes &sizes, bool packed) const;
   void appendLayout(size_t tensor, const Footprint &footprint,
                     CallSizes &sizes) const;
 
@@ -102,6 +120,8 @@ private:
   std::vector<std::string> presenceNames;
   /// Likewise each strided tensor's strides, then its alignment.
   std::vector<std::vector<std::string>> layoutNames;
+  std::vector<const Packing *> packings;
+  std::vector<std::string> tags;
   /// For each of the target's sizes, the tensors and axes that can bind it.
   std::vector<std::vector<std::pair<size_t, size_t>>> bindings;
 };

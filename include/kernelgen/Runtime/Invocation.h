@@ -19,6 +19,12 @@ struct InvocationOptions {
   bool poisonWorkspace = true;
   /// These replace any strides that the sizes were bound with.
   TensorLayouts layouts;
+  /// Packs the weights if a plan for packed ones serves the sizes. A forced
+  /// plan settles that itself.
+  bool pack = false;
+  /// If set, the call reads only these slices of what it packs. Of a large
+  /// tensor, only they are packed.
+  std::optional<std::set<int64_t>> slicesInUse;
 };
 
 /// The tensors and workspace of one call, for `run`, `verify` and tests. Inputs
@@ -38,18 +44,21 @@ public:
   /// The tensors that the call writes.
   std::vector<const TensorSpec *> outputs() const;
 
+  /// It holds the tensor plain, even if the call packs it.
   DeviceBuffer &buffer(std::string_view name);
 
-  /// Poisons the outputs and the workspace, launches, and checks that the
-  /// gaps of strided tensors are untouched.
+  /// Poisons the outputs and the workspace, packs, launches, and checks that
+  /// the gaps of strided tensors are untouched.
   void run();
 
 private:
+  TensorRef pack(size_t index, const TensorRef &plain);
+
   const Program &program;
   CallSizes callSizes;
   InvocationOptions options;
   const Plan &chosenPlan;
-  std::map<std::string, DeviceBuffer, std::less<>> buffers;
+  std::map<std::string, DeviceBuffer, std::less<>> buffers, packedBuffers;
   std::optional<DeviceBuffer> workspace;
 };
 

@@ -44,6 +44,9 @@ inline constexpr int64_t maxStride = int64_t{1} << 40;
 /// or multiprocessors, as the device reports it.
 inline constexpr std::string_view unitCountName = "units";
 
+/// On a target that packs weights, this is 1 if the call's are packed, else 0.
+inline constexpr std::string_view packedName = "packed";
+
 /// A size that is only known at the call, such as `tokens`. It is at least 0.
 struct SizeSpec {
   std::string name;
@@ -61,8 +64,11 @@ struct TensorSpec {
   std::vector<Expr> shape;
   /// An absent tensor is passed as null; the size `has_<name>` is 0 or 1.
   bool optional = false;
-  /// How the elements are arranged. Version 1 knows only "plain".
-  std::string layout = "plain";
+  /// Unless empty, this optional tensor comes exactly when that one does.
+  std::string with;
+  /// Unless empty, this input comes exactly when that optional tensor does not.
+  /// In its absence, a plan's region of the same name stands in, or else null.
+  std::string unless;
   /// Every dimension but the last may have a stride from 0 to `maxStride`.
   /// Expressions can then use the names below.
   bool strided = false;
@@ -104,7 +110,8 @@ struct TensorMapSpec {
 
 /// Arguments are packed in order, each at its natural alignment.
 struct Argument {
-  enum class Kind { Tensor, Workspace, I32, I64 };
+  /// Only a packing has the kind Packed, for the memory that it fills.
+  enum class Kind { Tensor, Workspace, I32, I64, Packed };
   Kind kind = Kind::Tensor;
   /// The tensor or region, for a pointer.
   std::string name;
@@ -131,6 +138,20 @@ struct Plan {
   int64_t tileRows = 0;
   std::vector<WorkspaceRegion> workspace;
   std::vector<Launch> launches;
+  /// It serves only calls whose weights are packed; otherwise, only the others.
+  bool packed = false;
+};
+
+/// Rearranges an input of constant shape, once, for the plans that are
+/// `packed`.
+struct Packing {
+  std::string tensor;
+  std::string arrangement;
+  int64_t bytes = 0;
+  /// Both tensors are this many equal parts, and unless it is 1, the grid's z
+  /// says which part a workgroup packs.
+  int64_t slices = 1;
+  Launch launch;
 };
 
 struct KernelSpec {
@@ -161,6 +182,7 @@ struct TargetSpec {
   std::vector<SizeSpec> sizes;
   std::vector<KernelSpec> kernels;
   std::vector<Plan> plans;
+  std::vector<Packing> packings;
 };
 
 struct Manifest {

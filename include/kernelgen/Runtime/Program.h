@@ -28,6 +28,12 @@ public:
   void launch(CallTensors tensors, Workspace workspace,
               const Plan *forced = nullptr, Stream stream = nullptr) const;
 
+  /// Packs the tensor of that index into `memory`, and returns what calls then
+  /// pass for it. With `slice`, only that part is packed.
+  TensorRef pack(size_t tensor, const TensorRef &plain, Workspace memory,
+                 Stream stream = nullptr,
+                 std::optional<int64_t> slice = std::nullopt) const;
+
 private:
   Dispatcher dispatch;
   Device &owner;

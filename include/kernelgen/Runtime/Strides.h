@@ -15,6 +15,8 @@ struct TensorRef {
   DeviceAddress address = 0;
   /// In elements, one for each axis; or empty for row-major and contiguous.
   std::span<const int64_t> strides;
+  /// The tag of a packed tensor, whose type and shape stay those of the plain.
+  std::string_view layout;
 };
 
 /// A tensor's strides with all that cannot matter taken out: an axis that has

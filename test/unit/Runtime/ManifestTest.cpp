@@ -41,7 +41,16 @@ TEST_F(ManifestJson, NamesTheFieldThatIsWrong) {
                  "targets[0].kernels[0].threads");
   EXPECT_REFUSED(readWith(R"("role": "input")", R"("role": "in")"),
                  "tensors[0].role", "inout");
-  EXPECT_REFUSED(readWith(R"("plain")", R"("packed")"), "tensors[0].layout");
+  EXPECT_REFUSED(readWith(R"("packed": false)", R"("packed": true)"),
+                 "plans[0].packed", "packs nothing");
+  EXPECT_REFUSED(
+      readWith(R"("optional": false)", R"("optional": false, "unless": "out")"),
+      "tensors[0].unless", "optional input");
+  EXPECT_REFUSED(
+      readWith(R"("optional": true)", R"("optional": true, "with": "bias")"),
+      "tensors[1].with", "no other");
+  EXPECT_REFUSED(readWith(R"("tensor": "a")", R"("packed": "a")"),
+                 "plans[0].launches", "only a packing");
   EXPECT_REFUSED(readWith(R"("kernel": "sum")", R"("kernel": "add")"),
                  "launches[1].kernel", "split, sum");
   EXPECT_REFUSED(readWith(R"("tensor": "a")", R"("tensor": "b")"),
