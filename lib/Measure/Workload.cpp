@@ -130,8 +130,9 @@ Verdict checkContents(const Program &program, const Problem &problem,
       Overloaded{[&](const MoeProblem &moe) {
                    return checkMoe(program, moe, contents.expertIds, random);
                  },
-                 [&](const RouteProblem &) -> Verdict {
-                   badInput("route has no trials");
+                 [&](const RouteProblem &route) {
+                   return checkRoute(program, route, sizeNamed(sizes, "tokens"),
+                                     random);
                  },
                  [&](const AlignProblem &align) {
                    return checkAlign(program, align, contents.expertIds,

@@ -2,7 +2,13 @@ kg_library(Reference
   SOURCES
     AttentionTrial.cpp
     Compare.cpp
+    GemmTrial.cpp
+    MoeTrial.cpp
     PlainKernels.cpp
+    PlainMoe.cpp
+    PlainRoute.cpp
+    Quantise.cpp
+    RouteTrial.cpp
     Routing.cpp
     SoftmaxTrial.cpp
     TestData.cpp

@@ -18,6 +18,8 @@ constexpr double unmeasurable = std::numeric_limits<double>::infinity();
 /// One element may be off by this many tolerances. A row's norm alone would
 /// hide one wrong column in a long row.
 constexpr double elementSlack = 4;
+/// A flipped code meets weights of up to six times their root mean square.
+constexpr double doubtSlack = 8;
 
 bool isPoison(std::span<const std::byte> element) {
   constexpr uint64_t repeated = poisonPattern * uint64_t{0x0001000100010001};
@@ -52,7 +54,7 @@ struct RowError {
 };
 
 RowError measure(Row actual, Row expected, double tolerance, double leastNormal,
-                 double leastScale) {
+                 double leastScale, double doubt) {
   double energy = 0;
   double errorEnergy = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -70,14 +72,16 @@ RowError measure(Row actual, Row expected, double tolerance, double leastNormal,
 
   double magnitude = std::sqrt(energy / actual.size());
   double scale = std::max({magnitude, leastNormal, leastScale});
-  RowError error{std::sqrt(errorEnergy / actual.size()) / scale};
+  RowError error{std::max(std::sqrt(errorEnergy / actual.size()) - doubt, 0.0) /
+                 scale};
   bool allZero =
       magnitude > tolerance * leastScale &&
       std::ranges::all_of(actual, [](float value) { return value == 0; });
   for (size_t i = 0; i < actual.size() && !error.column; ++i) {
     double allowed =
         allZero ? 0
-                : elementSlack * tolerance * (std::abs(expected[i]) + scale);
+                : elementSlack * tolerance * (std::abs(expected[i]) + scale) +
+                      doubtSlack * doubt;
     if (std::abs(double{actual[i]} - expected[i]) > allowed)
       error.column = i;
   }
@@ -102,9 +106,14 @@ double toleranceOf(DataType type) {
 }
 
 double toleranceOf(const MoeProblem &problem) {
-  double growth =
-      problem.combine == Combine::Atomic ? std::sqrt(problem.topK / 4.0) : 1;
+  double growth = problem.combine == Combine::Atomic
+                      ? std::sqrt(problem.slotsPerToken() / 4.0)
+                      : 1;
   return toleranceOf(problem.type) * std::max(growth, 1.0);
+}
+
+double toleranceOf(const RouteProblem &) {
+  return toleranceOf(SoftmaxProblem{DataType::F32});
 }
 
 double toleranceOf(const SoftmaxProblem &problem) {
@@ -119,7 +128,7 @@ double toleranceOf(const AttentionProblem &problem) {
 
 void Verdict::judgeRow(std::string_view tensor, int64_t row, DataType type,
                        std::span<const std::byte> actual, Row expected,
-                       double tolerance, double leastScale) {
+                       double tolerance, double leastScale, double doubt) {
   std::vector<float> values(expected.size());
   decodeFloats(type, actual, values);
   std::vector<float> rounded(expected.size());
@@ -130,7 +139,7 @@ void Verdict::judgeRow(std::string_view tensor, int64_t row, DataType type,
   };
 
   RowError error =
-      measure(values, rounded, tolerance, leastNormal(type), leastScale);
+      measure(values, rounded, tolerance, leastNormal(type), leastScale, doubt);
   // Poison is a NaN, and must not pass for one that the reference has.
   for (size_t i = 0; i < values.size() && !error.column; ++i)
     if (std::isnan(values[i]) && isPoison(element(i)))

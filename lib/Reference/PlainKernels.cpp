@@ -2,11 +2,11 @@
 
 #include "kernelgen/Reference/PlainKernels.h"
 
-#include "kernelgen/Support/Floats.h"
 #include "kernelgen/Support/Math.h"
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <numeric>
@@ -26,10 +26,6 @@ float dot(Row a, Row b) {
   for (; i < a.size(); ++i)
     total += a[i] * b[i];
   return static_cast<float>(total);
-}
-
-RowSource rowsFrom(const RowSource &source, int64_t first) {
-  return [&source, first](int64_t row) { return source(first + row); };
 }
 
 constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
@@ -64,6 +60,26 @@ std::vector<std::vector<float>> multiplyRows(std::span<const Row> a,
   return product;
 }
 
+double meanSquare(Row row) { return dot(row, row) / row.size(); }
+
+DoubtMeter::DoubtMeter(const RowSource &b, int64_t n)
+    : meanSquares(b(0).size()) {
+  for (int64_t index = 0; index < n; ++index) {
+    Row row = b(index);
+    for (size_t i = 0; i < row.size(); ++i)
+      meanSquares[i] += row[i] * row[i];
+  }
+  for (float &sum : meanSquares)
+    sum /= n;
+}
+
+double DoubtMeter::operator()(Row doubts) const {
+  double sum = 0;
+  for (size_t i = 0; i < doubts.size(); ++i)
+    sum += double{doubts[i]} * doubts[i] * meanSquares[i];
+  return std::sqrt(sum);
+}
+
 float activate(Activation activation, float gate) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   double g = gate;
@@ -75,51 +91,48 @@ float activate(Activation activation, float gate) {
          (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
 }
 
-PlainMoe::PlainMoe(const MoeProblem &problem, const MoeInputs &inputs)
-    : problem(problem), inputs(inputs), results(problem.experts) {
-  for (size_t slot = 0; slot < inputs.ids.size(); ++slot)
-    if (int32_t id = inputs.ids[slot]; id >= 0 && id < problem.experts)
-      results[id].try_emplace(inputs.rowOfToken[slot / problem.topK]);
-  for (int64_t expert = 0; expert < problem.experts; ++expert)
-    if (!results[expert].empty())
-      runExpert(expert);
-}
-
-void PlainMoe::runExpert(int64_t expert) {
-  std::vector<Row> tokens;
-  for (const auto &[row, result] : results[expert])
-    tokens.push_back(inputs.x(row));
-
-  int64_t inter = problem.inter;
-  auto hidden =
-      multiplyRows(tokens, rowsFrom(inputs.w1, expert * 2 * inter), 2 * inter);
-  for (std::vector<float> &row : hidden) {
-    for (int64_t i = 0; i < inter; ++i)
-      row[i] = roundTo(problem.type,
-                       activate(problem.activation, row[i]) * row[inter + i]);
-    row.resize(inter);
+UncertainRow plainLinearInput(const LinearInput &input, Row x) {
+  bool gated = input.activation == InputActivation::Swiglu;
+  std::vector<double> row(x.begin(), x.end() - (gated ? x.size() / 2 : 0));
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (gated)
+      row[i] = double{activate(Activation::Silu, x[i])} * x[row.size() + i];
+    else if (input.activation == InputActivation::GeluTanh)
+      row[i] = activate(Activation::GeluTanh, x[i]);
+  }
+  // Each factor of the Kronecker power acts on one base-4 digit of the column.
+  for (int64_t step = 1; step < input.rotation; step *= 4) {
+    std::vector<double> before = row;
+    for (int64_t i = 0; i < std::ssize(row); ++i) {
+      int64_t digit = i / step % 4;
+      row[i] = 0;
+      for (int64_t other = 0; other < 4; ++other)
+        row[i] += (digit + other == 3 ? -0.5 : 0.5) *
+                  before[i + (other - digit) * step];
+    }
   }
 
-  auto outputs = multiplyRows(std::vector<Row>(hidden.begin(), hidden.end()),
-                              rowsFrom(inputs.w2, expert * problem.hidden),
-                              problem.hidden);
-  auto output = outputs.begin();
-  for (auto &[row, result] : results[expert])
-    result = std::move(*output++);
+  UncertainRow result{{row.begin(), row.end()}, std::vector<float>(row.size())};
+  double spread = std::sqrt(meanSquare(result.values));
+  if (input.rotation || input.activation != InputActivation::None)
+    for (size_t i = 0; i < row.size(); ++i)
+      result.errors[i] = usualSumError / 8 * (spread + std::abs(row[i]));
+  return result;
 }
 
-std::vector<float> PlainMoe::row(int64_t token) const {
-  std::vector<float> sum(problem.hidden);
-  for (int64_t slot = token * problem.topK; slot < (token + 1) * problem.topK;
-       ++slot) {
-    int32_t id = inputs.ids[slot];
-    if (id < 0 || id >= problem.experts)
-      continue;
-    const std::vector<float> &result = results[id].at(inputs.rowOfToken[token]);
-    for (size_t i = 0; i < sum.size(); ++i)
-      sum[i] += roundTo(problem.type, result[i] * inputs.weights[slot]);
+std::vector<float> plainIntegerProduct(const QuantisedRow &a,
+                                       const RowSource &b, Row bScales,
+                                       Row bias) {
+  std::vector<float> out(bias.size());
+  for (size_t column = 0; column < out.size(); ++column) {
+    Row weights = b(column);
+    int32_t sum = 0;
+    for (size_t i = 0; i < weights.size(); ++i)
+      sum += static_cast<int32_t>(a.codes[i] * weights[i]);
+    out[column] = std::fma(static_cast<float>(sum) * a.scales.front(),
+                           bScales[column % bScales.size()], bias[column]);
   }
-  return sum;
+  return out;
 }
 
 AlignedSlots plainAlign(const AlignProblem &problem,

@@ -91,6 +91,58 @@ std::vector<int32_t> randomIds(int64_t experts, int64_t slots, Random &random) {
   return ids;
 }
 
+std::vector<int32_t> randomExpertMap(const MoeProblem &problem,
+                                     const ExpertLoads &loads, Random &random) {
+  std::vector<int32_t> wanted;
+  for (const auto &[expert, load] : loads)
+    wanted.insert(wanted.begin(), expert);
+  if (wanted.size() > 2)
+    wanted.erase(wanted.begin() + 1);
+  for (int64_t shared = 0; shared < problem.sharedExperts; ++shared)
+    if (random.below(4) != 0)
+      wanted.insert(wanted.begin() + !wanted.empty(), problem.experts + shared);
+
+  std::vector<int32_t> map(problem.experts + problem.sharedExperts);
+  for (int32_t &place : map)
+    place = invalidId(problem.localExperts, random);
+  std::vector<int32_t> places = endsFirst(problem.localExperts, random);
+  for (size_t index = 0; index < std::min(wanted.size(), places.size());
+       ++index)
+    map[wanted[index]] = places[index];
+  return map;
+}
+
+std::vector<float> randomRouterBias(const RouteProblem &problem,
+                                    Random &random) {
+  float step = problem.router.scoring == Scoring::Sigmoid
+                   ? 0.05F
+                   : 0.7F / problem.experts;
+  std::vector<float> bias(problem.router.bias ? problem.experts : 0);
+  for (float &value : bias)
+    value = step * (random.below(9) - 5);
+  return bias;
+}
+
+std::vector<float> clearLogits(const RouteProblem &problem, Row bias,
+                               int64_t kind, Random &random) {
+  enum Kind { Ordinary, Coarse, Equal, Far, Count };
+  constexpr int patience = 8;
+  float far = problem.router.scoring == Scoring::Softmax ? 100 : -12;
+  std::vector<float> logits(problem.experts);
+  for (int tries = 0;; ++tries) {
+    int64_t chosen = tries < patience ? kind % Count : Ordinary;
+    for (float &logit : logits) {
+      logit = chosen == Equal ? 0.3F : random.between(-3, 3);
+      if (chosen == Coarse)
+        logit = std::floor(logit) + 0.3F;
+      if (chosen == Far)
+        logit += far;
+    }
+    if (plainRoute(problem, logits, bias).isClear)
+      return logits;
+  }
+}
+
 ExpertLoads countLoads(std::span<const int32_t> ids, int64_t experts) {
   ExpertLoads loads;
   for (int32_t id : ids)

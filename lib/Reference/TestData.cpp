@@ -2,6 +2,7 @@
 
 #include "kernelgen/Reference/TestData.h"
 
+#include "TrialCall.h"
 #include "kernelgen/Support/Floats.h"
 
 #include <numbers>
@@ -18,17 +19,65 @@ constexpr int64_t windowStride = 104729;
 
 constexpr size_t uploadChunkBytes = 1 << 18;
 
+/// Half of all fp8 codes are large, so that many terms matter to each sum.
+uint8_t randomCode(Coding coding, Random &random) {
+  for (;;) {
+    uint8_t bits = random.below(packingOf(coding) > 1 ? 16 : 256);
+    if (coding == Coding::E4M3 && random.below(2) == 0)
+      bits |= 0x60;
+    if (!std::isnan(decodeCode(coding, bits)))
+      return bits;
+  }
+}
+
+/// From a half to 2.
+float randomGain(Random &random) { return std::exp2(random.between(-1, 1)); }
+
 } // namespace
+
+RandomMatrix::RandomMatrix(int64_t rows, int64_t columns, int64_t elementBytes,
+                           int64_t packing)
+    : columns(columns), elementBytes(elementBytes), packing(packing),
+      windows(rows <= fewWindows ? fewWindows : manyWindows),
+      values(windows * packing + columns),
+      encoded(values.size() / packing * elementBytes) {}
 
 RandomMatrix::RandomMatrix(DataType type, int64_t rows, int64_t columns,
                            double deviation, Random &random)
-    : columns(columns), elementBytes(bytesOf(type)),
-      windows(rows <= fewWindows ? fewWindows : manyWindows),
-      values(windows + columns), encoded(values.size() * elementBytes) {
+    : RandomMatrix(rows, columns, bytesOf(type), 1) {
   auto limit = static_cast<float>(deviation * std::numbers::sqrt3);
   for (float &value : values)
     value = roundTo(type, random.between(-limit, limit));
   encodeFloats(type, values, encoded);
+}
+
+RandomMatrix::RandomMatrix(Coding coding, int64_t rows, int64_t columns,
+                           Random &random)
+    : RandomMatrix(rows, columns, 1, packingOf(coding)) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    uint8_t bits = randomCode(coding, random);
+    values[i] = decodeCode(coding, bits);
+    encoded[i / packing] |= std::byte{bits} << 4 * (i % packing);
+  }
+}
+
+RandomMatrix RandomMatrix::ofScales(DataType type, int64_t rows,
+                                    int64_t columns, double middle,
+                                    Random &random) {
+  RandomMatrix scales(rows, columns, bytesOf(type), 1);
+  if (isFloat(type)) {
+    for (float &value : scales.values)
+      value = roundTo(type, middle * randomGain(random));
+    encodeFloats(type, scales.values, scales.encoded);
+    return scales;
+  }
+  int64_t least = std::lround(std::log2(middle / decodePower(0))) - 1;
+  for (size_t i = 0; i < scales.values.size(); ++i) {
+    uint8_t bits = least + random.below(3);
+    scales.values[i] = decodePower(bits);
+    scales.encoded[i] = std::byte{bits};
+  }
+  return scales;
 }
 
 int64_t RandomMatrix::startOf(int64_t index) const {
@@ -36,7 +85,7 @@ int64_t RandomMatrix::startOf(int64_t index) const {
 }
 
 Row RandomMatrix::row(int64_t index) const {
-  return Row(values).subspan(startOf(index), columns);
+  return Row(values).subspan(startOf(index) * packing, columns);
 }
 
 RowSource RandomMatrix::rows() const {
@@ -45,7 +94,7 @@ RowSource RandomMatrix::rows() const {
 
 void RandomMatrix::upload(DeviceBuffer &tensor, int64_t first, int64_t count,
                           std::span<const int64_t> sourceOf) const {
-  int64_t rowBytes = columns * elementBytes;
+  int64_t rowBytes = columns / packing * elementBytes;
   int64_t offset = first * rowBytes;
   std::vector<std::byte> chunk;
   for (int64_t index = first; index < first + count; ++index) {
@@ -59,6 +108,67 @@ void RandomMatrix::upload(DeviceBuffer &tensor, int64_t first, int64_t count,
       chunk.clear();
     }
   }
+}
+
+RandomWeights::RandomWeights(const FormatSpec &format, DataType type,
+                             int64_t rows, int64_t columns, double deviation,
+                             Random &random)
+    : format(format), type(type), rowCount(rows), columns(columns),
+      codes(format.weights.isQuantised()
+                ? RandomMatrix(format.weights.coding, rows, columns, random)
+                : RandomMatrix(type, rows, columns, deviation, random)) {
+  if (const OperandFormat &side = format.weights; side.isQuantised())
+    scales = RandomMatrix::ofScales(side.scaleType(type), side.scaleRows(rows),
+                                    side.scaleCols(columns),
+                                    deviation / codes.rootMeanSquare(), random);
+}
+
+RowSource RandomWeights::rows() const {
+  if (!scales)
+    return codes.rows();
+  return [this, row = std::vector<float>(columns),
+          bytes = std::vector<std::byte>(columns * bytesOf(type))](
+             int64_t index) mutable {
+    applyScales(codes.row(index),
+                scales->row(format.weights.scaleRows(index + 1) - 1), row);
+    if (!format.activations.isQuantised()) {
+      encodeFloats(type, row, bytes);
+      decodeFloats(type, bytes, row);
+    }
+    return Row(row);
+  };
+}
+
+void RandomWeights::upload(Invocation &call, const std::string &name,
+                           int64_t first, int64_t count) const {
+  const OperandFormat &side = format.weights;
+  checkBytes(call, name,
+             rowCount * side.codeCols(columns) * bytesOf(side.codeType(type)));
+  codes.upload(call.buffer(name), first, count);
+  if (!scales)
+    return;
+  checkBytes(call, name + "_scale",
+             side.scaleRows(rowCount) * side.scaleCols(columns) *
+                 bytesOf(side.scaleType(type)));
+  scales->upload(call.buffer(name + "_scale"), side.scaleRows(first),
+                 side.scaleRows(count));
+}
+
+std::vector<std::vector<float>> unevenRows(DataType type, int64_t rows,
+                                           int64_t columns, Random &random) {
+  RandomMatrix noise(type, rows, columns, 0.7, random);
+  std::vector<std::vector<float>> made(rows);
+  for (int64_t index = 0; index < rows; ++index) {
+    float whole = randomGain(random), wide = 1, narrow = 1;
+    for (float value : noise.row(index)) {
+      if (made[index].size() % 128 == 0)
+        wide = randomGain(random);
+      if (made[index].size() % 32 == 0)
+        narrow = randomGain(random);
+      made[index].push_back(roundTo(type, value * whole * wide * narrow));
+    }
+  }
+  return made;
 }
 
 } // namespace kernelgen

@@ -10,6 +10,24 @@
 
 namespace kernelgen {
 
+RowSample::RowSample(int64_t rows, int64_t flopsPerRow, Random &random)
+    : sourceOf(rows) {
+  constexpr int64_t referenceFlops = 2'000'000'000;
+  constexpr int64_t leastRows = 16;
+  distinct = std::min(
+      rows,
+      std::max(referenceFlops / std::max<int64_t>(flopsPerRow, 1), leastRows));
+  for (int64_t row = 0; row < rows; ++row)
+    sourceOf[row] = row < distinct ? row : random.below(distinct);
+}
+
+void writeSample(Invocation &call, std::string_view name, DataType type,
+                 int64_t columns, const RowSample &sample,
+                 const std::vector<std::vector<float>> &rows) {
+  writeRows(call, name, type, std::ssize(sample.sourceOf), columns,
+            [&](int64_t row) { return rows[sample.sourceOf[row]]; });
+}
+
 bool runCall(Invocation &call, Verdict &verdict) {
   try {
     call.run();
@@ -54,7 +72,7 @@ void judgeRows(Invocation &call, const FloatOutput &output,
   for (int64_t row = 0; row * std::ssize(actual) < buffer.bytes(); ++row) {
     buffer.read(actual, row * std::ssize(actual));
     verdict.judgeRow(output.name, row, output.type, actual, expectedRow(row),
-                     output.tolerance, output.leastScale);
+                     output.tolerance, output.leastScale, output.doubt(row));
   }
 }
 

@@ -21,6 +21,21 @@ void writeAll(Invocation &call, std::string_view name,
   call.buffer(name).write(std::as_bytes(elements));
 }
 
+/// Which distinct row each input row holds. Where the reference cannot afford
+/// them all, it computes a sample, and every input row copies one of the sample
+/// at random. So no row of the output goes unjudged.
+struct RowSample {
+  RowSample(int64_t rows, int64_t flopsPerRow, Random &random);
+
+  int64_t distinct;
+  std::vector<int64_t> sourceOf;
+};
+
+/// Fills a tensor with copies of the rows of `sample`.
+void writeSample(Invocation &call, std::string_view name, DataType type,
+                 int64_t columns, const RowSample &sample,
+                 const std::vector<std::vector<float>> &rows);
+
 /// Fills a tensor with the rows that `make` gives, in order.
 void writeRows(Invocation &call, std::string_view name, DataType type,
                int64_t rows, int64_t columns,
@@ -33,6 +48,8 @@ struct FloatOutput {
   int64_t columns;
   double tolerance;
   double leastScale = 0;
+  /// Of each row; see Verdict::judgeRow.
+  std::function<double(int64_t)> doubt = [](int64_t) { return 0.0; };
 };
 
 void judgeRows(Invocation &call, const FloatOutput &output,

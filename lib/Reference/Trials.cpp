@@ -3,7 +3,6 @@
 #include "kernelgen/Reference/Trials.h"
 
 #include "TrialCall.h"
-#include "kernelgen/Reference/Routing.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
 #include "kernelgen/Support/Text.h"
@@ -12,26 +11,6 @@
 
 namespace kernelgen {
 namespace {
-
-constexpr int64_t referenceFlops = 2'000'000'000;
-constexpr int64_t leastSampledRows = 16;
-
-/// The inputs give a GEMM's outputs a deviation of 1. A short row can be far
-/// smaller by cancellation, which does not make its rounding errors smaller.
-constexpr double leastGemmScale = 1.0 / 16;
-
-/// Which row of the random matrix each input row holds. Where the reference
-/// cannot afford them all, it computes a sample, and every input row copies one
-/// of the sample at random. So no row of the output goes unjudged.
-std::vector<int64_t> sampleRows(int64_t rows, int64_t flopsPerRow,
-                                Random &random) {
-  int64_t sample = std::max(referenceFlops / std::max<int64_t>(flopsPerRow, 1),
-                            leastSampledRows);
-  std::vector<int64_t> sourceOf(rows);
-  for (int64_t row = 0; row < rows; ++row)
-    sourceOf[row] = row < sample ? row : random.below(sample);
-  return sourceOf;
-}
 
 /// The type of an expected tensor. A reference may have kept more precision.
 DataType checkExpectedTensor(const TensorSpec &output,
@@ -53,53 +32,6 @@ DataType checkExpectedTensor(const TensorSpec &output,
 
 } // namespace
 
-Verdict checkMoe(const Program &program, const MoeProblem &problem,
-                 std::span<const int32_t> ids, Random &random,
-                 const InvocationOptions &options) {
-  auto [type, hidden, inter, experts, topK] =
-      std::tuple(problem.type, problem.hidden, problem.inter, problem.experts,
-                 problem.topK);
-  int64_t tokens = std::ssize(ids) / topK;
-  ExpertLoads loads = countLoads(ids, experts);
-  // The deviations keep every stage's values near 1, where the activation
-  // bends.
-  RandomMatrix x(type, tokens, hidden, 1, random);
-  RandomMatrix w1(type, experts * 2 * inter, hidden, 1 / std::sqrt(hidden),
-                  random);
-  RandomMatrix w2(type, experts * hidden, inter, 2 / std::sqrt(inter), random);
-  std::vector<int64_t> rowOfToken =
-      sampleRows(tokens, 6 * hidden * inter * std::ssize(loads), random);
-  // No weight is so small that losing its slot could pass.
-  std::vector<float> weights(ids.size());
-  for (float &weight : weights)
-    weight = random.between(0.25, 0.75);
-
-  Invocation call(program, program.dispatcher().bindSizes({{"tokens", tokens}}),
-                  options);
-  int64_t rowBytes = hidden * bytesOf(type);
-  checkBytes(call, "x", tokens * rowBytes);
-  checkBytes(call, "w1", experts * 2 * inter * rowBytes);
-  checkBytes(call, "w2", experts * inter * rowBytes);
-  checkBytes(call, "out", tokens * rowBytes);
-  x.upload(call.buffer("x"), 0, tokens, rowOfToken);
-  for (const auto &[expert, load] : loads) {
-    w1.upload(call.buffer("w1"), expert * 2 * inter, 2 * inter);
-    w2.upload(call.buffer("w2"), expert * hidden, hidden);
-  }
-  writeAll(call, "topk_ids", ids);
-  writeAll<float>(call, "topk_weights", weights);
-
-  Verdict verdict;
-  if (!runCall(call, verdict))
-    return verdict;
-  PlainMoe reference(
-      problem, {x.rows(), w1.rows(), w2.rows(), rowOfToken, ids, weights});
-  judgeRows(
-      call, {"out", type, hidden, toleranceOf(problem)},
-      [&](int64_t token) { return reference.row(token); }, verdict);
-  return verdict;
-}
-
 Verdict checkAlign(const Program &program, const AlignProblem &problem,
                    std::span<const int32_t> ids, int64_t topK,
                    const InvocationOptions &options) {
@@ -119,44 +51,6 @@ Verdict checkAlign(const Program &program, const AlignProblem &problem,
   judge("num_tokens_post_pad", {&reference.paddedTotal, 1});
   judge("expert_ids", reference.expertIds);
   judge("sorted_token_ids", reference.sortedIds);
-  return verdict;
-}
-
-Verdict checkGemm(const Program &program, const GemmProblem &problem, int64_t m,
-                  bool withBias, Random &random,
-                  const InvocationOptions &options) {
-  auto [type, n, k] = std::tuple(problem.type, problem.n, problem.k);
-  RandomMatrix a(type, m, k, 1, random);
-  RandomMatrix b(type, n, k, 1 / std::sqrt(k), random);
-  RandomMatrix bias(type, 1, n, withBias ? 0.5 : 0, random);
-  std::vector<int64_t> sourceOf = sampleRows(m, 2 * n * k, random);
-
-  Invocation call(
-      program,
-      program.dispatcher().bindSizes({{"m", m}, {"has_bias", withBias}}),
-      options);
-  checkBytes(call, "a", m * k * bytesOf(type));
-  checkBytes(call, "b", n * k * bytesOf(type));
-  checkBytes(call, "out", m * n * bytesOf(type));
-  a.upload(call.buffer("a"), 0, m, sourceOf);
-  b.upload(call.buffer("b"), 0, n);
-  if (withBias) {
-    checkBytes(call, "bias", n * bytesOf(type));
-    bias.upload(call.buffer("bias"), 0, 1);
-  }
-
-  Verdict verdict;
-  if (!runCall(call, verdict) || m == 0)
-    return verdict;
-  std::vector<Row> sample(std::ranges::max(sourceOf) + 1);
-  for (size_t row = 0; row < sample.size(); ++row)
-    sample[row] = a.row(row);
-  auto product = multiplyRows(sample, b.rows(), n);
-  for (std::vector<float> &row : product)
-    std::ranges::transform(row, bias.row(0), row.begin(), std::plus());
-  judgeRows(
-      call, {"out", type, n, toleranceOf(type), leastGemmScale},
-      [&](int64_t row) { return product[sourceOf[row]]; }, verdict);
   return verdict;
 }
 

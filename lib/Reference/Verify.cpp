@@ -46,6 +46,10 @@ Coverage coverageOf(const AttentionCase &given, int64_t tileRows) {
   return coverage;
 }
 
+int64_t affordableSlots(const MoeProblem &moe) {
+  return flopBudget / (6 * moe.hidden * moe.inter);
+}
+
 int64_t tileRowsOf(const Plan &plan) {
   return plan.tileRows > 0 ? plan.tileRows : defaultTileRows;
 }
@@ -82,9 +86,18 @@ public:
     // Two experts cannot both be in use while one is empty.
     if (moe.experts == 2)
       runMoe(moe, 2);
+    if (hasTensor("router_logits"))
+      runRoutedMoe(moe);
   }
 
-  void operator()(const RouteProblem &) { badInput("route has no trials"); }
+  void operator()(const RouteProblem &route) {
+    // Several workgroups and a partial one, however many tokens share each.
+    for (int64_t wanted : {route.experts > 512 ? 37 : 277, 1}) {
+      Trial &trial = addTrial({}, "tokens", wanted, maxCheapRows);
+      trial.verdict = checkRoute(program, route, trial.sizes["tokens"], random,
+                                 optionsFor(trial));
+    }
+  }
 
   void operator()(const AlignProblem &align) {
     auto run = [&](int64_t topK, int64_t wantedTokens, auto makeIds) {
@@ -113,14 +126,15 @@ public:
 
   void operator()(const GemmProblem &gemm) {
     int64_t wanted = tileRows + tileRows / 2 + 1;
-    int64_t bytes = gemm.n * (gemm.k + wanted) * bytesOf(gemm.type);
+    int64_t bytes = gemm.n * (gemm.k * bytesOf(gemm.type) +
+                              wanted * bytesOf(gemm.resultType()));
     if (bytes > maxGemmBytes)
       badInput("verifying n ", gemm.n, " and k ", gemm.k, " takes ",
                bytes >> 30, " GiB; at most ", maxGemmBytes >> 30,
                " GiB are allowed");
-    int64_t cheapRows =
-        std::min({flopBudget / (2 * gemm.n * gemm.k),
-                  byteBudget / (gemm.n * bytesOf(gemm.type)), maxCheapRows});
+    int64_t cheapRows = std::min(
+        {flopBudget / (2 * gemm.n * gemm.k),
+         byteBudget / (gemm.n * bytesOf(gemm.resultType())), maxCheapRows});
     auto run = [&](int64_t wantedRows, bool withBias) {
       Trial &trial = addTrial({{"has_bias", withBias}}, "m", wantedRows,
                               std::max(cheapRows, wanted));
@@ -129,8 +143,7 @@ public:
       trial.verdict =
           checkGemm(program, gemm, m, withBias, random, optionsFor(trial));
     };
-    run(wanted, std::ranges::count(dispatcher.tensors(), "bias",
-                                   &TensorSpec::name) > 0);
+    run(wanted, hasTensor("bias"));
     run(1, false);
   }
 
@@ -174,6 +187,11 @@ public:
   }
 
 private:
+  bool hasTensor(std::string_view name) const {
+    return std::ranges::count(dispatcher.tensors(), name, &TensorSpec::name) >
+           0;
+  }
+
   bool serves(const auto &problem, const auto &given) const {
     return dispatcher.findPlan(sizesOf(dispatcher, problem, given)) == &plan;
   }
@@ -195,15 +213,18 @@ private:
   }
 
   void runMoe(const MoeProblem &moe, int64_t maxInUse) {
-    int64_t maxTiles = flopBudget / (6 * moe.hidden * moe.inter * tileRows);
+    int64_t maxTiles = affordableSlots(moe) / tileRows;
     ExpertLoads loads =
         loadsAroundTile(moe.experts, maxInUse, tileRows, maxTiles, random);
     // Slots that no expert takes still have their place in the workspace.
     int64_t tokenBytes =
-        (moe.topK * (moe.hidden + moe.inter) + 2 * moe.hidden) *
+        (moe.slotsPerToken() * (moe.hidden + moe.inter) + 2 * moe.hidden) *
         bytesOf(moe.type);
-    Trial &trial = addTrial({}, "tokens", tokensFor(loads, moe.topK),
-                            std::min(byteBudget / tokenBytes, maxCheapRows));
+    int64_t cheap = std::min(byteBudget / tokenBytes, maxCheapRows);
+    // Shared experts take every token, idle or not.
+    if (moe.sharedExperts)
+      cheap = std::min(cheap, affordableSlots(moe) / moe.sharedExperts);
+    Trial &trial = addTrial({}, "tokens", tokensFor(loads, moe.topK), cheap);
     std::vector<int32_t> ids = scatterLoads(
         loads, moe.experts, trial.sizes["tokens"], moe.topK, random);
     trial.coverage =
@@ -211,11 +232,27 @@ private:
     trial.verdict = checkMoe(program, moe, ids, random, optionsFor(trial));
   }
 
+  /// Every slot is live here, so only the first plan is run whatever it costs.
+  void runRoutedMoe(const MoeProblem &moe) {
+    constexpr int64_t tokens = 7;
+    int64_t tiles = affordableSlots(moe) / tileRows / 8;
+    if (tiles < moe.slotsPerToken() &&
+        &plan != &dispatcher.target().plans.front())
+      return;
+    Trial &trial =
+        addTrial({{"has_router_logits", 1}}, "tokens", tokens, tokens);
+    trial.verdict = checkRoutedMoe(program, moe, trial.sizes["tokens"],
+                                   std::min(tiles, moe.topK + 2), random,
+                                   optionsFor(trial));
+  }
+
   /// Adds a trial whose size `name` is the first from `wanted` up that the plan
   /// serves, else the last below it. A plan that serves none up to `cheap` is
   /// forced; that is safe, as it is only ever forced below what it serves.
   Trial &addTrial(Sizes sizes, const std::string &name, int64_t wanted,
                   int64_t cheap) {
+    if (plan.packed)
+      sizes.emplace(packedName, 1);
     wanted = std::min(wanted, limitOf(name));
     int64_t most = std::min(std::max(cheap, wanted), limitOf(name));
     std::optional<int64_t> served;
@@ -237,7 +274,7 @@ private:
   }
 
   InvocationOptions optionsFor(const Trial &trial) const {
-    return {.forcedPlan = trial.forced ? &plan : nullptr};
+    return {.forcedPlan = trial.forced ? &plan : nullptr, .pack = plan.packed};
   }
 
   const Program &program;
@@ -251,20 +288,24 @@ private:
 /// Makes and runs one trial at a size of the user's choice.
 class SizeVerifier {
 public:
-  SizeVerifier(const Program &program, int64_t size, uint64_t seed)
+  SizeVerifier(const Program &program, int64_t size, uint64_t seed, bool pack)
       : program(program), dispatcher(program.dispatcher()), size(size),
-        seed(seed), random(seed) {}
+        seed(seed), random(seed), options{.pack = pack} {}
 
   Trial operator()(const MoeProblem &moe) {
     Trial trial = trialAt({{"tokens", size}});
     std::vector<int32_t> ids = randomIds(moe.experts, size * moe.topK, random);
     trial.coverage = coverageOf(countLoads(ids, moe.experts), moe.experts,
                                 tileRowsOf(*trial.plan));
-    trial.verdict = checkMoe(program, moe, ids, random);
+    trial.verdict = checkMoe(program, moe, ids, random, options);
     return trial;
   }
 
-  Trial operator()(const RouteProblem &) { badInput("route has no trials"); }
+  Trial operator()(const RouteProblem &route) {
+    Trial trial = trialAt({{"tokens", size}});
+    trial.verdict = checkRoute(program, route, size, random);
+    return trial;
+  }
 
   Trial operator()(const AlignProblem &align) {
     constexpr int64_t topK = 8;
@@ -279,7 +320,7 @@ public:
   Trial operator()(const GemmProblem &gemm) {
     Trial trial = trialAt({{"m", size}});
     trial.coverage = coverageOf(size, tileRowsOf(*trial.plan));
-    trial.verdict = checkGemm(program, gemm, size, false, random);
+    trial.verdict = checkGemm(program, gemm, size, false, random, options);
     return trial;
   }
 
@@ -293,6 +334,11 @@ public:
 
 private:
   Trial trialAt(const Sizes &sizes) const {
+    Sizes packed = sizes;
+    packed.emplace(packedName, 1);
+    if (const Plan *plan = dispatcher.findPlan(dispatcher.bindSizes(packed));
+        options.pack && plan && plan->packed)
+      return {plan, packed};
     return {&dispatcher.choosePlan(dispatcher.bindSizes(sizes)), sizes};
   }
 
@@ -309,6 +355,7 @@ private:
   int64_t size;
   uint64_t seed;
   Random random;
+  InvocationOptions options;
 };
 
 } // namespace
@@ -321,8 +368,8 @@ Sizes shownSizes(const CallSizes &bound) {
 }
 
 Trial verifySize(const Program &program, const Problem &problem, int64_t size,
-                 uint64_t seed) {
-  return std::visit(SizeVerifier(program, size, seed), problem);
+                 uint64_t seed, bool pack) {
+  return std::visit(SizeVerifier(program, size, seed, pack), problem);
 }
 
 std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,

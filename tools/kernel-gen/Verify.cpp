@@ -40,14 +40,24 @@ std::vector<const TargetSpec *> selectTargets(const Bundle &bundle,
   return targets;
 }
 
-Trial verifyFiles(const Program &program, const TensorFile &inputs,
-                  const TensorFile &expected,
-                  const std::optional<Problem> &problem) {
-  Invocation call(program, inputs);
-  Trial trial{.plan = &call.plan(),
-              .verdict = checkExpected(call, expected, problem)};
-  trial.sizes = shownSizes(call.sizes());
-  return trial;
+/// Runs with packed weights where a plan takes them, and then with plain ones.
+void addLayouts(std::vector<Trial> &trials,
+                const std::function<Trial(bool pack)> &run) {
+  if (trials.emplace_back(run(true)).plan->packed)
+    trials.push_back(run(false));
+}
+
+std::vector<Trial> verifyFiles(const Program &program, const TensorFile &inputs,
+                               const TensorFile &expected,
+                               const std::optional<Problem> &problem) {
+  std::vector<Trial> trials;
+  addLayouts(trials, [&](bool pack) {
+    Invocation call(program, inputs, {.pack = pack});
+    return Trial{.plan = &call.plan(),
+                 .sizes = shownSizes(call.sizes()),
+                 .verdict = checkExpected(call, expected, problem)};
+  });
+  return trials;
 }
 
 std::vector<Trial> verifySeeded(const Program &program, const Problem &problem,
@@ -56,7 +66,9 @@ std::vector<Trial> verifySeeded(const Program &program, const Problem &problem,
     return verifyPlans(program, problem, options.seed);
   std::vector<Trial> trials;
   for (int64_t size : options.sizes)
-    trials.push_back(verifySize(program, problem, size, options.seed));
+    addLayouts(trials, [&](bool pack) {
+      return verifySize(program, problem, size, options.seed, pack);
+    });
   return trials;
 }
 
@@ -100,7 +112,7 @@ void verify(const VerifyOptions &options) {
     Program program(bundle, *target, *device);
     report.targets.push_back(
         {target->targetId,
-         inputs ? std::vector{verifyFiles(program, *inputs, *expected, problem)}
+         inputs ? verifyFiles(program, *inputs, *expected, problem)
                 : verifySeeded(program, *problem, options),
          hazardsIn(bundle, *target)});
   }

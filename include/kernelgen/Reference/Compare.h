@@ -17,6 +17,7 @@ namespace kernelgen {
 double toleranceOf(DataType type);
 /// Atomic adds round once for each slot, so a large top-k is allowed more.
 double toleranceOf(const MoeProblem &problem);
+double toleranceOf(const RouteProblem &problem);
 double toleranceOf(const SoftmaxProblem &problem);
 double toleranceOf(const AttentionProblem &problem);
 
@@ -25,9 +26,10 @@ class Verdict {
 public:
   /// `actual` holds elements of the floating-point `type`. Errors are relative
   /// to the root mean square of `expected`, or to `leastScale` if that is more.
+  /// Only what exceeds `doubt`, a root mean square too, counts as error.
   void judgeRow(std::string_view tensor, int64_t row, DataType type,
                 std::span<const std::byte> actual, Row expected,
-                double tolerance, double leastScale = 0);
+                double tolerance, double leastScale = 0, double doubt = 0);
 
   /// Judges a tensor of integers as one row, which must be exact.
   void judgeIntegers(std::string_view tensor, DataType type,

@@ -27,6 +27,20 @@ std::vector<int32_t> scatterLoads(const ExpertLoads &loads, int64_t experts,
 /// Ids spread over every expert but one, and a tenth of them out of range.
 std::vector<int32_t> randomIds(int64_t experts, int64_t slots, Random &random);
 
+/// Where each routed and shared expert is held. Those with `loads` come first,
+/// but for one of three or more; the rest get values out of range.
+std::vector<int32_t> randomExpertMap(const MoeProblem &problem,
+                                     const ExpertLoads &loads, Random &random);
+
+/// Empty unless the router has a bias. It has few values, so that keys can tie.
+std::vector<float> randomRouterBias(const RouteProblem &problem,
+                                    Random &random);
+
+/// Logits whose choice is clear: ordinary ones, or of the given kind if such
+/// can be found. The kinds have ties, are all equal, or lie far from 0.
+std::vector<float> clearLogits(const RouteProblem &problem, Row bias,
+                               int64_t kind, Random &random);
+
 ExpertLoads countLoads(std::span<const int32_t> ids, int64_t experts);
 
 } // namespace kernelgen

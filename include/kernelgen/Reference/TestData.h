@@ -6,6 +6,7 @@
 #include "kernelgen/Reference/PlainKernels.h"
 #include "kernelgen/Runtime/Invocation.h"
 
+#include <cmath>
 #include <random>
 
 namespace kernelgen {
@@ -40,6 +41,13 @@ public:
   /// The values are uniform around 0, and exact in `type`.
   RandomMatrix(DataType type, int64_t rows, int64_t columns, double deviation,
                Random &random);
+  /// Of any finite codes, as the numbers that they stand for.
+  RandomMatrix(Coding coding, int64_t rows, int64_t columns, Random &random);
+  /// Of scales from half of `middle` to twice that. U8 stands for E8M0.
+  static RandomMatrix ofScales(DataType type, int64_t rows, int64_t columns,
+                               double middle, Random &random);
+
+  double rootMeanSquare() const { return std::sqrt(meanSquare(values)); }
 
   Row row(int64_t index) const;
   /// It must not outlive the matrix.
@@ -51,14 +59,47 @@ public:
               std::span<const int64_t> sourceOf = {}) const;
 
 private:
+  /// An element of the tensor holds `packing` values.
+  RandomMatrix(int64_t rows, int64_t columns, int64_t elementBytes,
+               int64_t packing);
+
+  /// In elements of the tensor.
   int64_t startOf(int64_t index) const;
 
   int64_t columns;
   int64_t elementBytes;
+  int64_t packing;
   int64_t windows;
   std::vector<float> values;
   std::vector<std::byte> encoded;
 };
+
+/// Weights in any format. Neighbouring scales differ, along rows and columns.
+class RandomWeights {
+public:
+  RandomWeights(const FormatSpec &format, DataType type, int64_t rows,
+                int64_t columns, double deviation, Random &random);
+
+  /// As they are multiplied. It must not outlive the weights.
+  RowSource rows() const;
+
+  /// Fills those rows of the tensor `name`, and of its scales if it has any.
+  void upload(Invocation &call, const std::string &name, int64_t first,
+              int64_t count) const;
+
+private:
+  const FormatSpec &format;
+  DataType type;
+  int64_t rowCount, columns;
+  RandomMatrix codes;
+  std::optional<RandomMatrix> scales;
+};
+
+/// Rows that are exact in `type` and have a deviation near 1. Each row, and
+/// each run of 32 or 128 in it, has a size of its own, so they get unequal
+/// scales.
+std::vector<std::vector<float>> unevenRows(DataType type, int64_t rows,
+                                           int64_t columns, Random &random);
 
 } // namespace kernelgen
 

@@ -18,6 +18,15 @@ Verdict checkMoe(const Program &program, const MoeProblem &problem,
                  std::span<const int32_t> ids, Random &random,
                  const InvocationOptions &options = {});
 
+/// From `router_logits` that choose at most `maxInUse` experts, or top-k.
+Verdict checkRoutedMoe(const Program &program, const MoeProblem &problem,
+                       int64_t tokens, int64_t maxInUse, Random &random,
+                       const InvocationOptions &options = {});
+
+Verdict checkRoute(const Program &program, const RouteProblem &problem,
+                   int64_t tokens, Random &random,
+                   const InvocationOptions &options = {});
+
 Verdict checkAlign(const Program &program, const AlignProblem &problem,
                    std::span<const int32_t> ids, int64_t topK,
                    const InvocationOptions &options = {});

@@ -36,9 +36,9 @@ std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,
                                uint64_t seed);
 
 /// One run with `size` tokens, rows, or queries and keys, on the plan that
-/// serves it.
+/// serves it. With `pack`, one for packed weights comes first.
 Trial verifySize(const Program &program, const Problem &problem, int64_t size,
-                 uint64_t seed);
+                 uint64_t seed, bool pack = false);
 
 } // namespace kernelgen
 

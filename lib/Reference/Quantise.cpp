@@ -1,0 +1,143 @@
+//===- Quantise.cpp - Codes and scales, plainly ---------------------------===//
+
+#include "kernelgen/Reference/Quantise.h"
+
+#include "kernelgen/Support/Floats.h"
+
+#include <algorithm>
+
+namespace kernelgen {
+namespace {
+
+constexpr int powerBias = 127;
+
+struct SmallFloat {
+  int exponentBits, fractionBits;
+
+  /// Of the least normal number.
+  int leastExponent() const { return 2 - (1 << (exponentBits - 1)); }
+};
+
+SmallFloat shapeOf(Coding coding) {
+  return coding == Coding::E2M1 ? SmallFloat{2, 1} : SmallFloat{4, 3};
+}
+
+float nearestCode(Coding coding, float value) {
+  if (coding == Coding::I8)
+    return std::clamp(std::nearbyint(value), -128.0F, 127.0F);
+  if (value == 0 || std::isnan(value))
+    return value;
+  SmallFloat shape = shapeOf(coding);
+  auto most = static_cast<float>(greatestCode(coding));
+  value = std::clamp(value, -most, most);
+  float step =
+      std::ldexp(1.0F, std::max(std::ilogb(value), shape.leastExponent()) -
+                           shape.fractionBits);
+  return std::nearbyint(value / step) * step;
+}
+
+float scaleFor(const OperandFormat &format, float peak) {
+  auto most = static_cast<float>(greatestCode(format.coding));
+  if (!std::isfinite(peak))
+    return NAN;
+  if (format.scaling != Scaling::Power)
+    return std::max(peak / most, leastScale);
+  int exponent =
+      peak == 0 ? -powerBias
+                : std::max(std::ilogb(peak) - std::ilogb(most), -powerBias);
+  return std::ldexp(1.0F,
+                    exponent + (peak > std::ldexp(double{most}, exponent)));
+}
+
+float codeFor(const OperandFormat &format, float value, float scale) {
+  return nearestCode(format.coding, value * (1 / scale));
+}
+
+float peakOf(Row values) {
+  float peak = 0;
+  for (float value : values)
+    peak = std::isnan(value) ? INFINITY : std::max(peak, std::abs(value));
+  return peak;
+}
+
+size_t reachOf(const OperandFormat &format, Row row) {
+  return format.reach ? format.reach : row.size();
+}
+
+} // namespace
+
+float decodeCode(Coding coding, uint8_t bits) {
+  if (coding == Coding::I8)
+    return static_cast<int8_t>(bits);
+  if (coding == Coding::I4)
+    return static_cast<float>(bits - 8);
+  SmallFloat shape = shapeOf(coding);
+  int one = 1 << shape.fractionBits, sign = one << shape.exponentBits;
+  int exponent = bits % sign / one, fraction = bits % one;
+  if (coding == Coding::E4M3 && bits % sign == sign - 1)
+    return NAN;
+  float magnitude = std::ldexp(
+      static_cast<float>(exponent ? one + fraction : fraction),
+      std::max(exponent - 1, 0) + shape.leastExponent() - shape.fractionBits);
+  return bits & sign ? -magnitude : magnitude;
+}
+
+float decodePower(uint8_t bits) {
+  return bits == UINT8_MAX ? NAN : std::ldexp(1.0F, bits - powerBias);
+}
+
+void applyScales(Row codes, Row scales, std::span<float> values) {
+  size_t reach = codes.size() / scales.size();
+  for (size_t run = 0; run < scales.size(); ++run) {
+    float scale = scales[run];
+    for (size_t i = run * reach; i < (run + 1) * reach; ++i)
+      values[i] = codes[i] * scale;
+  }
+}
+
+std::vector<float> QuantisedRow::values() const {
+  std::vector<float> scaled(codes.size());
+  applyScales(codes, scales, scaled);
+  return scaled;
+}
+
+QuantisedRow quantise(const OperandFormat &format, Row row) {
+  QuantisedRow result;
+  size_t reach = reachOf(format, row);
+  for (size_t first = 0; first < row.size(); first += reach) {
+    Row run = row.subspan(first, reach);
+    float scale = result.scales.emplace_back(scaleFor(format, peakOf(run)));
+    for (float value : run)
+      result.codes.push_back(codeFor(format, value, scale));
+  }
+  return result;
+}
+
+std::vector<float> doubtsOf(const OperandFormat &format,
+                            const UncertainRow &row) {
+  // Quantising is monotonic in a value and in its scale, so their ends suffice.
+  auto moved = [&](float away) {
+    std::vector<float> values = row.values;
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = roundTo(
+          row.type, values[i] + away * std::copysign(row.errors[i], values[i]));
+    return values;
+  };
+  std::vector<float> inner = moved(-1), outer = moved(1);
+  std::vector<float> usual = quantise(format, moved(0)).values();
+  std::vector<float> doubts(usual.size());
+  size_t reach = reachOf(format, usual);
+  for (size_t first = 0; first < usual.size(); first += reach) {
+    for (Row peaks : {Row(inner), Row(outer)}) {
+      float scale = scaleFor(format, peakOf(peaks.subspan(first, reach)));
+      for (size_t i = first; i < first + reach; ++i)
+        for (float value : {inner[i], outer[i]})
+          doubts[i] = std::max(
+              doubts[i],
+              std::abs(codeFor(format, value, scale) * scale - usual[i]));
+    }
+  }
+  return doubts;
+}
+
+} // namespace kernelgen
