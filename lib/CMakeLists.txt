@@ -3,6 +3,7 @@ add_subdirectory(Model)
 add_subdirectory(Runtime)
 add_subdirectory(Reference)
 add_subdirectory(Measure)
+add_subdirectory(Tuning)
 add_subdirectory(CAPI)
 set_target_properties(KGSupport KGRuntime PROPERTIES
                       POSITION_INDEPENDENT_CODE ON)

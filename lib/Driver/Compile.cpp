@@ -9,6 +9,7 @@
 
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Driver/Pipeline.h"
+#include "kernelgen/Kernels/Expand.h"
 #include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Text.h"
 
@@ -178,6 +179,11 @@ void scheduleFor(const Target &target, Session &session, ModuleOp source,
   OwningOpRef<ModuleOp> module = source.clone();
   (*module)->setAttr(kg::targetKey,
                      StringAttr::get(&session.context(), target.id()));
+  for (kg::ProblemOp problem : module->getOps<kg::ProblemOp>())
+    if (options.tuned)
+      for (const TunedChoice &choice : options.tuned(manifest, target))
+        addTunedChoice(problem, choice.name, choice.when.str(), choice.schedule,
+                       choice.exp2, choice.reason);
   PassManager passes(&session.context());
   addSchedulingPasses(passes, {options.hoistDescriptors, options.pinSgprs});
   session.check(passes.run(*module));

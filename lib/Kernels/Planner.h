@@ -12,7 +12,10 @@ namespace kernelgen {
 
 class Planner {
 public:
-  explicit Planner(mlir::Operation *problem);
+  /// With a `tuned` choice, it adds plans for that choice's calls alone, and
+  /// ends the names of their kernels with `suffix`.
+  explicit Planner(mlir::Operation *problem, mlir::DictionaryAttr tuned = {},
+                   std::string suffix = "");
 
   const Target &target() const { return gpu; }
 
@@ -20,9 +23,10 @@ public:
   template <typename Build, typename... Args>
   std::string kernel(const std::string &name, Build build,
                      const Args &...args) {
-    if (!module.lookupSymbol(name))
-      build(module, name, args...);
-    return name;
+    std::string symbol = name + suffix;
+    if (!module.lookupSymbol(symbol))
+      build(module, symbol, args...);
+    return symbol;
   }
 
   void limit(llvm::StringRef size, int64_t max);
@@ -34,6 +38,8 @@ private:
   mlir::ModuleOp module;
   Target gpu;
   mlir::ImplicitLocOpBuilder builder;
+  mlir::DictionaryAttr tuned;
+  std::string suffix;
 };
 
 void addPlans(Planner &planner, kg::GemmOp op);

@@ -4,12 +4,16 @@
 
 #include "kernelgen/Support/Math.h"
 
+#include <algorithm>
+
 namespace kernelgen {
 
 Estimate estimateByRoofline(const LaunchToEstimate &launch) {
   // One cache line in each cycle.
   constexpr double unitBytesPerCycle = 64;
   constexpr double startSeconds = 2e-6;
+  // Of the shorter wait. It also orders tiles that memory alone would tie.
+  constexpr double exposedShare = 0.1;
   const Peaks &peaks = launch.peaks;
   const auto &[kernel, grid, work, tiled] = launch.stage;
 
@@ -21,11 +25,12 @@ Estimate estimateByRoofline(const LaunchToEstimate &launch) {
   double tiles = tiled.tiles == 0 ? 0
                                   : (matrix + fetch) / tiled.tiles *
                                         roundUp(tiled.tiles, peaks.units);
-  if (std::max(memory, tiles) < startSeconds)
-    return {startSeconds + std::max(memory, tiles), "launch"};
-  if (memory >= tiles)
-    return {startSeconds + memory, "memory"};
-  return {startSeconds + tiles, matrix >= fetch ? "matrix" : "cache"};
+  auto [shorter, longer] = std::minmax(memory, tiles);
+  return {startSeconds + longer + exposedShare * shorter,
+          longer < startSeconds ? "launch"
+          : memory >= tiles     ? "memory"
+          : matrix >= fetch     ? "matrix"
+                                : "cache"};
 }
 
 } // namespace kernelgen

@@ -123,10 +123,10 @@ Profile readProfile(const fs::path &path) {
   }
   for (auto &[name, kernel] : kernels)
     profile.kernels.push_back(std::move(kernel));
-  std::ranges::stable_sort(
-      profile.kernels, std::greater(), [](const KernelProfile &kernel) {
-        return kernel.calls * kernel.meanNanoseconds.value_or(0);
-      });
+  std::ranges::sort(profile.kernels, {}, [](const KernelProfile &kernel) {
+    return std::pair(-kernel.calls * kernel.meanNanoseconds.value_or(0),
+                     kernel.name);
+  });
   return profile;
 }
 

@@ -39,7 +39,7 @@ void RecordedLaunch::replay(Stream stream) const {
 }
 
 Recorder::~Recorder() {
-  for (const auto &[name, address] : allocations)
+  for (const auto &[key, address] : allocations)
     device.free(address);
 }
 
@@ -49,18 +49,12 @@ std::span<const RecordedLaunch> Recorder::last(size_t count) const {
   return std::span(launches).last(count);
 }
 
-DeviceAddress Recorder::addressOf(const std::string &name) const {
-  for (auto it = allocations.rbegin(); it != allocations.rend(); ++it)
-    if (it->first == name)
-      return it->second;
-  internalError("the call allocated no '", name, "'");
-}
-
 DeviceAddress Recorder::allocate(std::string_view name, uint64_t bytes,
                                  std::optional<DeviceAddress> place) {
-  DeviceAddress address = device.allocate(name, bytes, place);
-  allocations.emplace_back(name, address);
-  return address;
+  std::pair key(std::string(name), bytes);
+  if (lender && lender->allocations.contains(key))
+    return lender->allocations.find(key)->second;
+  return allocations.emplace(key, device.allocate(name, bytes, place))->second;
 }
 
 std::unique_ptr<DeviceKernel> Recorder::loadImage(const KernelImage &image) {

@@ -9,7 +9,6 @@
 namespace kernelgen {
 namespace {
 
-constexpr int64_t maxIterations = 100'000;
 constexpr size_t leastFiltered = 8;
 constexpr int64_t leastFlushBytes = 8 << 20;
 

@@ -3,6 +3,7 @@
 #include "Build.h"
 
 #include "Inspect.h"
+#include "TunedBuild.h"
 #include "Verify.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
@@ -61,6 +62,8 @@ void report(const BuildOptions &options) {
 CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile) {
+  if (app.get_name() == "tune")
+    return addSearchCommand(app, name, std::move(compile));
   auto options = std::make_shared<BuildOptions>();
   CLI::App &command = *app.add_subcommand(name, help);
   auto addList = [&](const std::string &flag, std::vector<std::string> &list,
@@ -83,6 +86,7 @@ addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                   "Build only this schedule, such as "
                   "tile=128x128x64,waves=2x2,slots=1")
       ->excludes(tile);
+  addTuningOptions(command, options->compile);
   addList("--emit", options->listings,
           "Also write these listings beside each code object")
       ->check(CLI::IsMember({"mlir", "llvm", "isa"}));

@@ -11,7 +11,8 @@
 namespace kernelgen {
 
 /// Adds a subcommand with the options of every build. It calls `compile`,
-/// writes the bundle, prints its variants, and verifies it if asked.
+/// writes the bundle, prints its variants, and verifies it if asked. Under
+/// `tune`, the subcommand searches for the problem's schedules instead.
 CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile);

@@ -7,6 +7,7 @@ add_executable(kernel-gen
   Options.cpp
   Profile.cpp
   Run.cpp
+  Tune.cpp
   Verify.cpp
   VerifyReport.cpp
 )
@@ -16,6 +17,7 @@ target_link_libraries(kernel-gen PRIVATE
   KGModel
   KGReference
   KGRuntime
+  KGTuning
   nlohmann_json::nlohmann_json
 )
 if(KERNELGEN_BUILD_COMPILER)
@@ -30,9 +32,10 @@ if(KERNELGEN_BUILD_COMPILER)
     Moe.cpp
     Softmax.cpp
     Targets.cpp
+    TunedBuild.cpp
   )
   target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)
-  set_property(SOURCE Devices.cpp Main.cpp APPEND PROPERTY
+  set_property(SOURCE Devices.cpp Main.cpp Tune.cpp APPEND PROPERTY
     COMPILE_DEFINITIONS KERNELGEN_HAS_COMPILER)
 endif()
 set_property(SOURCE Main.cpp APPEND PROPERTY

@@ -7,7 +7,19 @@
 #include "kernelgen/Runtime/Bundle.h"
 #include "kernelgen/Target/Target.h"
 
+#include <functional>
+
 namespace kernelgen {
+
+/// A schedule that serves some calls in place of the usual one.
+struct TunedChoice {
+  /// Goes before the names of its plans.
+  std::string name;
+  Expr when;
+  /// These may be empty and "auto".
+  std::string schedule, exp2;
+  std::string reason;
+};
 
 struct CompileOptions {
   /// A file of tile ops names its own target, and may leave this empty.
@@ -28,6 +40,9 @@ struct CompileOptions {
   /// Listings beside each code object: scheduled ops, LLVM IR before it is
   /// optimised, and assembly.
   bool emitMlir = false, emitLlvm = false, emitIsa = false;
+  /// Asked for each target. The manifest has its problem and generator.
+  std::function<std::vector<TunedChoice>(const Manifest &, const Target &)>
+      tuned;
 };
 
 /// What writeBundle takes.

@@ -12,6 +12,12 @@ namespace kernelgen {
 /// built anything, if a schedule that the op asks for is bad.
 void expandProblem(kg::ProblemOp op);
 
+/// Has `expandProblem` put plans before the usual ones, for the calls where
+/// `when` holds: those that the op would get with that schedule and exp2.
+void addTunedChoice(kg::ProblemOp op, llvm::StringRef name,
+                    llvm::StringRef when, llvm::StringRef schedule,
+                    llvm::StringRef exp2, llvm::StringRef reason);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_KERNELS_EXPAND_H

@@ -24,15 +24,16 @@ struct RecordedLaunch {
 /// has checked, on the same data, whatever its tensors are.
 class Recorder : public Device {
 public:
-  explicit Recorder(Device &device) : device(device) {}
+  /// Memory that `lender` holds under the same name and size is used as it is,
+  /// so that a second program finds the first one's inputs.
+  explicit Recorder(Device &device, const Recorder *lender = nullptr)
+      : device(device), lender(lender) {}
   Recorder(const Recorder &) = delete;
   Recorder &operator=(const Recorder &) = delete;
   ~Recorder() override;
 
   /// The latest launches. Their Program must still live.
   std::span<const RecordedLaunch> last(size_t count) const;
-  /// Of the latest allocation with that name.
-  DeviceAddress addressOf(const std::string &name) const;
 
   DeviceLimits limits() const override { return device.limits(); }
   int64_t unitCount(std::string_view arch) const override {
@@ -63,7 +64,8 @@ public:
 
 private:
   Device &device;
-  std::vector<std::pair<std::string, DeviceAddress>> allocations;
+  const Recorder *lender;
+  std::multimap<std::pair<std::string, uint64_t>, DeviceAddress> allocations;
   std::vector<RecordedLaunch> launches;
 };
 

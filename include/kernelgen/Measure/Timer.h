@@ -13,6 +13,8 @@
 
 namespace kernelgen {
 
+inline constexpr int64_t maxIterations = 100'000;
+
 struct TimingMethod {
   int64_t warmup = 10;
   int64_t iterations = 50;

@@ -1,0 +1,36 @@
+//===- Isolation.h - Work that may crash or hang ----------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_TUNING_ISOLATION_H
+#define KERNELGEN_LIB_TUNING_ISOLATION_H
+
+#include "kernelgen/Support/Error.h"
+
+#include <functional>
+#include <optional>
+
+namespace kernelgen {
+
+/// Says what the work does next, and how many seconds that may take.
+using Announce = std::function<void(const std::string &step, double seconds)>;
+
+struct Ending {
+  /// The last that was announced.
+  std::string step;
+  /// What it threw; or an Internal error if it crashed or ran out of time.
+  std::optional<Error> error;
+};
+
+/// Runs `work` for each index below `count`, each in a process of its own and
+/// `parallel` at a time, and tells `ended` of each. It starts no more once
+/// `mayStart` is false. A fork copies neither threads nor a GPU's driver, so
+/// the caller must have started none.
+void runIsolated(size_t count, size_t parallel,
+                 const std::function<bool(size_t)> &mayStart,
+                 const std::function<void(size_t, const Announce &)> &work,
+                 const std::function<void(size_t, const Ending &)> &ended);
+
+Ending runIsolated(const std::function<void(const Announce &)> &work);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_TUNING_ISOLATION_H

@@ -1,0 +1,33 @@
+//===- Rounds.h - What the parts of a search share --------------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_TUNING_ROUNDS_H
+#define KERNELGEN_LIB_TUNING_ROUNDS_H
+
+#include "Isolation.h"
+#include "kernelgen/Measure/Bench.h"
+#include "kernelgen/Tuning/Search.h"
+
+namespace kernelgen {
+
+/// A check also waits for the reference, so it gets this many timeouts.
+inline constexpr double checkPatience = 10;
+
+/// Attention gets as many sequences as make 4,096 tokens.
+Workload workloadAt(int64_t size);
+
+/// The results at a size that have a time on that basis, fastest first, without
+/// the default and those that are known to be wrong.
+TuningResults contenders(const TuningResults &results, int64_t size,
+                         Basis basis);
+
+/// The first fault that `verify` would report, if any.
+std::optional<std::string> findFault(const Search &search, const Bundle &bundle,
+                                     Device &device);
+
+/// Whether it has passed those checks at any size.
+bool wasVerified(const TuningResults &results, const Candidate &candidate,
+                 Basis basis);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_TUNING_ROUNDS_H
