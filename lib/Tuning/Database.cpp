@@ -45,7 +45,8 @@ constexpr std::string_view upsert = R"(
 
 constexpr std::string_view whereKey =
     " WHERE target = ? AND units = ? AND problem = ? AND compiler = ?";
-constexpr std::string_view inOrder = " ORDER BY size, schedule, exp2";
+constexpr std::string_view inOrder =
+    " ORDER BY target, units, problem, compiler, size, schedule, exp2";
 
 /// Whether it has its table: a new file, or an empty one, has nothing.
 bool checkSchema(Sqlite &sqlite, const std::filesystem::path &path) {

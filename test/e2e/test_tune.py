@@ -114,17 +114,17 @@ def test_a_candidate_that_crashes_or_hangs_is_dropped(tune, monkeypatch, fault, 
 
 
 def test_the_fastest_does_not_win_if_it_writes_nothing(tune):
-    def launch_nothing(plan):
-        plan["launches"][0]["grid"][0] = "0"
+    def pass_no_rows(plan):
+        for argument in plan["launches"][0]["arguments"]:
+            if argument.get("i32") == "m":
+                argument["i32"] = "0"
 
-    edit_launch(Path("candidates"), BEST, launch_nothing)
-    times = "1 2 " + "1 2 3 " * 4
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KERNELGEN_MOCK_TIMES", times)
-        winners = tune(f"{TIME} --size 15")
-    assert winners == {15: f"tile={SECOND}", 16: f"tile={SECOND}"}
-    ((note,),) = sql("tuning.db", "SELECT note FROM results WHERE standing = 'wrong'")
+    edit_launch(Path("candidates"), BEST, pass_no_rows)
+    assert tune(f"{TIME} --size 15") == {15: f"tile={SECOND}", 16: f"tile={SECOND}"}
+    _, standing, note = results(size=15)[BEST]
+    assert standing == "wrong"
     assert "written" in note
+    assert results()[BEST][0] == "estimated"
 
 
 def test_eight_tuners_and_one_that_dies_writing_lose_nothing(tune, kernel_gen):
