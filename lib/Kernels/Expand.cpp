@@ -54,6 +54,16 @@ void addTunedPlans(Operation *op) {
     Planner planner(op, choice, "_tuned" + std::to_string(number));
     addPlansOf(planner, *variant);
   }
+  // Kernels outside every plan pack weights, and the usual plans bring theirs.
+  auto module = op->getParentOfType<ModuleOp>();
+  DenseSet<StringRef> launched;
+  for (kg::PlanOp plan : module.getOps<kg::PlanOp>())
+    launched.insert_range(
+        plan.getKernels().getAsValueRange<FlatSymbolRefAttr>());
+  for (kg::KernelOp kernel :
+       llvm::make_early_inc_range(module.getOps<kg::KernelOp>()))
+    if (!launched.contains(kernel.getName()))
+      kernel.erase();
 }
 
 } // namespace

@@ -8,11 +8,12 @@
 namespace kernelgen {
 namespace {
 
-/// Without the optional tensors that are absent.
+/// Without the flags that are 0.
 std::string describe(const CallSizes &sizes) {
   std::vector<std::string> parts;
   for (const NamedSize &size : sizes.shapeSizes())
-    if (!size.name.starts_with("has_") || size.value != 0)
+    if (size.value != 0 ||
+        !(size.name.starts_with("has_") || size.name == packedName))
       parts.push_back(strCat(size.name, '=', size.value));
   return commaList(parts);
 }
@@ -109,6 +110,7 @@ BenchCall Bench::run(const Bundle &bundle, const TargetSpec &target,
     program.emplace(bundle, target, recorder.emplace(*device));
     requirePass(checkContents(*program, problem, contents, workload.seed),
                 contents.sizes);
+    contents = readContents(dispatcher, contents.sizes, *recorder);
   }
   BenchCall call = measure(*this, bundle, dispatcher, problem, contents,
                            recorder ? &*recorder : nullptr);
@@ -117,14 +119,14 @@ BenchCall Bench::run(const Bundle &bundle, const TargetSpec &target,
 }
 
 BenchCall Bench::run(const Bundle &bundle, const TargetSpec &target,
-                     const TensorFile &inputs,
-                     const TensorFile &expected) const {
+                     const TensorFile &inputs, const TensorFile &expected,
+                     bool pack) const {
   std::optional<Problem> problem;
   if (!bundle.manifest().problem.empty())
     problem = problemFromJson(bundle.manifest().problem);
   Recorder recorder(*device);
   Program program(bundle, target, recorder);
-  Invocation call(program, inputs);
+  Invocation call(program, inputs, {.pack = pack});
   requirePass(checkExpected(call, expected, problem), call.sizes());
 
   // A tensor that is updated in place starts each call as the file has it.
@@ -140,7 +142,8 @@ BenchCall Bench::run(const Bundle &bundle, const TargetSpec &target,
       queue->copy(address, original.address(), original.bytes());
   };
   return measure(*this, bundle, program.dispatcher(), problem,
-                 readContents(call.sizes(), inputs), &recorder, reset);
+                 readContents(program.dispatcher(), call.sizes(), recorder),
+                 &recorder, reset);
 }
 
 } // namespace kernelgen

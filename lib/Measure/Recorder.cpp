@@ -49,6 +49,14 @@ std::span<const RecordedLaunch> Recorder::last(size_t count) const {
   return std::span(launches).last(count);
 }
 
+void Recorder::readNamed(std::string_view name, int64_t offset,
+                         std::span<std::byte> to) const {
+  for (const auto &[key, address] : allocations)
+    if (key.first == name && offset + to.size() <= key.second)
+      return device.read(address + offset, to);
+  internalError("the call has no '", name, "' to read");
+}
+
 DeviceAddress Recorder::allocate(std::string_view name, uint64_t bytes,
                                  std::optional<DeviceAddress> place) {
   std::pair key(std::string(name), bytes);

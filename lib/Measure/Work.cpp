@@ -26,16 +26,43 @@ bool isNamed(const Stage &stage, std::string_view stem) {
   return stage.kernel->name.find(stem) != std::string::npos;
 }
 
+/// The widths of a product's activations and weights.
+struct OperandBits {
+  int rows = 16, columns = 16;
+};
+
+OperandBits bitsOf(Format format) {
+  auto widthOf = [](const OperandFormat &side) -> int {
+    return side.isQuantised() ? 8 / packingOf(side.coding) : 16;
+  };
+  return {widthOf(specOf(format).activations), widthOf(specOf(format).weights)};
+}
+
+/// The slots of each expert that this rank holds, by its place in the weights.
+ExpertLoads loadsOf(const MoeProblem &moe, const CallContents &contents) {
+  ExpertLoads all = countLoads(contents.expertIds, moe.experts), held;
+  for (int64_t shared = 0; shared < moe.sharedExperts; ++shared)
+    all[moe.experts + shared] = std::ssize(contents.expertIds) / moe.topK;
+  for (auto [expert, load] : all)
+    if (int64_t place = expert < std::ssize(contents.expertMap)
+                            ? contents.expertMap[expert]
+                            : expert;
+        place >= 0 && place < moe.heldExperts())
+      held[place] += load;
+  return held;
+}
+
 /// Adds the product of [rows, depth] and [columns, depth].
-void addProduct(Stage &stage, Tile tile, int64_t rows, int64_t columns,
-                int64_t depth) {
+void addProduct(Stage &stage, Tile tile, OperandBits bits, int64_t rows,
+                int64_t columns, int64_t depth) {
+  stage.work.operandBits = std::max(bits.rows, bits.columns);
   int64_t tiles = divideUp(rows, tile.m) * divideUp(columns, tile.n);
   double steps = static_cast<double>(tiles) * roundUp(depth, tile.k);
   stage.work.flops += 2.0 * rows * columns * depth;
   stage.tiled.tiles += tiles;
   stage.tiled.flops += 2 * steps * tile.m * tile.n;
   stage.tiled.operandBytes +=
-      steps * (tile.m + tile.n) * stage.work.operandBits / 8;
+      steps * (tile.m * bits.rows + tile.n * bits.columns) / 8;
 }
 
 void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
@@ -77,7 +104,7 @@ public:
         attention(problem ? std::get_if<AttentionProblem>(&*problem)
                           : nullptr) {
     if (moe)
-      loads = countLoads(contents.expertIds, moe->experts);
+      loads = loadsOf(*moe, contents);
   }
 
   PlannedCall count() const {
@@ -94,7 +121,7 @@ public:
       std::set<std::string> regions = passed(launch, Argument::Kind::Workspace);
       stage.work.bytes = bytesIn(tensors);
       for (const WorkspaceRegion &region : call.plan->workspace)
-        if (regions.contains(region.name))
+        if (regions.contains(region.name) || tensors.contains(region.name))
           stage.work.bytes += evaluate(region.bytes);
       if (std::optional<Tile> tile = tileOf(*stage.kernel))
         addProducts(stage, *tile);
@@ -131,8 +158,8 @@ private:
       for (int64_t extent : shapeOf(tensor, contents.sizes))
         bytes *= extent;
       if (moe && tensor.shape.size() > 1 &&
-          tensor.shape.front().asConstant() == moe->experts)
-        bytes = bytes / moe->experts * loads.size();
+          tensor.shape.front().asConstant() == moe->heldExperts())
+        bytes = bytes / moe->heldExperts() * loads.size();
       total += bytes;
     }
     return total;
@@ -140,12 +167,16 @@ private:
 
   void addProducts(Stage &stage, Tile tile) const {
     if (gemm && isNamed(stage, "gemm"))
-      addProduct(stage, tile, evaluate(Expr::named("m")), gemm->n, gemm->k);
+      addProduct(stage, tile,
+                 bitsOf(gemm->isInteger() ? Format::Int8 : Format::Plain),
+                 evaluate(Expr::named("m")), gemm->n, gemm->k);
     for (const auto &[expert, load] : loads) {
       if (isNamed(stage, "moe_stage1"))
-        addProduct(stage, tile, load, 2 * moe->inter, moe->hidden);
+        addProduct(stage, tile, bitsOf(moe->format), load, 2 * moe->inter,
+                   moe->hidden);
       if (isNamed(stage, "moe_stage2"))
-        addProduct(stage, tile, load, moe->hidden, moe->inter);
+        addProduct(stage, tile, bitsOf(moe->format), load, moe->hidden,
+                   moe->inter);
     }
     if (attention)
       for (SequenceLengths lengths : contents.sequences)

@@ -3,8 +3,8 @@
 #include "kernelgen/Measure/Workload.h"
 
 #include "kernelgen/Support/Json.h"
+#include "kernelgen/Support/Math.h"
 
-#include <cstring>
 #include <numeric>
 
 namespace kernelgen {
@@ -37,14 +37,40 @@ std::vector<int32_t> chooseExperts(int64_t experts, int64_t topK,
   return ids;
 }
 
-std::vector<int32_t> integersOf(const TensorFile &file, std::string_view name) {
-  auto found = file.tensors().find(name);
-  if (found == file.tensors().end() || found->second.data.empty())
+/// Of the tensor of that name, or the region that stands in for it; or none.
+std::vector<int32_t> integersOf(const Dispatcher &dispatcher,
+                                const CallSizes &sizes,
+                                const Recorder &recorder,
+                                const std::string &name) {
+  std::span<const TensorSpec> tensors = dispatcher.tensors();
+  auto tensor = std::ranges::find(tensors, name, &TensorSpec::name);
+  if (tensor == tensors.end() || tensor->type != DataType::I32)
     return {};
-  std::span<const std::byte> data = found->second.data;
-  std::vector<int32_t> values(data.size() / sizeof(int32_t));
-  std::memcpy(values.data(), data.data(), values.size() * sizeof(int32_t));
+  std::vector<int32_t> values(
+      arrayBytes(shapeOf(*tensor, sizes), 1).value_or(0));
+  std::span<std::byte> bytes = std::as_writable_bytes(std::span(values));
+  const Plan &plan = dispatcher.choosePlan(sizes);
+  size_t region =
+      std::ranges::find(plan.workspace, name, &WorkspaceRegion::name) -
+      plan.workspace.begin();
+  if (isPresent(*tensor, sizes) && !values.empty())
+    recorder.readNamed(name, 0, bytes);
+  else if (region < plan.workspace.size() && !values.empty())
+    recorder.readNamed("workspace",
+                       layOutWorkspace(plan, sizes).offsets[region], bytes);
+  else
+    return {};
   return values;
+}
+
+CallSizes bindSize(const Dispatcher &dispatcher, const std::string &name,
+                   const Workload &workload) {
+  if (workload.pack && !dispatcher.target().packings.empty())
+    if (CallSizes packed = dispatcher.bindSizes(
+            {{name, workload.size}, {std::string(packedName), 1}});
+        dispatcher.findPlan(packed))
+      return packed;
+  return dispatcher.bindSizes({{name, workload.size}});
 }
 
 /// Or 0.
@@ -73,7 +99,7 @@ CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
   return std::visit(
       Overloaded{
           [&](const MoeProblem &moe) -> CallContents {
-            return {dispatcher.bindSizes({{"tokens", size}}),
+            return {bindSize(dispatcher, "tokens", workload),
                     chooseExperts(moe.experts, moe.topK, workload)};
           },
           [&](const RouteProblem &) -> CallContents {
@@ -85,7 +111,7 @@ CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
                     chooseExperts(align.experts, topK, workload)};
           },
           [&](const GemmProblem &) -> CallContents {
-            return {dispatcher.bindSizes({{"m", size}})};
+            return {bindSize(dispatcher, "m", workload)};
           },
           [&](const SoftmaxProblem &softmax) -> CallContents {
             return {sizesOf(dispatcher, softmax, SoftmaxCase{size})};
@@ -101,8 +127,12 @@ CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
       problem);
 }
 
-CallContents readContents(const CallSizes &sizes, const TensorFile &inputs) {
-  CallContents contents{sizes, integersOf(inputs, "topk_ids")};
+CallContents readContents(const Dispatcher &dispatcher, const CallSizes &sizes,
+                          const Recorder &recorder) {
+  auto read = [&](const std::string &name) {
+    return integersOf(dispatcher, sizes, recorder, name);
+  };
+  CallContents contents{sizes, read("topk_ids"), {}, read("expert_map")};
   if (sizeNamed(sizes, "seq_q") > 0)
     contents.sequences.assign(
         sizeNamed(sizes, "batch"),
@@ -114,8 +144,8 @@ CallContents readContents(const CallSizes &sizes, const TensorFile &inputs) {
     int64_t first = std::clamp<int64_t>(starts[index], 0, end);
     return std::clamp<int64_t>(starts[index + 1], first, end) - first;
   };
-  std::vector<int32_t> queries = integersOf(inputs, "cu_seqlens_q");
-  std::vector<int32_t> keys = integersOf(inputs, "cu_seqlens_k");
+  std::vector<int32_t> queries = read("cu_seqlens_q");
+  std::vector<int32_t> keys = read("cu_seqlens_k");
   for (size_t i = 0; i + 1 < std::min(queries.size(), keys.size()); ++i)
     contents.sequences.push_back(
         {lengthOf(queries, i, "total_q"), lengthOf(keys, i, "total_k")});
@@ -126,9 +156,11 @@ Verdict checkContents(const Program &program, const Problem &problem,
                       const CallContents &contents, uint64_t seed) {
   Random random(seed);
   const CallSizes &sizes = contents.sizes;
+  InvocationOptions options{.pack = sizes.isPacked()};
   return std::visit(
       Overloaded{[&](const MoeProblem &moe) {
-                   return checkMoe(program, moe, contents.expertIds, random);
+                   return checkMoe(program, moe, contents.expertIds, random,
+                                   options);
                  },
                  [&](const RouteProblem &route) {
                    return checkRoute(program, route, sizeNamed(sizes, "tokens"),
@@ -140,7 +172,7 @@ Verdict checkContents(const Program &program, const Problem &problem,
                  },
                  [&](const GemmProblem &gemm) {
                    return checkGemm(program, gemm, sizeNamed(sizes, "m"),
-                                    /*withBias=*/false, random);
+                                    /*withBias=*/false, random, options);
                  },
                  [&](const SoftmaxProblem &softmax) {
                    return checkSoftmax(program, softmax,

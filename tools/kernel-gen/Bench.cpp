@@ -25,7 +25,7 @@ struct BenchOptions {
   int64_t batch = 1, seed = 0;
   std::optional<std::string> workloads, inputs, expected, baseline;
   TimingMethod method;
-  bool noStages = false, noCheck = false;
+  bool noStages = false, noCheck = false, plain = false;
   double tolerance = 5, peakTflops = 0, peakGbps = 0;
   ReportFormat format = ReportFormat::Table;
 };
@@ -180,9 +180,10 @@ private:
     if (!job.workload)
       return bench.run(bundle, code,
                        openInputs(*options.inputs, bundle.manifest()),
-                       TensorFile(*options.expected));
+                       TensorFile(*options.expected), !options.plain);
     Workload workload = *job.workload;
     workload.seed = options.seed;
+    workload.pack = !options.plain;
     return bench.run(bundle, code, workload);
   }
 
@@ -245,6 +246,8 @@ void addWorkloadOptions(CLI::App &command, BenchOptions &options) {
       "--expected", options.expected, "The outputs that --inputs must give");
   inputs->type_name("FILE")->needs(expected)->excludes(sizes, batch, file);
   expected->type_name("FILE")->needs(inputs);
+  command.add_flag("--plain-weights", options.plain,
+                   "Do not pack the weights, where the bundle could");
   addIntegerOption(command, "--seed", options.seed,
                    "Seeds the data and the routing (default: 0)");
   command

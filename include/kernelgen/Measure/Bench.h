@@ -30,7 +30,8 @@ struct Bench {
   BenchCall run(const Bundle &bundle, const TargetSpec &target,
                 const Workload &workload) const;
   BenchCall run(const Bundle &bundle, const TargetSpec &target,
-                const TensorFile &inputs, const TensorFile &expected) const;
+                const TensorFile &inputs, const TensorFile &expected,
+                bool pack) const;
 };
 
 } // namespace kernelgen

@@ -34,6 +34,9 @@ public:
 
   /// The latest launches. Their Program must still live.
   std::span<const RecordedLaunch> last(size_t count) const;
+  /// Reads from the allocation of that name.
+  void readNamed(std::string_view name, int64_t offset,
+                 std::span<std::byte> to) const;
 
   DeviceLimits limits() const override { return device.limits(); }
   int64_t unitCount(std::string_view arch) const override {

@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_MEASURE_WORKLOAD_H
 #define KERNELGEN_MEASURE_WORKLOAD_H
 
+#include "kernelgen/Measure/Recorder.h"
 #include "kernelgen/Measure/Work.h"
 #include "kernelgen/Reference/Trials.h"
 
@@ -16,9 +17,11 @@ struct Workload {
   /// For align; a MoE layer has its own.
   int64_t topK = 8;
   uint64_t seed = 0;
+  /// Packs the weights, if a plan for packed ones serves the size.
+  bool pack = true;
 };
 
-/// "moe", "align", "gemm", "softmax" or "attention".
+/// As a manifest names it: "moe".
 std::string kindOf(const Problem &problem);
 
 /// From decode to prefill.
@@ -30,13 +33,17 @@ struct CallContents {
   CallSizes sizes;
   std::vector<int32_t> expertIds;
   std::vector<SequenceLengths> sequences;
+  /// If this is empty, a rank holds the first of the experts.
+  std::vector<int32_t> expertMap;
 };
 
 /// Each token chooses distinct experts, all equally likely.
 CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
                           const Workload &workload);
 
-CallContents readContents(const CallSizes &sizes, const TensorFile &inputs);
+/// Of a call that has run. A routing that it found for itself is known too.
+CallContents readContents(const Dispatcher &dispatcher, const CallSizes &sizes,
+                          const Recorder &recorder);
 
 /// Runs the call on seeded data, against the reference.
 Verdict checkContents(const Program &program, const Problem &problem,
