@@ -6,4 +6,5 @@ kg_library(Model
     MoeConfig.cpp
     Problem.cpp
     ProblemJson.cpp
+    QuantizationConfig.cpp
   LINKS KGSupport)

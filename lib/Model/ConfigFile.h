@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_LIB_MODEL_CONFIGFILE_H
 #define KERNELGEN_LIB_MODEL_CONFIGFILE_H
 
+#include "kernelgen/Model/Format.h"
 #include "kernelgen/Support/Json.h"
 
 #include <filesystem>
@@ -20,6 +21,10 @@ struct ConfigFile {
 /// `path` is the file or its folder. Also refuses fewer ranks than one.
 ConfigFile openConfig(const std::filesystem::path &path,
                       int64_t tensorParallel);
+
+/// The format of the experts' weights. If there are shared experts, they must
+/// have it too.
+Format readFormat(const ConfigFile &config, bool hasShared);
 
 } // namespace kernelgen
 

@@ -6,6 +6,7 @@
 #include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>
+#include <iostream>
 
 namespace kernelgen {
 namespace {
@@ -33,17 +34,23 @@ Format parseWeights(const std::string &text, DataType type) {
 
 MoeProblem toProblem(const MoeOptions &options) {
   MoeProblem problem = options.given;
+  MoeOverrides overrides;
+  if (options.weights)
+    overrides.format = parseWeights(*options.weights, problem.type);
+  if (!options.sharedOption->empty())
+    overrides.sharedExperts = problem.sharedExperts;
   if (options.model) {
-    problem = readMoeConfig(*options.model, options.tensorParallel);
+    MoeModel model =
+        readMoeConfig(*options.model, options.tensorParallel, overrides);
+    for (const std::string &note : model.notes)
+      std::cerr << "kernel-gen: note: " << note << '\n';
+    problem = model.problem;
     problem.type = options.given.type;
     problem.localExperts = options.given.localExperts;
-    if (!options.sharedOption->empty())
-      problem.sharedExperts = options.given.sharedExperts;
   } else {
     requireShape(options.sizeOptions);
+    problem.format = overrides.format.value_or(Format::Plain);
   }
-  if (options.weights)
-    problem.format = parseWeights(*options.weights, problem.type);
   if (options.activation)
     problem.activation = *parseActivation(*options.activation);
   problem.combine = *parseCombine(options.combine);

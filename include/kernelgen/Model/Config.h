@@ -6,15 +6,30 @@
 #include "kernelgen/Model/Problem.h"
 
 #include <filesystem>
+#include <vector>
 
 namespace kernelgen {
 
+/// What the user says in place of the config.
+struct MoeOverrides {
+  std::optional<Format> format;
+  std::optional<int64_t> sharedExperts;
+};
+
+struct MoeModel {
+  /// The type, the combine and the local experts keep their defaults.
+  MoeProblem problem;
+  /// What whoever shards the weights must know, a sentence or two each.
+  std::vector<std::string> notes;
+};
+
 /// One rank's MoE layer, with each expert split over `tensorParallel` ranks.
-/// `path` is a Hugging Face config.json, or the folder that holds it. The type
-/// and the combine keep their defaults. A layer that differs from MoeProblem in
-/// any way is refused, naming the field that says so.
-MoeProblem readMoeConfig(const std::filesystem::path &path,
-                         int64_t tensorParallel);
+/// `path` is a Hugging Face config.json, or the folder that holds it. A layer
+/// that differs from MoeProblem in any way is refused, naming the field that
+/// says so.
+MoeModel readMoeConfig(const std::filesystem::path &path,
+                       int64_t tensorParallel,
+                       const MoeOverrides &overrides = {});
 
 struct AttentionLayer {
   /// It is causal. The type, `packed` and `lse` keep their defaults.

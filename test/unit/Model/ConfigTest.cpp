@@ -3,6 +3,7 @@
 #include "kernelgen/Model/Config.h"
 
 #include "Helpers/Helpers.h"
+#include "kernelgen/Support/Error.h"
 
 using namespace kernelgen;
 
@@ -16,8 +17,28 @@ Shape shapeOf(const MoeProblem &moe) {
 
 class Config : public testing::Test {
 protected:
-  MoeProblem read(std::string_view text, int64_t tensorParallel = 1) const {
-    return readMoeConfig(scratch.write("config.json", text), tensorParallel);
+  MoeProblem read(std::string_view text, int64_t tensorParallel = 1,
+                  const MoeOverrides &overrides = {}) const {
+    return readMoeConfig(scratch.write("config.json", text), tensorParallel,
+                         overrides)
+        .problem;
+  }
+
+  std::string quantised(std::string_view members) const {
+    return replaced(example, "{",
+                    strCat(R"({"quantization_config": {)", members, "},"));
+  }
+
+  /// The fields follow `"type":`.
+  std::string compressed(std::string_view weights,
+                         std::string_view activations = "") const {
+    return quantised(strCat(
+        R"("quant_method": "compressed-tensors", "config_groups": {"group_0": {"weights": {"type": )",
+        weights, R"(}, "input_activations": )",
+        activations.empty()
+            ? "null"
+            : strCat(R"({"dynamic": true, "type": )", activations, '}'),
+        "}}"));
   }
 
   MoeProblem readWith(std::string_view from, std::string_view to) const {
@@ -31,7 +52,7 @@ protected:
 
 TEST_F(Config, ReadsTheExampleAsAFileOrAFolder) {
   EXPECT_EQ(shapeOf(read(example)), (Shape{2048, 768, 128, 8}));
-  EXPECT_EQ(shapeOf(readMoeConfig(scratch.path(), 8)),
+  EXPECT_EQ(shapeOf(readMoeConfig(scratch.path(), 8).problem),
             (Shape{2048, 96, 128, 8}));
 }
 
@@ -58,15 +79,84 @@ TEST_F(Config, RefusesALayerThatItWouldGetWrong) {
   EXPECT_REFUSED(readWith("{", R"({"n_shared_experts": 1,)"),
                  "n_shared_experts", "shared experts");
   EXPECT_REFUSED(readWith("{", R"({"swiglu_limit": 7.0,)"), "swiglu_limit");
-  EXPECT_REFUSED(readWith("qwen3_moe", "llama4_text"), "model_type",
-                 "weight on the input");
-  EXPECT_REFUSED(readWith("qwen3_moe", "novel"), "novel", "mixtral, qwen3_moe",
-                 "--hidden");
+  EXPECT_REFUSED(readWith("qwen3_moe", "deepseek_v3"), "n_group is missing");
+  EXPECT_REFUSED(readWith("qwen3_moe", "novel"), "model_type", "novel",
+                 "mixtral, olmoe", "--hidden");
   EXPECT_REFUSED(readWith("silu", "relu2"), "hidden_act", "relu2");
   EXPECT_REFUSED(readWith("moe_intermediate_size", "intermediate_size"),
                  "moe_intermediate_size is missing");
   EXPECT_REFUSED(readWith("{", R"({"num_local_experts": 64,)"),
                  "num_local_experts is 64", "128");
+}
+
+const std::string fp8Block =
+    R"("quant_method": "fp8", "weight_block_size": [128, 128])";
+const std::string int4Group =
+    R"("int", "num_bits": 4, "strategy": "group", "group_size": 128)";
+
+TEST_F(Config, ReadsEachQuantisationThatMapsExactly) {
+  EXPECT_EQ(read(quantised(fp8Block)).format, Format::Fp8Block);
+  EXPECT_EQ(read(quantised(R"("quant_method": "mxfp4")")).format,
+            Format::Mxfp4);
+  EXPECT_EQ(read(compressed(int4Group)).format, Format::Int4G128);
+  for (auto [type, format] :
+       {std::pair("float", Format::Fp8), {"int", Format::Int8}}) {
+    std::string scheme = strCat('"', type, R"(", "num_bits": 8, "strategy": )");
+    EXPECT_EQ(
+        read(compressed(scheme + R"("channel")", scheme + R"("token")")).format,
+        format);
+  }
+  std::string mx =
+      R"("float", "num_bits": 4, "strategy": "group", "group_size": 32, "scale_dtype": "torch.uint8")";
+  EXPECT_EQ(read(compressed(mx, replaced(mx, "4", "8"))).format,
+            Format::Mxfp4A8);
+  EXPECT_EQ(
+      read(quantised(R"("quant_method": "awq")"), 1, {Format::Int4}).format,
+      Format::Int4);
+}
+
+TEST_F(Config, RefusesEveryOtherQuantisationByField) {
+  EXPECT_REFUSED(read(quantised(R"("quant_method": "awq")")),
+                 "quantization_config.quant_method", "awq", "--weights");
+  EXPECT_REFUSED(read(quantised(R"("quant_method": "fp8")")),
+                 "weight_block_size");
+  EXPECT_REFUSED(read(quantised(replaced(fp8Block, "[128", "[1"))),
+                 "weight_block_size is [1,128]");
+  for (std::string_view member :
+       {R"("activation_scheme": "static")", R"("fmt": "e5m2")",
+        R"("ignored_layers": ["layers.0.mlp.experts"])"})
+    EXPECT_REFUSED(read(quantised(strCat(fp8Block, ',', member))),
+                   std::string(member.substr(1, member.find('"', 1) - 1)));
+  EXPECT_REFUSED(read(compressed(replaced(int4Group, "128", "16"))), "group_0",
+                 "int4 group 16");
+  EXPECT_REFUSED(read(compressed(strCat(int4Group, R"(, "symmetric": false)"))),
+                 "weights.symmetric");
+  EXPECT_REFUSED(
+      read(compressed(strCat(int4Group, R"(, "actorder": "group")"))),
+      "weights.actorder");
+  EXPECT_REFUSED(read(replaced(compressed(int4Group, int4Group),
+                               R"("dynamic": true)", R"("dynamic": false)")),
+                 "input_activations.dynamic");
+
+  std::string plainShared =
+      quantised(strCat(fp8Block, R"(, "ignore": ["re:.*shared_experts.*"])"));
+  EXPECT_REFUSED(read(plainShared, 1, {.sharedExperts = 1}), "ignore[0]",
+                 "--shared-experts 0");
+  EXPECT_EQ(read(plainShared).format, Format::Fp8Block);
+}
+
+TEST_F(Config, ShardsOnScaleBlocks) {
+  std::filesystem::path file =
+      scratch.write("config.json", quantised(fp8Block));
+  EXPECT_THAT(readMoeConfig(file, 2).notes, testing::IsEmpty());
+  MoeModel padded = readMoeConfig(file, 4);
+  EXPECT_EQ(padded.problem.inter, 256);
+  EXPECT_THAT(padded.notes,
+              testing::ElementsAre(testing::HasSubstr("Pad 768 to 1024")));
+  EXPECT_REFUSED(readMoeConfig(file, 8), "moe_intermediate_size",
+                 "6 scale blocks", "--tp 8");
+  EXPECT_REFUSED(read(replaced(quantised(fp8Block), "2048", "2880")),
+                 "hidden_size is 2880", "128");
 }
 
 TEST_F(Config, RefusesBadSizes) {
@@ -100,7 +190,8 @@ protected:
 
   static MoeProblem read(const std::string &model, int64_t tensorParallel = 1) {
     return readMoeConfig(*sharedFile("configs/" + model + ".json"),
-                         tensorParallel);
+                         tensorParallel)
+        .problem;
   }
 };
 
@@ -115,13 +206,50 @@ TEST_F(PublishedConfig, QwenAndMixtralWorkAtEveryDegree) {
   }
 }
 
-TEST_F(PublishedConfig, OtherLayersAreRefusedByField) {
-  EXPECT_REFUSED(read("DeepSeek-V3"), "quantization_config");
-  EXPECT_REFUSED(read("Kimi-K2-Instruct"), "quantization_config");
-  EXPECT_REFUSED(read("gpt-oss-20b"), "swiglu_limit");
-  EXPECT_REFUSED(read("gpt-oss-120b"), "swiglu_limit");
-  EXPECT_REFUSED(read("Llama-4-Scout-17B-16E-Instruct"),
-                 "text_config.model_type");
+TEST_F(PublishedConfig, OtherModelsGetTheirOwnLayers) {
+  using enum Scoring;
+  auto expect = [](const std::string &model, int64_t tp,
+                   const MoeProblem &layer) {
+    EXPECT_EQ(problemToJson(read(model, tp)), problemToJson(layer));
+  };
+  expect("Qwen3-30B-A3B", 1,
+         {.hidden = 2048, .inter = 768, .experts = 128, .topK = 8});
+  expect("DeepSeek-V3", 8,
+         {.hidden = 7168,
+          .inter = 256,
+          .experts = 256,
+          .topK = 8,
+          .format = Format::Fp8Block,
+          .router = {Sigmoid, true, true, 8, 4, 2.5},
+          .sharedExperts = 1});
+  expect("Kimi-K2-Instruct", 1,
+         {.hidden = 7168,
+          .inter = 2048,
+          .experts = 384,
+          .topK = 8,
+          .format = Format::Fp8Block,
+          .router = {Sigmoid, true, true, 1, 1, 2.827},
+          .sharedExperts = 1});
+  expect("Llama-4-Scout-17B-16E-Instruct", 2,
+         {.hidden = 5120,
+          .inter = 4096,
+          .experts = 16,
+          .topK = 1,
+          .router = {Sigmoid, false},
+          .weightOnInput = true,
+          .sharedExperts = 1});
+  for (auto [tp, inter] : {std::pair(1, 2880), {2, 1440}, {4, 736}, {8, 384}})
+    for (auto [model, experts] :
+         {std::pair("gpt-oss-20b", 32), {"gpt-oss-120b", 128}})
+      expect(model, tp,
+             {.hidden = 2880,
+              .inter = inter,
+              .experts = experts,
+              .topK = 4,
+              .format = Format::Mxfp4,
+              .biases = true,
+              .interleaved = true,
+              .swigluLimit = 7});
 }
 
 } // namespace
