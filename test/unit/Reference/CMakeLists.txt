@@ -3,5 +3,6 @@ kg_test(Reference
     CompareTest.cpp
     PlainKernelsTest.cpp
     VerifyAttentionTest.cpp
+    VerifyFormatsTest.cpp
     VerifyTest.cpp
   LINKS KGReference KGTestHelpers)

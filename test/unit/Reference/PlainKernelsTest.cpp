@@ -36,6 +36,60 @@ TEST(PlainKernels, MoeRoundsAfterEachStageAndSkipsInvalidIds) {
   EXPECT_THAT(moe.row(1), ElementsAre(0, 0));
 }
 
+TEST(PlainKernels, CodesMeanWhatTheirStandardsSay) {
+  EXPECT_EQ(decodeCode(Coding::E4M3, 0x38), 1);
+  EXPECT_EQ(decodeCode(Coding::E4M3, 0x01), 0x1p-9);
+  EXPECT_EQ(decodeCode(Coding::E4M3, 0xfe), -448);
+  EXPECT_TRUE(std::isnan(decodeCode(Coding::E4M3, 0x7f)));
+  std::vector<float> fp4;
+  for (uint8_t bits = 8; bits < 16; ++bits)
+    fp4.push_back(-decodeCode(Coding::E2M1, bits));
+  EXPECT_THAT(fp4, ElementsAre(0, 0.5, 1, 1.5, 2, 3, 4, 6));
+  EXPECT_EQ(decodeCode(Coding::I4, 0), -8);
+  EXPECT_EQ(decodePower(0), 0x1p-127);
+}
+
+TEST(PlainKernels, QuantisingRoundsToEvenAndNeverClips) {
+  QuantisedRow fp4 =
+      quantise({Coding::E2M1, Scaling::Power, 3},
+               std::array<float, 9>{6, 2.5, -0.75, 6.5, 3.5, 0.5, 0, 0, 0});
+  EXPECT_THAT(fp4.scales, ElementsAre(1, 2, 0x1p-127));
+  EXPECT_THAT(fp4.codes, ElementsAre(6, 2, -1, 3, 2, 0, 0, 0, 0));
+  OperandFormat int8{Coding::I8, Scaling::Row};
+  EXPECT_THAT(quantise(int8, std::array<float, 3>{-254, 5, 7}).codes,
+              ElementsAre(-127, 2, 4));
+  EXPECT_THAT(quantise(int8, std::array{0.0F}).scales, ElementsAre(leastScale));
+  EXPECT_TRUE(std::isnan(quantise(int8, std::array{1.0F, INFINITY}).scales[0]));
+}
+
+TEST(PlainKernels, OnlyACodeOnABoundaryIsInDoubt) {
+  EXPECT_THAT(doubtsOf({Coding::E2M1, Scaling::Power, 3},
+                       {{5.5, 2.5, 2.4}, {0.01, 0.01, 0.01}}),
+              ElementsAre(0, 1, 0));
+}
+
+TEST(PlainKernels, RotationIsNotSylvesters) {
+  std::vector<float> x(16);
+  x[1] = 4;
+  EXPECT_THAT(
+      plainLinearInput({.rotation = 16}, x).values,
+      ElementsAre(1, 1, -1, 1, 1, 1, -1, 1, 1, 1, -1, 1, -1, -1, 1, -1));
+}
+
+TEST(PlainKernels, RoutingDropsGroupsAndKnowsANearTie) {
+  RouteProblem route{4, 2, {Scoring::Sigmoid, true, true, 2, 1, 3}};
+  Choice choice = plainRoute(route, std::array<float, 4>{},
+                             std::array<float, 4>{-2, -2, -1, -1});
+  EXPECT_THAT(choice.ids, ElementsAre(2, 3));
+  EXPECT_THAT(choice.weights, ElementsAre(1.5, 1.5));
+  EXPECT_TRUE(choice.isClear);
+  EXPECT_FALSE(
+      plainRoute(route, std::array<float, 4>{1e-6}, std::array<float, 4>{})
+          .isClear);
+  EXPECT_THAT(plainRoute({3, 3}, std::array{NAN, -INFINITY, 0.0F}, {}).ids,
+              ElementsAre(2, 1, 0));
+}
+
 TEST(PlainKernels, SoftmaxTakesMasksAndLargeValues) {
   EXPECT_THAT(plainSoftmax(std::array{-INFINITY, 1e30F, 1e30F}),
               ElementsAre(0, 0.5, 0.5));

@@ -3,6 +3,7 @@ kg_test(Runtime
     BundleTest.cpp
     DispatchTest.cpp
     ManifestTest.cpp
+    PartnersTest.cpp
     SampleManifest.cpp
     StridesTest.cpp
     TensorFileTest.cpp
