@@ -29,8 +29,9 @@ SmallVector<Attribute> tunedChoices(Operation *op) {
 
 void addPlansOf(Planner &planner, Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<kg::GemmOp, kg::MoeOp, kg::MoeAlignOp, kg::SoftmaxOp,
-            kg::AttentionOp>([&](auto problem) { addPlans(planner, problem); });
+      .Case<kg::GemmOp, kg::MoeOp, kg::MoeRouteOp, kg::MoeAlignOp,
+            kg::SoftmaxOp, kg::AttentionOp>(
+          [&](auto problem) { addPlans(planner, problem); });
 }
 
 void addTunedPlans(Operation *op) {

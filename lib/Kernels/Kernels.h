@@ -14,6 +14,7 @@ namespace kernelgen {
 
 /// With this, every position in the sorted slots is a 32-bit byte offset.
 inline constexpr int64_t maxSlots = int64_t{1} << 28;
+inline constexpr int64_t maxTokens = maxSlots / maxTopK;
 
 void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
                const GemmProblem &problem, const Schedule &schedule);
@@ -33,8 +34,9 @@ struct SortedSlots {
 Tensor slotExperts(KernelBuilder &k, const MoeProblem &problem);
 Tensor slotWeights(KernelBuilder &k, const MoeProblem &problem);
 
+using DeclareTensor = llvm::function_ref<Tensor(KernelBuilder &)>;
 void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
-                const AlignProblem &problem, const Expr &topK);
+                const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds);
 
 /// What the two stages of one plan agree on.
 struct MoeVariant {

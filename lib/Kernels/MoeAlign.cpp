@@ -7,6 +7,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
+#include "Planner.h"
+
+#include "kernelgen/Support/Error.h"
 
 #include <bit>
 
@@ -30,7 +33,7 @@ enum TableRow { Before = 0, Rest = 1, Cursor = 0, Padding = 1 };
 class AlignBuilder : public KernelBuilder {
 public:
   AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
-               const AlignProblem &problem, const Expr &topK);
+               const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds);
 
   void build() {
     count();
@@ -69,12 +72,12 @@ private:
 };
 
 AlignBuilder::AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
-                           const AlignProblem &problem, const Expr &topK)
+                           const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds)
     : KernelBuilder(module, name,
                     threadCount / kg::targetOf(module).arch().waveSize),
       problem(problem), tableWidth(std::bit_ceil<uint64_t>(problem.experts)),
       slots(Expr::named("tokens") * topK),
-      ids(tensor("topk_ids", I32, {Expr::named("tokens"), topK})),
+      ids(declareIds(*this)),
       out(*this, problem, slots), table(shared({2, tableWidth}, I32)) {
   Expr grid = min(max(ceilDiv(slots, chunk), out.length / fillTile + 1),
                   Expr(maxGroups));
@@ -192,8 +195,22 @@ SortedSlots::SortedSlots(KernelBuilder &k, const AlignProblem &problem,
       total(k.tensor("num_tokens_post_pad", I32, {Expr(1)})) {}
 
 void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
-                const AlignProblem &problem, const Expr &topK) {
-  AlignBuilder(module, name, problem, topK).build();
+                const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds) {
+  AlignBuilder(module, name, problem, topK, declareIds).build();
+}
+
+void addPlans(Planner &planner, kg::MoeAlignOp op) {
+  auto problem = std::get<AlignProblem>(op.getProblem());
+  Expr topK = Expr::named("topk");
+  auto ids = [&](KernelBuilder &k) {
+    return k.tensor("topk_ids", I32, {Expr::named("tokens"), topK});
+  };
+  planner.limit("tokens", maxTokens);
+  planner.limit("topk", maxTopK);
+  planner.plan("align", 1,
+               planner.kernel(strCat("moe_align_", problem.block), buildAlign,
+                              problem, topK, ids),
+               "one kernel serves every size", problem.block);
 }
 
 } // namespace kernelgen

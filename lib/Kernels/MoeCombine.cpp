@@ -47,17 +47,18 @@ struct RowBuilder : KernelBuilder {
 void buildMoeCombine(mlir::ModuleOp module, llvm::StringRef name,
                      const MoeProblem &p) {
   RowBuilder k(module, name, p);
-  Memory ids = k.tensor("topk_ids", DataType::I32, {k.tokens, p.topK})
-                   .view(k.token * p.topK, 1, p.topK, 0);
+  int64_t count = p.slotsPerToken();
+  Memory ids = slotExperts(k, p)
+                   .view(k.token * count, 1, count, 0);
   Memory slots =
-      k.tensor("slot_out", p.type, {k.tokens * p.topK, p.hidden})
-          .view(k.token * (p.topK * p.hidden), p.topK, p.hidden, p.hidden);
+      k.tensor("slot_out", p.type, {k.tokens * count, p.hidden})
+          .view(k.token * (count * p.hidden), count, p.hidden, p.hidden);
 
   // A fixed order of summing gives the same bits on every run. Stage 2 wrote
   // nothing for a slot without an expert, so that reads as out of bounds.
   Val sum = k.zeros();
-  for (int64_t choice = 0; choice < p.topK; ++choice) {
-    Val routed = inRange(ids.loadNumber(0, choice, inside), p.experts);
+  for (int64_t choice = 0; choice < count; ++choice) {
+    Val routed = inRange(ids.loadNumber(0, choice, inside), p.heldExperts());
     Val row = select(routed, k.constant(DataType::I32, choice), -1)
                   .broadcast(k.layout.collapsed(Col));
     Hints hints{.colsInside = k.hints.colsInside, .nontemporal = true};

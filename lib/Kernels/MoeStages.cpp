@@ -87,8 +87,7 @@ void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
   ProductBuilder k(module, name, variant.schedule, {p.type});
   Stage stage(k, variant);
   Tensor w2 = k.tensor("w2", p.type, {p.experts, p.hidden, p.inter});
-  Tensor routing =
-      k.tensor("topk_weights", DataType::F32, {stage.tokens, p.topK});
+  Tensor routing = slotWeights(k, p);
   Tensor out = isAtomic ? k.tensor("out", p.type, {stage.tokens, p.hidden})
                         : k.tensor("slot_out", p.type, {stage.slots, p.hidden});
   Val tokens = k.size(stage.tokens, variant.maxTokens);

@@ -42,8 +42,12 @@ private:
   std::string suffix;
 };
 
+/// The launches that route a layer's tokens, and sort its slots into blocks.
+std::vector<std::string> addMoeFront(Planner &planner, const MoeProblem &problem, int64_t block);
+
 void addPlans(Planner &planner, kg::GemmOp op);
 void addPlans(Planner &planner, kg::MoeOp op);
+void addPlans(Planner &planner, kg::MoeRouteOp op);
 void addPlans(Planner &planner, kg::MoeAlignOp op);
 void addPlans(Planner &planner, kg::SoftmaxOp op);
 void addPlans(Planner &planner, kg::AttentionOp op);

@@ -12,8 +12,6 @@ using namespace mlir;
 namespace kernelgen {
 namespace {
 
-constexpr int64_t maxTokens = int64_t{1} << 23;
-static_assert(maxTokens * maxTopK <= maxSlots);
 constexpr int64_t maxGemmRows = int64_t{1} << 30;
 
 /// A schedule, and the largest run-time size that it serves.
@@ -139,11 +137,9 @@ void addPlans(Planner &planner, kg::MoeOp op) {
                                 choice.suffix,
                             build, variant);
     };
-    AlignProblem align{problem.experts, choice.schedule.tile.m};
-    std::vector<std::string> launches{
-        planner.kernel(strCat("moe_align_", align.block), buildAlign, align,
-                       Expr(problem.topK)),
-        stage("moe_stage1_", buildMoeStage1, problem.hidden)};
+    std::vector<std::string> launches =
+        addMoeFront(planner, problem, choice.schedule.tile.m);
+    launches.push_back(stage("moe_stage1_", buildMoeStage1, problem.hidden));
     if (problem.combine == Combine::Atomic)
       launches.push_back(planner.kernel("moe_clear", buildMoeClear, problem));
     launches.push_back(stage("moe_stage2_", buildMoeStage2, problem.inter));
@@ -152,16 +148,6 @@ void addPlans(Planner &planner, kg::MoeOp op) {
           planner.kernel("moe_combine", buildMoeCombine, problem));
     return launches;
   });
-}
-
-void addPlans(Planner &planner, kg::MoeAlignOp op) {
-  auto problem = std::get<AlignProblem>(op.getProblem());
-  planner.limit("tokens", maxTokens);
-  planner.limit("topk", maxTopK);
-  planner.plan("align", 1,
-               planner.kernel(strCat("moe_align_", problem.block), buildAlign,
-                              problem, Expr::named("topk")),
-               "one kernel serves every size", problem.block);
 }
 
 } // namespace kernelgen

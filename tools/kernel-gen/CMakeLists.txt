@@ -30,6 +30,7 @@ if(KERNELGEN_BUILD_COMPILER)
     Gemm.cpp
     Inspect.cpp
     Moe.cpp
+    Route.cpp
     Softmax.cpp
     Targets.cpp
     TunedBuild.cpp
