@@ -36,6 +36,7 @@ ATTENTION = "attention --heads 32 --kv-heads 4 --head-dim 128 --causal"
 # The overhead of AITER's hand-written causal attention (commit e4048607a5). It was
 # counted once, by the same rule, and is not built here.
 AITER_GFX1250 = 394
+INT8_TARGETS = ("gfx942", "gfx950", "gfx1151", "gfx1201")
 
 # A section yields its headings, then its rows. A bool says whether a goal is met.
 Rows = Iterator[list[Any]]
@@ -75,6 +76,24 @@ def stage1(targets: list[Target]) -> Rows:
             kept = ours["occupancy"] >= peer["occupancy"]
             lower = overhead(ours) < overhead(peer)
             yield [target.name, name, *describe(peer), lower and kept]
+
+
+def int8(targets: list[Target]) -> Rows:
+    """INT8 GEMM at 3,802×5,376×14,336"""
+    yield ["Target", "Kernel", *KERNEL_HEADINGS, "Lower"]
+    for target in (each for each in targets if each.name in INT8_TARGETS):
+        (ours,) = build("gemm --dtype int8 --m 3802 --n 5376 --k 14336", target)
+        # Triton may take each of its usual tiles with as many bytes of K, or ours.
+        m, n, k = map(int, ours["tile"].split("x"))
+        tiles = {(m, n, k, ours["threads"] // ours["wave_size"])}
+        tiles |= {(m, n, 2 * k, waves) for m, n, k, waves in target.tiles.products}
+        requests = [
+            {"kernel": "gemm_int8", "warps": w, "constants": {"BM": m, "BN": n, "BK": k}}
+            for m, n, k, w in sorted(tiles)
+        ]
+        peer = best_triton(requests, target)
+        yield [target.name, "ours", *describe(ours), ""]
+        yield [target.name, "Triton", *describe(peer), overhead(ours) < overhead(peer)]
 
 
 def attention(targets: list[Target]) -> Rows:
@@ -223,7 +242,7 @@ def verifying(targets: list[Target]) -> Rows:
 
 
 SECTIONS: list[Callable[[list[Target]], Rows]] = [
-    *(stage1, attention, softmax, spilling),
+    *(stage1, int8, attention, softmax, spilling),
     *(k_loops, descriptor_passes, cold_build, verifying),
 ]
 

@@ -43,9 +43,10 @@ def product_tile(
     ks = tl.arange(0, BK)
     a_tile = a_rows[:, None] + ks[None, :]
     b_tile = b_rows[None, :] + ks[:, None]
-    acc = tl.zeros((a_rows.shape[0], b_rows.shape[0]), tl.float32)
+    SUM: tl.constexpr = tl.int32 if a_rows.dtype.element_ty == tl.int8 else tl.float32
+    acc = tl.zeros((a_rows.shape[0], b_rows.shape[0]), SUM)
     for _ in range(k // BK):
-        acc = tl.dot(tl.load(a_tile), tl.load(b_tile), acc)
+        acc = tl.dot(tl.load(a_tile), tl.load(b_tile), acc, out_dtype=SUM)
         a_tile += BK
         b_tile += BK
     return acc
@@ -70,6 +71,31 @@ def gemm(
     acc = product_tile(a + rows % m * k, b + cols % n * k, k, BK)
     inside = (rows < m)[:, None] & (cols < n)[None, :]
     tl.store(c + rows[:, None] * n + cols[None, :], acc.to(c.dtype.element_ty), inside)
+
+
+@triton.jit
+def gemm_int8(
+    a: tl.tensor,
+    b: tl.tensor,
+    a_scale: tl.tensor,
+    b_scale: tl.tensor,
+    c: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    """The same in int8, times a scale for each row and one for each column."""
+    tile_m, tile_n = tile_of_program(m, n, BM, BN)
+    rows = tile_m * BM + tl.arange(0, BM)
+    cols = tile_n * BN + tl.arange(0, BN)
+    sums = product_tile(a + rows % m * k, b + cols % n * k, k, BK).to(tl.float32)
+    sums *= tl.load(a_scale + rows % m)[:, None]
+    sums *= tl.load(b_scale + cols % n)[None, :]
+    inside = (rows < m)[:, None] & (cols < n)[None, :]
+    tl.store(c + rows[:, None] * n + cols[None, :], sums.to(c.dtype.element_ty), inside)
 
 
 @triton.jit
@@ -245,6 +271,7 @@ WAVE_SIZES |= dict.fromkeys(["gfx1151", "gfx1201", "gfx1250"], 32)
 KERNELS = {
     "attention": (attention, "*T *T *T *T i32 fp32"),
     "gemm": (gemm, "*T *T *T i32 i32 i32"),
+    "gemm_int8": (gemm_int8, "*i8 *i8 *fp32 *fp32 *T i32 i32 i32"),
     "gemm_tdm": (gemm_tdm, "*T *T *T i32 i32 i32"),
     "moe_stage1": (moe_stage1, "*T *T *T *i32 *i32 i32"),
     "random_walk": (random_walk, "*T *T i32"),

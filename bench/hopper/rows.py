@@ -51,7 +51,26 @@ class Gemm:
     k: int
 
 
-Shape = Moe | Align | Attention | Softmax | Gemm
+@dataclass(frozen=True)
+class Int8Gemm:
+    """With scales by row and by column, and a bias."""
+
+    m: int
+    n: int
+    k: int
+
+
+@dataclass(frozen=True)
+class Int8Layer:
+    """The same, after rotating and quantising bf16 rows."""
+
+    m: int
+    n: int
+    k: int
+    rotation: int = 256
+
+
+Shape = Moe | Align | Attention | Softmax | Gemm | Int8Gemm | Int8Layer
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,10 @@ class Row:
                 return f"softmax --cols {cols}"
             case Gemm(_, n, k):
                 return f"gemm --n {n} --k {k}"
+            case Int8Gemm(_, n, k):
+                return f"gemm --dtype int8 --n {n} --k {k}"
+            case Int8Layer(_, n, k, run):
+                return f"gemm --dtype int8 --n {n} --k {k} --input bf16 --rotate {run}"
 
     @property
     def bundle(self) -> str:
@@ -89,6 +112,12 @@ class Row:
 QWEN3_30B = (2048, 768, 128, 8)
 QWEN3_235B_TP4 = (4096, 384, 128, 8)
 MIXTRAL = (4096, 14336, 8, 2)
+MINIMAX_H3 = {
+    "qkv": (3802, 21504, 5376),
+    "mlp_up": (3802, 28672, 5376),
+    "mlp_down": (3802, 5376, 14336),
+    "attn_out": (3802, 5376, 7168),
+}
 
 ROWS = [
     *(Row(f"moe/qwen3-30b/{t}", Moe(*QWEN3_30B, t)) for t in (16, 512, 4096)),
@@ -105,6 +134,8 @@ ROWS = [
     Row("softmax/32768x4096", Softmax(32768, 4096)),
     Row("softmax/1024x131072", Softmax(1024, 131072)),
     *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
+    *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
+    *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
     # No schedule is to be tuned on these.
     *(Row(f"untuned/qwen3-235b-tp4/{t}", Moe(*QWEN3_235B_TP4, t)) for t in (37, 1000)),
     Row("untuned/qwen3-30b-skewed/512", Moe(*QWEN3_30B, 512, "skewed")),

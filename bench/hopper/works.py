@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention, silu
 
 from .moe_peers import MoePeers, Tensors
-from .rows import Align, Attention, Gemm, Moe, Shape, Softmax
+from .rows import Align, Attention, Gemm, Int8Gemm, Int8Layer, Moe, Shape, Softmax
 from .timing import fastest
 from .triton_align import Alignment
 from .triton_glue import read
@@ -216,6 +216,61 @@ class GemmWork(Work):
         return {"cublas": lambda: {"out": self.inputs["a"] @ self.inputs["b"].T}}
 
 
+def quantise(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    scales = (rows.abs().amax(1).float() / 127).clamp_min(1e-30)
+    return (rows * (1 / scales[:, None])).round().to(torch.int8), scales
+
+
+def rotation(run: int) -> torch.Tensor:
+    h4 = (1 - 2 * torch.eye(4, device="cuda").flip(0)) / 2
+    return functools.reduce(torch.kron, [h4] * (run.bit_length() // 2))
+
+
+def rotate(x: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+    return (x.view(-1, len(matrix)) @ matrix).view_as(x)
+
+
+class Int8Work(Work):
+    def __init__(self, shape: Int8Gemm | Int8Layer) -> None:
+        x = normal(shape.m, shape.k)
+        b, b_scale = quantise(normal(shape.n, shape.k, deviation=shape.k**-0.5))
+        self.inputs = {"b": b, "b_scale": b_scale, "bias": normal(shape.n)}
+        if isinstance(shape, Int8Layer):
+            self.rotation = rotation(shape.rotation)
+            self.a, a_scale = quantise(rotate(x.float(), self.rotation))
+            self.inputs["x"] = x
+        else:
+            self.a, a_scale = quantise(x)
+            self.inputs |= {"a": self.a, "a_scale": a_scale}
+        self.expected = {"out": self.finish(self.a.float() @ b.float().T, a_scale)}
+        self.flops = 2 * shape.m * shape.n * shape.k
+
+    def finish(self, sums: torch.Tensor, a_scale: torch.Tensor) -> torch.Tensor:
+        scaled = sums * a_scale[:, None]
+        return torch.addcmul(self.inputs["bias"], scaled, self.inputs["b_scale"])
+
+    def peers(self) -> Peers:
+        b = self.inputs["b"]
+
+        def product(a: torch.Tensor) -> None:
+            torch._int_mm(a, b.T)
+
+        # cuBLAS may prefer a round number of rows.
+        padded = torch.nn.functional.pad(self.a, (0, 0, 0, -len(self.a) % 32))
+        peers: Peers = {
+            "int_mm": fastest(functools.partial(product, a) for a in (self.a, padded))
+        }
+        if "x" not in self.inputs:
+            return peers
+        matrix = self.rotation.bfloat16()
+
+        def layer() -> Tensors:
+            a, a_scale = quantise(rotate(self.inputs["x"], matrix))
+            return {"out": self.finish(torch._int_mm(a, b.T), a_scale).bfloat16()}
+
+        return peers | {"eager": layer}
+
+
 def make_work(shape: Shape) -> Work:
     match shape:
         case Moe():
@@ -228,3 +283,5 @@ def make_work(shape: Shape) -> Work:
             return SoftmaxWork(shape)
         case Gemm():
             return GemmWork(shape)
+        case Int8Gemm() | Int8Layer():
+            return Int8Work(shape)
