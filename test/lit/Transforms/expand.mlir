@@ -6,8 +6,8 @@
 // CHECK-DAG: kg.kernel @moe_align_16(
 // CHECK-DAG: kg.kernel @moe_stage1_16x64x64(
 // CHECK-DAG: kg.kernel @moe_stage2_128x128x32(
-// CHECK-DAG: kg.plan "{{.*}}" when "tokens <= {{[0-9]+}}" launches [@moe_align_16, @moe_stage1_16x64x64, @moe_stage2_16x64x64, @moe_combine] {reason = "{{.+}}", tile_rows = 16
-// CHECK-DAG: launches [@moe_align_128, @moe_stage1_128x128x32, @moe_stage2_128x128x32, @moe_combine]
+// CHECK-DAG: kg.plan "{{.*}}" when "tokens <= {{[0-9]+}}" launches [@moe_route, @moe_align_16, @moe_stage1_16x64x64, @moe_stage2_16x64x64, @moe_combine] {reason = "{{.+}}", tile_rows = 16
+// CHECK-DAG: launches [@moe_route, @moe_align_128, @moe_stage1_128x128x32, @moe_stage2_128x128x32, @moe_combine]
 // CHECK-DAG: kg.size "tokens" max
 module attributes {kg.target = "gfx1201"} {
   kg.moe {type = bf16, hidden = 512, inter = 256, experts = 8, top_k = 2}
