@@ -88,7 +88,11 @@ def int8(targets: list[Target]) -> Rows:
         tiles = {(m, n, k, ours["threads"] // ours["wave_size"])}
         tiles |= {(m, n, 2 * k, waves) for m, n, k, waves in target.tiles.products}
         requests = [
-            {"kernel": "gemm_int8", "warps": w, "constants": {"BM": m, "BN": n, "BK": k}}
+            {
+                "kernel": "gemm_int8",
+                "warps": w,
+                "constants": {"BM": m, "BN": n, "BK": k},
+            }
             for m, n, k, w in sorted(tiles)
         ]
         peer = best_triton(requests, target)

@@ -8,7 +8,13 @@ from pathlib import Path
 import torch
 
 KG_CUDA = 2
-TYPES = {torch.bfloat16: 1, torch.float16: 2, torch.float32: 3, torch.int8: 4, torch.int32: 6}
+TYPES = {
+    torch.bfloat16: 1,
+    torch.float16: 2,
+    torch.float32: 3,
+    torch.int8: 4,
+    torch.int32: 6,
+}
 
 
 class KgTensor(ctypes.Structure):
