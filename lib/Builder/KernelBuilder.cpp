@@ -154,12 +154,10 @@ Layout KernelBuilder::coalesced(Point shape, int64_t vector) const {
   return Layout::coalesced(shape, vector, gpu.arch().waveSize, waveCount);
 }
 
-Val KernelBuilder::loadRowsToFetch(Memory array, Val first, int64_t count,
-                                   int64_t cols, DataType type) {
-  Layout column =
-      kg::fetchLayout(gpu.arch(), waveCount, sharedType({count, cols}, type))
-          .collapsed(Col);
-  return array.load(column.transposed(), 0, first, inside).reshape(1);
+Layout KernelBuilder::fetchedRows(Memory view, Point shape) const {
+  auto tile = kg::SharedType::get(builder.getContext(), shape,
+                                  kg::elementOf(view.value().getType()), {});
+  return kg::fetchLayout(gpu.arch(), waveCount, tile).collapsed(Col);
 }
 
 Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {

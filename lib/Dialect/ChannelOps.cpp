@@ -57,10 +57,10 @@ LogicalResult CopyOp::verify() {
   Place place = getPlace();
   if (place.isIndexed(Col) || (place.isIndexed(Row) && getMap()))
     return emitOpError("may index only rows, and only without a map");
-  if (alignedWidth(place) * elementBytesOf(tile) != copyBytes ||
-      tile.getShape()[Col] * elementBytesOf(tile) < copyBytes)
+  if (getMap() && copyWidth(place, tile) != copyBytes)
     return emitOpError() << "needs rows that are known to start and end at "
-                         << "multiples of " << copyBytes << " bytes";
+                         << "multiples of " << copyBytes
+                         << " bytes, to use a map";
   return failure(
       failed(verifySameElement(*this, getMemory().getType(), tile)) ||
       failed(verifyRole(*this, Role::Producer, getChannel())));

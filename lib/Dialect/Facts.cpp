@@ -12,7 +12,6 @@ namespace kernelgen::kg {
 namespace {
 
 constexpr int64_t greatestMultiple = int64_t{1} << 30;
-constexpr int64_t vectorBytes = 16;
 /// Bounds the work on a deep or heavily shared expression.
 constexpr unsigned searchDepth = 12;
 
@@ -72,7 +71,7 @@ int64_t alignedWidth(const Place &place) {
   if (place.isIndexed(Col))
     return 1;
   Type type = place.memory.getType();
-  int64_t width = std::min(vectorBytes / elementBytesOf(type),
+  int64_t width = std::min(copyBytes / elementBytesOf(type),
                            knownMultiple(place.coordinates[Col]));
   if (auto shared = dyn_cast<SharedType>(type))
     return shared.getSwizzle().vectorWidth(
@@ -133,9 +132,18 @@ bool offsetsFit(const Place &place, Point shape,
          maxOffsetBytes / elementBytesOf(view.getType());
 }
 
+int64_t copyWidth(const Place &place, SharedType tile) {
+  return std::min(alignedWidth(place), tile.getShape()[Col]) *
+         elementBytesOf(tile);
+}
+
+int64_t directLoadBytes(SharedType tile) {
+  return tile.getShape()[Col] * elementBytesOf(tile) < copyBytes ? 4
+                                                                 : copyBytes;
+}
+
 bool canLoadToShared(const Place &place, SharedType tile) {
-  int64_t width = std::min(alignedWidth(place), tile.getShape()[Col]);
-  return width * elementBytesOf(tile) == vectorBytes &&
+  return copyWidth(place, tile) >= directLoadBytes(tile) &&
          offsetsFit(place, tile.getShape(), {place.isIndexed(Row), false});
 }
 
@@ -143,7 +151,7 @@ unsigned loadsToShared(const Architecture &arch, unsigned waves,
                        SharedType tile) {
   auto [rows, cols] = tile.getShape();
   return rows * cols * elementBytesOf(tile) /
-         (vectorBytes * arch.waveSize * waves);
+         (directLoadBytes(tile) * arch.waveSize * waves);
 }
 
 std::optional<unsigned> pooledLaneBit(ConvertOp op) {
@@ -160,7 +168,9 @@ std::optional<unsigned> pooledLaneBit(ConvertOp op) {
 
 Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
   Point shape = tile.getShape();
-  int64_t vector = vectorBytes / elementBytesOf(tile);
+  int64_t bytes =
+      arch.staging == Staging::Direct ? directLoadBytes(tile) : copyBytes;
+  int64_t vector = std::max<int64_t>(bytes / elementBytesOf(tile), 1);
   if (arch.staging == Staging::TensorMover)
     return Layout::banded(shape, arch.waveSize, waves);
   Layout layout = Layout::coalesced(shape, vector, arch.waveSize,
@@ -185,7 +195,7 @@ int64_t outboxWidth(StoreOp store) {
   auto view = place.memory.getDefiningOp<ViewOp>();
   int64_t bytes = elementBytesOf(store.getValue().getType());
   if (!view || !atom.isWarpgroup() || !atom.accumulatesInto(layout) ||
-      bytes != 2 || alignedWidth(place) * bytes != vectorBytes ||
+      bytes != 2 || alignedWidth(place) * bytes != copyBytes ||
       llvm::is_contained(layout.waves, TileBit{}) ||
       (place.isIndexed(Row) && shapeOf(store.getRow().getType())[Col] > 1))
     return 0;

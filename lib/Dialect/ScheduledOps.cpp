@@ -47,12 +47,16 @@ LogicalResult DescriptorOp::verify() {
   Swizzle swizzle = tile.getSwizzle();
   int64_t rowBytes = tile.getShape()[Col] * elementBytesOf(tile);
   int64_t padBytes = swizzle.padding * elementBytesOf(tile);
-  if (tile.getShape()[Row] < kernel.getWaves() || rowBytes < minTransferRow ||
-      rowBytes > maxTransferRow)
+  if (tile.getShape()[Row] < kernel.getWaves() || rowBytes > maxTransferRow)
     return emitOpError() << "copies " << tile.getShape()[Row] << " rows of "
                          << rowBytes << " bytes; the tensor data mover needs a "
-                         << "row for each wave, of " << minTransferRow << " to "
-                         << maxTransferRow << " bytes";
+                         << "row for each wave, of up to " << maxTransferRow
+                         << " bytes";
+  if (padBytes && rowBytes < minTransferRow)
+    return emitOpError() << "cannot pad rows of under " << minTransferRow
+                         << " bytes";
+  if (getTwin() && (getType().getGatherRows() || kernel.getWaves() < 2))
+    return emitOpError("can have a twin only with two waves, and no gather");
   if (!swizzle.flips.empty() || padBytes % 8 != 0 || padBytes > maxTransferPad)
     return emitOpError() << "cannot flip columns, and pads rows by a multiple "
                          << "of 8 bytes up to " << maxTransferPad;
@@ -72,8 +76,13 @@ LogicalResult AdvanceOp::verify() {
 }
 
 LogicalResult IssueOp::verify() {
-  if (getDescriptor().getType().getTile() != getSlot().getType())
+  if (getDescriptor().getType().getTile() != getSlot().getType() ||
+      (getTwin() && getTwin().getType() != getSlot().getType()))
     return emitOpError("needs a slot of the type that the descriptor copies");
+  auto own = getSlot().getDefiningOp<SliceOp>();
+  auto twin = getTwin() ? getTwin().getDefiningOp<SliceOp>() : SliceOp();
+  if (getTwin() && (!own || !twin || own.getSlot() != twin.getSlot()))
+    return emitOpError("needs its twin to be the same slot of another ring");
   return success();
 }
 
@@ -85,13 +94,15 @@ LogicalResult LoadToSharedOp::verify() {
   Place place = getPlace();
   SharedType tile = getSlot().getType();
   Swizzle swizzle = tile.getSwizzle();
-  int64_t width = copyBytes / elementBytesOf(tile);
+  int64_t width =
+      std::max<int64_t>(directLoadBytes(tile) / elementBytesOf(tile), 1);
   if (tile.isRing() || swizzle.padding || swizzle.panel ||
       swizzle.vectorWidth(width) != width)
     return emitOpError("needs one slot, with no padding, no panels and no "
-                       "flips of less than 16 bytes");
+                       "flips of less than a lane loads");
   if (!getMemory().getDefiningOp<ViewOp>() || !canLoadToShared(place, tile))
-    return emitOpError("needs aligned runs of 16 bytes, which are known to "
+    return emitOpError("needs aligned runs of 16 bytes, or in shorter rows of "
+                       "4, which are known to "
                        "lie within 2 GiB");
   Layout layout = fetchLayout(targetOf(kernel).arch(), kernel.getWaves(), tile);
   Type indices = tileType(layout.collapsed(Col), getCol().getType());

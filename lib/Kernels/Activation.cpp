@@ -48,4 +48,11 @@ Val activate(Activation activation, Val gate, Val up) {
   return gate * factorOf(activation, gate) * up;
 }
 
+Val clampedSwiglu(double limit, Val gate, Val up) {
+  // Unlike min and max, these keep a NaN.
+  gate = select(gate > limit, limit, gate);
+  up = select(up > limit, limit, select(up < -limit, -limit, up));
+  return gate * logistic(gate * (-1.702 * log2e)) * (up + 1.0);
+}
+
 } // namespace kernelgen

@@ -10,6 +10,9 @@ namespace kernelgen {
 /// act(gate) * up, on tiles of f32.
 Val activate(Activation activation, Val gate, Val up);
 
+/// gpt-oss's activation; see MoeProblem::swigluLimit.
+Val clampedSwiglu(double limit, Val gate, Val up);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_LIB_KERNELS_ACTIVATION_H

@@ -130,6 +130,8 @@ Schedule parseAttentionSchedule(std::string_view text, const Target &target,
   if (s.waves[Col] != 1)
     badInput("attention cannot use ", s.waves[Row], "x", s.waves[Col],
              " waves: they may only divide the queries");
+  if (s.split > 1)
+    badInput("attention takes no split");
   checkShape(s, target, problem.type, /*matrices=*/1);
   // The scores, the sums and any queries, as words.
   bool holdsQueries = target.arch().staging != Staging::Producer;

@@ -4,4 +4,6 @@ kg_mlir_library(Kernels
           Product.cpp ProductPlans.cpp ProductSchedules.cpp Schedule.cpp
           MoeRoute.cpp TopK.cpp
           Softmax.cpp WorkItems.cpp
+          Activations.cpp Arithmetic.cpp ExpertWeights.cpp FormatSchedules.cpp
+          MoeQuantise.cpp Quantise.cpp
   LINKS KGBuilder)

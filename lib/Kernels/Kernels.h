@@ -7,8 +7,7 @@
 #ifndef KERNELGEN_LIB_KERNELS_KERNELS_H
 #define KERNELGEN_LIB_KERNELS_KERNELS_H
 
-#include "kernelgen/Builder/KernelBuilder.h"
-#include "kernelgen/Kernels/Schedule.h"
+#include "Product.h"
 
 namespace kernelgen {
 
@@ -17,7 +16,8 @@ inline constexpr int64_t maxSlots = int64_t{1} << 28;
 inline constexpr int64_t maxTokens = maxSlots / maxTopK;
 
 void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
-               const GemmProblem &problem, const Schedule &schedule);
+               const GemmProblem &problem, const Schedule &schedule,
+               Share share);
 
 /// The outputs of align, as the kernels that share them declare them.
 struct SortedSlots {
@@ -36,7 +36,8 @@ Tensor slotWeights(KernelBuilder &k, const MoeProblem &problem);
 
 using DeclareTensor = llvm::function_ref<Tensor(KernelBuilder &)>;
 void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
-                const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds);
+                const AlignProblem &problem, const Expr &topK,
+                DeclareTensor declareIds);
 
 /// What the two stages of one plan agree on.
 struct MoeVariant {
@@ -44,10 +45,24 @@ struct MoeVariant {
   Schedule schedule;
   /// The plan serves no more.
   int64_t maxTokens;
+  bool packed = false;
+
+  ProductKind kind(int64_t matrices = 1) const {
+    return {problem.type, matrices, problem.format, packed};
+  }
+  Expr maxRowTiles() const;
+  /// Whether a tile of stage 1 holds all that share a scale of its output.
+  bool requantisesInStage1() const;
 };
 
+/// These quantise `x` for stage 1, and `hidden` for stage 2.
+void buildMoeQuantiseInput(mlir::ModuleOp module, llvm::StringRef name,
+                           const MoeVariant &variant);
+void buildMoeQuantiseHidden(mlir::ModuleOp module, llvm::StringRef name,
+                            const MoeVariant &variant);
+
 void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
-                    const MoeVariant &variant);
+                    const MoeVariant &variant, Share share);
 void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
                     const MoeVariant &variant);
 

@@ -1,16 +1,19 @@
 //===- MoeStages.cpp - The two products of an expert's MLP ----------------===//
 //
-// Align has sorted the slots (token * topK + choice) by expert and padded each
-// expert's to whole row tiles, so a row tile belongs to one expert. Stage 1
-// gathers its tokens and writes in sorted order. Stage 2 then reads dense
-// tiles, and only its output scatters. Padding holds the slot count, which is
-// out of bounds wherever it is used as an index.
+// Align has sorted the slots by expert and padded each expert's to whole row
+// tiles, so a row tile belongs to one expert. Stage 1 gathers its tokens and
+// writes in sorted order. Stage 2 then reads dense tiles, and only its output
+// scatters. Padding holds the slot count, which is out of bounds wherever it is
+// used as an index.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Activation.h"
+#include "Activations.h"
+#include "ExpertWeights.h"
 #include "Kernels.h"
-#include "Product.h"
+
+#include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
 namespace {
@@ -20,14 +23,11 @@ struct Stage {
   Stage(ProductBuilder &k, const MoeVariant &variant)
       : k(k), block(variant.schedule.tile.m),
         readOnce(variant.schedule.band == 1), tokens(Expr::named("tokens")),
-        slots(tokens * variant.problem.topK),
-        maxRowTiles(
-            (slots + min(slots, variant.problem.experts) * (block - 1)) /
-            block),
-        sorted(k, {variant.problem.experts, block}, slots),
-        hidden(k.tensor("hidden", variant.problem.type,
-                        {maxRowTiles * block, variant.problem.inter})),
-        rows(sorted.total.array(1).loadNumber(0, 0, inside)) {}
+        slots(tokens * variant.problem.slotsPerToken()),
+        maxRowTiles(variant.maxRowTiles()),
+        sorted(k, {variant.problem.heldExperts(), block}, slots),
+        rows(sorted.total.array(1).loadNumber(0, 0, inside)),
+        column(k.tileLayout().collapsed(Col)) {}
 
   /// Calls `body` with the tile's first row and column, and its expert.
   void forEachTile(int64_t cols,
@@ -39,43 +39,84 @@ struct Stage {
     });
   }
 
+  /// The slots of the tile that starts at `row`, as a column of that layout.
+  Val slotsAt(Val row, const Layout &layout) const {
+    return sorted.slots.array(rows)
+        .load(layout.transposed(), 0, row, inside)
+        .reshape(1);
+  }
+
   ProductBuilder &k;
   int64_t block;
   /// A schedule has bands only where an expert has several row tiles.
   bool readOnce;
   Expr tokens, slots, maxRowTiles;
   SortedSlots sorted;
-  Tensor hidden;
   /// The sorted slots, with their padding.
   Val rows;
+  /// The layout of one column of a tile of the output.
+  Layout column;
 };
 
 } // namespace
 
+Expr MoeVariant::maxRowTiles() const {
+  Expr slots = Expr::named("tokens") * problem.slotsPerToken();
+  int64_t block = schedule.tile.m;
+  return (slots + min(slots, problem.heldExperts()) * (block - 1)) / block;
+}
+
+bool MoeVariant::requantisesInStage1() const {
+  const OperandFormat &format = specOf(problem.format).activations;
+  int64_t reach = format.reach ? format.reach : problem.inter;
+  // The tallest tiles leave no shared memory for waves to share a row's peak.
+  return format.isQuantised() && reach <= schedule.tile.n / 2 &&
+         (format.reach || schedule.tile.m <= 128);
+}
+
 /// hidden = act(x * gate^T) * (x * up^T)
 void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
-                    const MoeVariant &variant) {
+                    const MoeVariant &variant, Share share) {
   const MoeProblem &p = variant.problem;
-  ProductBuilder k(module, name, variant.schedule, {p.type, /*matrices=*/2});
+  ProductBuilder k(module, name, variant.schedule, variant.kind(2), share);
   Stage stage(k, variant);
-  Tensor x = k.tensor("x", p.type, {stage.tokens, p.hidden});
-  Tensor w1 = k.tensor("w1", p.type, {p.experts, 2 * p.inter, p.hidden});
+  // Where a scale reaches past the tile, a later kernel quantises.
+  Arithmetic plain({p.type}, k.target().arch());
+  Activations hidden(k, variant.requantisesInStage1() ? k.arithmetic : plain,
+                     "hidden", stage.maxRowTiles * stage.block, p.inter);
+  Activations x(k, k.arithmetic, "x", stage.tokens, p.hidden);
+  ExpertWeights w1(k, p, WeightShape::ofStage1(p), variant.packed);
+  std::optional<Tensor> routing;
+  if (p.weightOnInput)
+    routing = slotWeights(k, p);
   Val tokens = k.size(stage.tokens, variant.maxTokens);
-  bool wholeCols = p.inter % k.tileShape()[Col] == 0;
+  bool wholeCols =
+      p.inter % k.tileShape()[Col] == 0 && hidden.paddedCols() == p.inter;
 
-  stage.forEachTile(p.inter, [&](Val row, Val col, Val expert) {
-    Val slots = k.loadRowsToFetch(stage.sorted.slots.array(stage.rows), row,
-                                  stage.block, variant.schedule.tile.k, p.type);
-    auto weights = [&](int64_t half) -> ProductBuilder::Rows {
-      Val offset = (expert * 2 + half) * (p.inter * p.hidden);
-      return {w1.view(offset, p.inter, p.hidden, p.hidden), col, wholeCols,
-              stage.readOnce};
+  stage.forEachTile(hidden.paddedCols(), [&](Val row, Val col, Val expert) {
+    auto tokensIn = [&](const Layout &layout) {
+      return stage.slotsAt(row, layout) / p.slotsPerToken();
     };
-    Vals sums = k.product({x.matrix(tokens, p.hidden), slots / p.topK},
-                          {weights(0), weights(1)}, p.hidden);
-    stage.hidden.matrix(stage.rows, p.inter)
-        .store(activate(p.activation, sums[0], sums[1]), row, col,
-               {.rowsInside = true, .colsInside = wholeCols});
+    std::array<ExpertWeights::Part, 2> parts{
+        {{expert, 0, col, wholeCols}, {expert, 1, col, wholeCols}}};
+    auto finish = [&](Vals sums) {
+      Val scales = x.rowScales(tokens, tokensIn(stage.column), stage.column);
+      if (routing)
+        scales = routing->array(tokens * p.slotsPerToken())
+                     .gather(stage.slotsAt(row, stage.column)) *
+                 scales;
+      for (auto [sum, part] : llvm::zip(sums, parts))
+        sum = w1.addBias(sum * scales * w1.colScales(part), part);
+      Val result = p.swigluLimit
+                       ? clampedSwiglu(p.swigluLimit, sums[0], sums[1])
+                       : activate(p.activation, sums[0], sums[1]);
+      hidden.store(result.to(p.type), stage.rows, row, col,
+                   {.rowsInside = true, .colsInside = wholeCols});
+    };
+    k.product(x.gathered(tokens, tokensIn),
+              {w1.rowsOf(parts[0], stage.readOnce),
+               w1.rowsOf(parts[1], stage.readOnce)},
+              p.hidden, finish);
   });
 }
 
@@ -84,42 +125,58 @@ void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
                     const MoeVariant &variant) {
   const MoeProblem &p = variant.problem;
   bool isAtomic = p.combine == Combine::Atomic;
-  ProductBuilder k(module, name, variant.schedule, {p.type});
+  // A block's weights share a scale, and second sums take turns.
+  Arithmetic arithmetic(variant.kind(), kg::targetOf(module).arch());
+  int64_t partCount =
+      arithmetic.sumsTwice && variant.schedule.tile.n > 128 ? 2 : 1;
+  ProductBuilder k(module, name, variant.schedule, variant.kind(partCount));
   Stage stage(k, variant);
-  Tensor w2 = k.tensor("w2", p.type, {p.experts, p.hidden, p.inter});
+  Activations hidden(k, k.arithmetic, "hidden", stage.maxRowTiles * stage.block,
+                     p.inter);
+  ExpertWeights w2(k, p, WeightShape::ofStage2(p), variant.packed);
   Tensor routing = slotWeights(k, p);
   Tensor out = isAtomic ? k.tensor("out", p.type, {stage.tokens, p.hidden})
                         : k.tensor("slot_out", p.type, {stage.slots, p.hidden});
   Val tokens = k.size(stage.tokens, variant.maxTokens);
-  Val slotCount = k.size(stage.slots, variant.maxTokens * p.topK);
-  bool wholeCols = p.hidden % k.tileShape()[Col] == 0;
+  Val slotCount = k.size(stage.slots, variant.maxTokens * p.slotsPerToken());
+  bool wholeCols = p.hidden % variant.schedule.tile.n == 0;
+  int64_t width = k.tileShape()[Col];
 
-  stage.forEachTile(p.hidden, [&](Val row, Val col, Val expert) {
-    Layout column = k.tileLayout().collapsed(Col);
-    Val slots, weights;
-    auto loadRouting = [&] {
-      slots = stage.sorted.slots.array(stage.rows)
-                  .load(column.transposed(), 0, row, inside)
-                  .reshape(1);
-      weights = routing.array(slotCount).gather(slots);
+  int64_t cols = divideUp(p.hidden, width * partCount) * width;
+  stage.forEachTile(cols, [&](Val row, Val col, Val expert) {
+    Val slots, weights = 1.0, scales;
+    auto loadByRow = [&] {
+      slots = stage.slotsAt(row, stage.column);
+      if (!p.weightOnInput)
+        weights = routing.array(slotCount).gather(slots);
+      scales = hidden.rowScales(stage.rows, row, stage.column);
     };
-    // The product hides these two dependent loads, if it can spare registers.
-    bool loadsEarly = column.registerCount() <= 2;
+    // The product hides these dependent loads, if it can spare registers.
+    bool loadsEarly = stage.column.registerCount() <= 2;
     if (loadsEarly)
-      loadRouting();
-    Memory matrix =
-        w2.view(expert * (p.hidden * p.inter), p.hidden, p.inter, p.inter);
-    Val sum = k.product({stage.hidden.matrix(stage.rows, p.inter), row, true},
-                        {{matrix, col, wholeCols, stage.readOnce}}, p.inter)[0];
-    if (!loadsEarly)
-      loadRouting();
+      loadByRow();
 
-    Hints hints{.colsInside = wholeCols};
-    if (isAtomic)
-      out.matrix(tokens, p.hidden)
-          .addAtomically(sum * weights, slots / p.topK, col, hints);
-    else
-      out.matrix(slotCount, p.hidden).store(sum * weights, slots, col, hints);
+    llvm::SmallVector<ExpertWeights::Part> parts;
+    llvm::SmallVector<ProductBuilder::Rows> rows;
+    for (int64_t i = 0; i < partCount; ++i) {
+      parts.push_back({expert, 0, col * partCount + i * width, wholeCols});
+      rows.push_back(w2.rowsOf(parts.back(), stage.readOnce));
+    }
+    k.product(hidden.from(stage.rows, row), rows, p.inter, [&](Vals sums) {
+      if (!loadsEarly)
+        loadByRow();
+      Hints hints{.colsInside = wholeCols};
+      for (auto [sum, part] : llvm::zip(sums, parts)) {
+        Val result =
+            w2.addBias(sum * scales * w2.colScales(part), part) * weights;
+        if (isAtomic)
+          out.matrix(tokens, p.hidden)
+              .addAtomically(result, slots / p.slotsPerToken(), part.col,
+                             hints);
+        else
+          out.matrix(slotCount, p.hidden).store(result, slots, part.col, hints);
+      }
+    });
   });
 }
 

@@ -9,14 +9,17 @@
 namespace kernelgen {
 
 ProductBuilder::ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
-                               const Schedule &schedule, ProductKind kind)
-    : KernelBuilder(module, name, schedule.waveCount()), schedule(schedule),
-      layout(target()
-                 .arch()
-                 .findAtom(kind.type, schedule.atom)
-                 ->accumulatorLayout(
-                     {schedule.tile.m, schedule.tile.n / kind.matrices},
-                     schedule.waves)) {
+                               const Schedule &schedule, ProductKind kind,
+                               Share share)
+    : KernelBuilder(module, name, schedule.waveCount()),
+      arithmetic(kind, target().arch()), schedule(schedule), share(share),
+      matrices(kind.matrices),
+      layout(
+          target()
+              .arch()
+              .findAtom(arithmetic.factors, schedule.atom)
+              ->accumulatorLayout({schedule.tile.m, schedule.tile.n / matrices},
+                                  schedule.waves)) {
   op().setTile(schedule.tile.str());
   op().setSchedule(schedule.str());
 }
@@ -26,39 +29,156 @@ void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
                                  llvm::function_ref<void(Val, Val)> body) {
   auto [height, width] = tileShape();
   int64_t colTiles = divideUp(cols, width);
+  if (share != Share::Whole)
+    partials = tensor("partial_sums", arithmetic.factors.sumType(),
+                      {maxRowTiles * (colTiles * schedule.split),
+                       schedule.tile.m, schedule.tile.n});
+  int64_t parts = share == Share::Part ? schedule.split : 1;
   Val tiles = rowTiles * colTiles;
-  forEachItem(*this, schedule, maxRowTiles * colTiles, tiles, [&](Val item) {
-    if (schedule.band > 1)
-      item = groupByDie(*this, item, tiles);
-    auto [row, col] = walkInBands(
-        item, rowTiles, constant(DataType::I32, colTiles), schedule.band);
-    body(row * height, col * width);
-  });
+  forEachItem(*this, schedule, maxRowTiles * (colTiles * parts), tiles * parts,
+              [&](Val item) {
+                tile = item / parts;
+                part = item % parts;
+                if (schedule.band > 1 && share == Share::Whole)
+                  tile = groupByDie(*this, tile, tiles);
+                auto [row, col] = walkInBands(tile, rowTiles,
+                                              constant(DataType::I32, colTiles),
+                                              schedule.band);
+                body(row * height, col * width);
+              });
 }
 
-Vals ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
-                             int64_t depth) {
+Memory ProductBuilder::partialSums(Val part, size_t matrix) const {
   auto [height, width] = tileShape();
-  int64_t k = schedule.tile.k, steps = divideUp(depth, k);
+  Val index =
+      (tile.to(DataType::I64) * schedule.split + part) * matrices + matrix;
+  return partials->view(index * (height * width), height, width, width);
+}
+
+void ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
+                             int64_t depth,
+                             llvm::function_ref<void(Vals)> finish) {
+  Vals sums(weights.size());
+  if (share != Share::Finish)
+    sums = sumOverDepth(a, weights, depth);
+  for (auto [matrix, sum] : llvm::enumerate(sums)) {
+    if (share == Share::Part) {
+      partialSums(part, matrix).store(sum, 0, 0, inside);
+      continue;
+    }
+    for (int64_t i = 0; share == Share::Finish && i < schedule.split; ++i) {
+      Val addend = partialSums(i, matrix).load(layout, 0, 0, inside);
+      sum = i == 0 ? addend : sum + addend;
+    }
+    sum = sum.to(DataType::F32);
+  }
+  if (share != Share::Part)
+    finish(sums);
+}
+
+Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
+                                  int64_t depth) {
+  auto [height, width] = tileShape();
+  int64_t k = schedule.tile.k, allSteps = divideUp(depth, k);
 
   // K runs backwards, so that its partial tile is the stream's ragged first
   // step and the loop itself checks no bounds.
+  Val last = constant(DataType::I32, allSteps - 1), steps = allSteps;
+  if (share == Share::Part) {
+    int64_t each = divideUp(allSteps, schedule.split);
+    last = last - part * each;
+    steps = allSteps % schedule.split ? min(max(last + 1, 0), each) : each;
+  }
+
+  // A step's tiles: a's codes and any scales, then each b's, then their scales.
+  struct Source {
+    Memory view;
+    Point shape;
+    Val rows;
+    Hints hints;
+  };
+  llvm::SmallVector<Source> sources;
+  auto add = [&](const Rows &side, Memory view, Point shape, bool readOnce) {
+    Val rows = side.first;
+    if (side.indices) {
+      Layout column = fetchedRows(view, shape);
+      bool areLoaded =
+          !sources.empty() && sources.back().rows.layout() == column;
+      rows = areLoaded ? sources.back().rows : side.indices(column);
+    }
+    sources.push_back({view, shape, rows, {side.inside, true, readOnce}});
+  };
+  const FormatSpec &format = arithmetic.format;
+  add(a, a.view, {height, k / packingOf(arithmetic.a)}, false);
+  if (arithmetic.fetchesAScales())
+    add(a, *a.scales, {height, format.activations.scaleCols(k)}, false);
+  for (const Rows &b : weights)
+    add(b, b.view, {width, k / packingOf(arithmetic.b)}, b.readOnce);
+  for (const Rows &b : weights)
+    if (arithmetic.fetchesBScales())
+      add(b, *b.scales, {width, format.weights.scaleCols(k)}, false);
+
   auto fetch = [&](Val step) {
-    Val col = (steps - 1) * k - step * k;
-    Memories tiles{a.view.fetch({height, k}, a.first, col, {a.inside, true})};
-    for (const Rows &b : weights)
-      tiles.push_back(
-          b.view.fetch({width, k}, b.first, col, {b.inside, true, b.readOnce}));
+    Memories tiles;
+    llvm::SmallDenseMap<int64_t, Val> cols;
+    for (const auto &[view, shape, rows, hints] : sources) {
+      if (!cols.contains(shape[Col]))
+        cols[shape[Col]] = last * shape[Col] - step * shape[Col];
+      tiles.push_back(view.fetch(shape, rows, cols[shape[Col]], hints));
+    }
     return tiles;
   };
-  auto compute = [&](Val, const Memories &tiles, Vals sums) {
-    for (auto [sum, b] : llvm::zip(sums, llvm::drop_begin(tiles)))
-      sum = mma(tiles[0].value(), b.value(), sum, schedule.readAhead);
-    return sums;
+  auto compute = [&](Val step, const Memories &tiles, const Vals &sums) {
+    Vals blockScales;
+    for (const Rows &b : weights)
+      if (arithmetic.scalesBlocks())
+        blockScales.push_back(b.scales->loadNumber(0, last - step, inside));
+    return addStep(tiles, sums, blockScales);
   };
-  Vals zeros(weights.size(), constant(DataType::F32, 0).broadcast(layout));
+  Vals zeros(weights.size(),
+             constant(arithmetic.factors.sumType(), 0).broadcast(layout));
   return stream(steps, schedule.slots, /*ragged=*/depth % k != 0, zeros, fetch,
                 compute);
+}
+
+Vals ProductBuilder::addStep(const Memories &tiles, Vals sums,
+                             const Vals &blockScales) {
+  llvm::ArrayRef<Memory> bTiles =
+      llvm::ArrayRef(tiles).drop_front(arithmetic.fetchesAScales() ? 2 : 1);
+  Factor a{tiles[0].value(), arithmetic.a};
+  if (arithmetic.factors.isScaled)
+    a.scales = tiles[1].value();
+  auto multiply = [&](size_t matrix, Val sum) {
+    Factor b{bTiles[matrix].value(), arithmetic.b};
+    if (arithmetic.fetchesBScales())
+      b.scales = bTiles[sums.size() + matrix].value();
+    return mma(a, b, sum, schedule.readAhead);
+  };
+  if (!arithmetic.sumsTwice) {
+    for (auto [matrix, sum] : llvm::enumerate(sums))
+      sum = multiply(matrix, sum);
+    return sums;
+  }
+
+  Val rowScales;
+  if (arithmetic.scalesBlocks())
+    rowScales = tiles[1].load(layout.collapsed(Col), 0, 0, inside);
+  Val zero = constant(DataType::F32, 0).broadcast(layout);
+  // Matrices take turns if the second sums of all would not fit in registers.
+  size_t together = 3 * sums.size() * layout.registerCount() <=
+                            target().arch().registersPerWave
+                        ? sums.size()
+                        : 1;
+  for (size_t first = 0; first < sums.size(); first += together) {
+    Vals addends;
+    for (size_t i = first; i < first + together; ++i)
+      addends.push_back(multiply(i, zero));
+    for (size_t i = first; i < first + together; ++i)
+      sums[i] = blockScales.empty() ? sums[i] + addends[i - first]
+                                    : fma(addends[i - first],
+                                          rowScales * blockScales[i], sums[i]);
+  }
+  return sums;
 }
 
 } // namespace kernelgen

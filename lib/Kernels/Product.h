@@ -3,18 +3,31 @@
 #ifndef KERNELGEN_LIB_KERNELS_PRODUCT_H
 #define KERNELGEN_LIB_KERNELS_PRODUCT_H
 
+#include "Arithmetic.h"
+
 #include "kernelgen/Builder/KernelBuilder.h"
-#include "kernelgen/Kernels/Schedule.h"
 
 namespace kernelgen {
+
+/// A schedule that splits K takes two launches of one kernel's code. The first
+/// leaves the sums of each part in the workspace. The second adds them, in a
+/// fixed order, and does all that comes after the product.
+enum class Share { Whole, Part, Finish };
 
 /// A kernel that computes its output in tiles.
 class ProductBuilder : public KernelBuilder {
 public:
+  /// Loads a tile's row numbers, as a column of that layout.
+  using Indices = std::function<Val(const Layout &)>;
+
   /// One side of a product: rows of a view, from an origin or by index.
   struct Rows {
     Memory view;
+    /// Those that change along K. Weights in blocks have one row of them.
+    std::optional<Memory> scales;
     Val first;
+    /// Only the left operand may have these.
+    Indices indices;
     /// Whether all of the tile's rows exist.
     bool inside = false;
     /// Whether no other tile is expected to need them.
@@ -22,7 +35,8 @@ public:
   };
 
   ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
-                 const Schedule &schedule, ProductKind kind);
+                 const Schedule &schedule, ProductKind kind,
+                 Share share = Share::Whole);
 
   /// The shape of one matrix's tile of the output, and its layout.
   Point tileShape() const { return layout.shape(); }
@@ -34,12 +48,25 @@ public:
   void forEachTile(const Expr &maxRowTiles, Val rowTiles, int64_t cols,
                    llvm::function_ref<void(Val, Val)> body);
 
-  /// a * b^T over `depth` columns, in f32, for each b of `weights`.
-  Vals product(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth);
+  /// Calls `finish` with a * b^T over `depth` columns, in f32, for each b of
+  /// `weights`. Scales that span whole rows are left for it to apply.
+  void product(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth,
+               llvm::function_ref<void(Vals)> finish);
+
+  const Arithmetic arithmetic;
 
 private:
+  Vals sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth);
+  Vals addStep(const Memories &tiles, Vals sums, const Vals &blockScales);
+  Memory partialSums(Val part, size_t matrix) const;
+
   Schedule schedule;
+  Share share;
+  int64_t matrices;
   Layout layout;
+  /// With a split: the parts' sums, and this tile's and part's numbers.
+  std::optional<Tensor> partials;
+  Val tile, part;
 };
 
 } // namespace kernelgen

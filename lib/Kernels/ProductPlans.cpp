@@ -1,5 +1,6 @@
 //===- ProductPlans.cpp - Which tile serves which GEMM and MoE sizes ------===//
 
+#include "ExpertWeights.h"
 #include "Kernels.h"
 #include "Planner.h"
 
@@ -28,16 +29,37 @@ Choice given(const Target &target, StringRef schedule, ProductKind kind,
   return {parseSchedule(schedule, target, kind), upTo, "the given schedule"};
 }
 
+using Launches = std::vector<std::string>;
+
 /// A plan for each choice, whose kernels `launches` builds.
 void addPlans(Planner &planner, StringRef size, ArrayRef<Choice> choices,
-              function_ref<std::vector<std::string>(const Choice &)> launches) {
-  planner.limit(size, choices.back().upTo);
+              ProductKind kind,
+              function_ref<Launches(const Choice &)> launches) {
+  std::string remark = Arithmetic(kind, planner.target().arch()).remark();
   for (const Choice &choice : choices) {
     int64_t rows = choice.schedule.tile.m;
-    planner.plan(strCat("rows", rows, choice.suffix),
-                 Expr::named(size.str()) <= choice.upTo, launches(choice),
-                 choice.reason, rows);
+    Expr when = Expr::named(size.str()) <= choice.upTo;
+    planner.plan(
+        strCat("rows", rows, choice.suffix, kind.packed ? "_packed" : ""),
+        kind.packed ? Expr::named("packed") && when : when, launches(choice),
+        choice.reason + remark, rows);
   }
+  if (!kind.packed)
+    planner.limit(size, choices.back().upTo);
+}
+
+/// Adds a product's kernel, or with a split its two.
+template <typename Build, typename... Args>
+void launchProduct(Planner &planner, Launches &launches,
+                   const std::string &name, int64_t split, Build build,
+                   const Args &...args) {
+  if (split == 1)
+    return launches.push_back(
+        planner.kernel(name, build, args..., Share::Whole));
+  std::string stem = strCat(name, "_split", split);
+  launches.push_back(planner.kernel(stem, build, args..., Share::Part));
+  launches.push_back(
+      planner.kernel(stem + "_finish", build, args..., Share::Finish));
 }
 
 /// Adds a choice unless earlier ones serve all of its sizes.
@@ -50,7 +72,8 @@ void offer(std::vector<Choice> &choices, Choice choice) {
 /// most of the GPU.
 std::vector<Choice> gemmChoices(const Target &target,
                                 const GemmProblem &problem) {
-  std::span<const ScheduleRow> table = productSchedules(target.arch().family);
+  std::vector<ScheduleRow> table =
+      productSchedules(target.arch(), {problem.type});
   std::vector<Choice> choices;
   for (size_t i = 0; i < table.size(); ++i) {
     int64_t upTo = maxGemmRows;
@@ -62,8 +85,9 @@ std::vector<Choice> gemmChoices(const Target &target,
       if (i > 0)
         upTo = std::max(upTo, (coveringTiles - 1) * next.m);
     }
-    offer(choices, {fitToDepth(table[i].schedule, problem.k), upTo,
-                    std::string(table[i].reason)});
+    offer(choices, {fitToDepth(table[i].schedule, problem.k, target.arch(),
+                               {problem.type}),
+                    upTo, std::string(table[i].reason)});
   }
   return choices;
 }
@@ -79,10 +103,10 @@ int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
                                  (problem.hidden * bytesOf(problem.type)));
 }
 
-std::vector<Choice> moeChoices(const Target &target,
-                               const MoeProblem &problem) {
+std::vector<Choice> moeChoices(const Target &target, const MoeProblem &problem,
+                               ProductKind kind) {
   constexpr int64_t farRows = 128;
-  std::span<const ScheduleRow> table = productSchedules(target.arch().family);
+  std::vector<ScheduleRow> table = productSchedules(target.arch(), kind);
   int64_t near = nearTokens(target.arch(), problem);
   std::vector<Choice> choices;
   for (const ScheduleRow &row : table) {
@@ -92,12 +116,57 @@ std::vector<Choice> moeChoices(const Target &target,
           {row.schedule, std::min(tokens, near), std::string(row.reason)});
   }
   // Longer addresses take registers that the largest tile cannot spare.
-  auto far = llvm::find_if(table, [](const ScheduleRow &row) {
-    return row.schedule.tile.m == farRows;
+  auto far = llvm::find_if(llvm::reverse(table), [](const ScheduleRow &row) {
+    return row.schedule.tile.m <= farRows;
   });
   offer(choices, {far->schedule, maxTokens,
                   "too many tokens for short addresses", "_far"});
   return choices;
+}
+
+Launches moeLaunches(Planner &planner, const MoeVariant &plan,
+                     const std::string &suffix, bool fitsDepth) {
+  const MoeProblem &problem = plan.problem;
+  const Architecture &arch = planner.target().arch();
+  auto stageFor = [&](const WeightShape &shape) {
+    MoeVariant stage = plan;
+    if (fitsDepth)
+      stage.schedule =
+          fitToDepth(plan.schedule, shape.depth, arch, plan.kind());
+    bool readsPacked = plan.packed && !packingsOf(problem, shape, arch).empty();
+    return std::pair(stage, stage.schedule.tile.str() + suffix +
+                                (readsPacked ? "_packed" : ""));
+  };
+  auto [first, firstName] = stageFor(WeightShape::ofStage1(problem));
+  auto [second, secondName] = stageFor(WeightShape::ofStage2(problem));
+  first.schedule =
+      fitToGather(first.schedule, plan.maxTokens <= kg::maxShortIndex ? 2 : 4,
+                  arch, plan.kind());
+  second.schedule.split = 1;
+  bool quantises = specOf(problem.format).activations.isQuantised();
+  Arithmetic arithmetic(plan.kind(), arch);
+  std::string_view form = arithmetic.unpacks()
+                              ? nameOf(arithmetic.floatType)
+                              : codingNames.nameOf(arithmetic.a);
+
+  int64_t block = plan.schedule.tile.m;
+  Launches launches = addMoeFront(planner, problem, block);
+  if (quantises)
+    launches.push_back(planner.kernel(strCat("moe_quantise_x_", form),
+                                      buildMoeQuantiseInput, plan));
+  launchProduct(planner, launches, "moe_stage1_" + firstName,
+                first.schedule.split, buildMoeStage1, first);
+  if (quantises && !first.requantisesInStage1())
+    launches.push_back(
+        planner.kernel(strCat("moe_quantise_hidden_", block, '_', form),
+                       buildMoeQuantiseHidden, plan));
+  if (problem.combine == Combine::Atomic)
+    launches.push_back(planner.kernel("moe_clear", buildMoeClear, problem));
+  launches.push_back(
+      planner.kernel("moe_stage2_" + secondName, buildMoeStage2, second));
+  if (problem.combine == Combine::Reduce)
+    launches.push_back(planner.kernel("moe_combine", buildMoeCombine, problem));
+  return launches;
 }
 
 } // namespace
@@ -113,41 +182,43 @@ void addPlans(Planner &planner, kg::GemmOp op) {
                                          &Choice::upTo);
     choices = {{best->schedule, maxGemmRows, strCat("built for m = ", *m)}};
   }
-  addPlans(planner, "m", choices, [&](const Choice &choice) {
-    return std::vector{planner.kernel("gemm_" + choice.schedule.tile.str(),
-                                      buildGemm, problem, choice.schedule)};
+  addPlans(planner, "m", choices, {problem.type}, [&](const Choice &choice) {
+    const Schedule &schedule = choice.schedule;
+    Launches launches;
+    launchProduct(planner, launches, "gemm_" + schedule.tile.str(),
+                  schedule.split, buildGemm, problem, schedule);
+    return launches;
   });
 }
 
 void addPlans(Planner &planner, kg::MoeOp op) {
   auto problem = std::get<MoeProblem>(op.getProblem());
-  std::optional<StringRef> schedule = op.getSchedule();
-  std::vector<Choice> choices = moeChoices(planner.target(), problem);
-  if (schedule)
-    choices = {given(planner.target(), *schedule,
-                     {problem.type, /*matrices=*/2},
-                     nearTokens(planner.target().arch(), problem))};
+  const Target &target = planner.target();
+  bool packs = false;
+  for (const WeightShape &shape :
+       {WeightShape::ofStage1(problem), WeightShape::ofStage2(problem)})
+    for (const WeightPacking &packing :
+         packingsOf(problem, shape, target.arch())) {
+      planner.kernel("moe_pack_" + packing.tensor, buildPacking, packing,
+                     problem.heldExperts());
+      packs = true;
+    }
 
-  addPlans(planner, "tokens", choices, [&](const Choice &choice) {
-    auto stage = [&](StringRef stem, auto build, int64_t depth) {
-      MoeVariant variant{problem, choice.schedule, choice.upTo};
-      if (!schedule)
-        variant.schedule = fitToDepth(choice.schedule, depth);
-      return planner.kernel(stem.str() + variant.schedule.tile.str() +
-                                choice.suffix,
-                            build, variant);
-    };
-    std::vector<std::string> launches =
-        addMoeFront(planner, problem, choice.schedule.tile.m);
-    launches.push_back(stage("moe_stage1_", buildMoeStage1, problem.hidden));
-    if (problem.combine == Combine::Atomic)
-      launches.push_back(planner.kernel("moe_clear", buildMoeClear, problem));
-    launches.push_back(stage("moe_stage2_", buildMoeStage2, problem.inter));
-    if (problem.combine == Combine::Reduce)
-      launches.push_back(
-          planner.kernel("moe_combine", buildMoeCombine, problem));
-    return launches;
-  });
+  std::optional<StringRef> schedule = op.getSchedule();
+  for (bool packed : {true, false}) {
+    if (packed && !packs)
+      continue;
+    ProductKind kind{problem.type, /*matrices=*/2, problem.format, packed};
+    std::vector<Choice> choices = moeChoices(target, problem, kind);
+    if (schedule)
+      choices = {
+          given(target, *schedule, kind, nearTokens(target.arch(), problem))};
+    addPlans(planner, "tokens", choices, kind, [&](const Choice &choice) {
+      return moeLaunches(planner,
+                         {problem, choice.schedule, choice.upTo, packed},
+                         choice.suffix, /*fitsDepth=*/!schedule);
+    });
+  }
 }
 
 } // namespace kernelgen

@@ -7,8 +7,6 @@
 
 #include "kernelgen/Kernels/Schedule.h"
 
-#include "kernelgen/Support/Math.h"
-
 namespace kernelgen {
 namespace {
 
@@ -80,20 +78,6 @@ std::span<const ScheduleRow> productSchedules(Family family) {
     return hopper;
   }
   return {};
-}
-
-Schedule fitToDepth(Schedule schedule, int64_t depth) {
-  constexpr int64_t leastDepth = 32;
-  int64_t &k = schedule.tile.k;
-  // In decode, bytes in flight matter and idle products do not.
-  auto worthHalving = [&] {
-    if (schedule.isDecode())
-      return depth <= k / 2;
-    return 8 * roundUp(depth, k / 2) <= 7 * roundUp(depth, k);
-  };
-  while (k > leastDepth && worthHalving())
-    k /= 2;
-  return schedule;
 }
 
 } // namespace kernelgen

@@ -2,6 +2,8 @@
 
 #include "kernelgen/Kernels/Schedule.h"
 
+#include "Arithmetic.h"
+
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -15,8 +17,7 @@ namespace {
 
 constexpr int64_t maxExtent = 1024;
 constexpr int64_t maxRingSlots = 8;
-/// Each row that the tensor data mover writes is padded by this.
-constexpr int64_t ringPadBytes = 16;
+constexpr int64_t maxSplit = 16;
 /// Registers for addresses and for one slice of the operands, at the least.
 constexpr int64_t workingRegisters = 32;
 
@@ -24,8 +25,8 @@ using Fields = std::map<std::string, std::vector<int64_t>>;
 
 Fields parseFields(std::string_view text) {
   static const std::map<std::string, std::string_view> forms{
-      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},     {"band", "N"},
-      {"ahead", "N"},    {"atom", "N"},    {"persistent", "N"}};
+      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},      {"band", "N"},
+      {"ahead", "N"},    {"atom", "N"},    {"persistent", "N"}, {"split", "N"}};
   std::string lower = llvm::StringRef(text).lower();
   llvm::SmallVector<llvm::StringRef> items;
   llvm::StringRef(lower).split(items, ',');
@@ -35,16 +36,18 @@ Fields parseFields(std::string_view text) {
     auto [key, value] = item.split('=');
     auto form = forms.find(key.trim().str());
     if (form == forms.end() || fields.contains(form->first))
-      badInput(
-          "the schedule has ", quote(item),
-          "; it takes tile, waves, slots, band, ahead, atom and persistent, "
-          "each once");
+      badInput("the schedule has ", quote(item),
+               "; it takes tile, waves, slots, band, ahead, atom, persistent "
+               "and split, "
+               "each once");
     llvm::SmallVector<llvm::StringRef> parts;
     value.split(parts, 'x');
     std::vector<int64_t> &numbers = fields[form->first];
     int64_t least =
         form->first == "ahead" || form->first == "persistent" ? 0 : 1;
     int64_t most = form->first == "ahead" ? 1 : maxExtent;
+    if (form->first == "split")
+      most = maxSplit;
     for (llvm::StringRef part : parts)
       if (int64_t n = 0;
           !part.trim().getAsInteger(10, n) && n >= least && n <= most)
@@ -59,34 +62,13 @@ Fields parseFields(std::string_view text) {
   return fields;
 }
 
-int64_t slotBytes(const Schedule &s, const Architecture &arch, DataType type) {
-  int64_t pad = arch.staging == Staging::TensorMover ? ringPadBytes : 0;
-  return (s.tile.m + s.tile.n) * (s.tile.k * bytesOf(type) + pad);
-}
-
-/// A product's sums, and any tiles that lanes carry.
-int64_t wordsOf(const Schedule &s, const Architecture &arch, DataType type) {
-  return s.tile.m * s.tile.n + (arch.staging == Staging::Registers
-                                    ? slotBytes(s, arch, type) / 4
-                                    : 0);
-}
-
-/// A lower bound on each thread's registers, and the most that it may have.
-std::pair<int64_t, int64_t>
-registerBudget(const Schedule &s, const Architecture &arch, int64_t words) {
-  constexpr int64_t simds = 4;
-  return {words / (s.waveCount() * arch.waveSize) + workingRegisters,
-          std::min<int64_t>(arch.registersPerWave,
-                            arch.registersPerSimd * simds / s.waveCount())};
-}
-
 /// Splits the longer side of a wave's part, until there is a wave for each SIMD
 /// and the part fits in registers.
 void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
+  Arithmetic arithmetic(kind, arch);
   s.waves = {1, 1};
   while (s.waveCount() * arch.waveSize < maxWorkgroupThreads) {
-    auto [needed, available] =
-        registerBudget(s, arch, wordsOf(s, arch, kind.type));
+    auto [needed, available] = registerBudget(s, arch, arithmetic.words(s));
     int64_t rows = s.tile.m / s.waves[Row], cols = s.tile.n / s.waves[Col];
     bool splitsRows = rows > s.atom, splitsCols = cols > s.atom * kind.matrices;
     if ((s.waveCount() >= 4 && needed <= available) ||
@@ -100,21 +82,25 @@ void chooseWaves(Schedule &s, const Architecture &arch, ProductKind kind) {
 /// deep a ring as fits.
 void completeForProducer(Schedule &s, std::optional<int64_t> rows,
                          const Architecture &arch, ProductKind kind) {
+  Arithmetic arithmetic(kind, arch);
   int64_t usual = arch.atoms.front().size();
-  s.atom = rows.value_or(s.tile.m < usual ? arch.atoms.back().size() : usual);
-  if (const MatrixAtom *atom = arch.findAtom(kind.type, s.atom))
+  // Unpacked weights are in registers, from which only the first operand comes.
+  bool isTurned = s.tile.m < usual || arithmetic.unpacks();
+  s.atom = rows.value_or(isTurned ? arch.atoms.back().size() : usual);
+  if (const MatrixAtom *atom = arch.findAtom(arithmetic.factors, s.atom))
     s.waves = atom->leastWaves();
-  if (s.tile.m > usual)
+  if (s.tile.m > usual && !isTurned)
     s.waves[Row] *= 2;
-  s.slots = std::clamp<int64_t>((arch.sharedBytes - 1024) /
-                                    slotBytes(s, arch, kind.type),
-                                1, maxRingSlots);
+  if (arithmetic.unpacks() && s.tile.n >= 2 * usual * kind.matrices)
+    s.waves[Col] *= 2;
+  s.slots = std::clamp<int64_t>(
+      (arch.sharedBytes - 1024) / arithmetic.slotBytes(s), 1, maxRingSlots);
   s.persistent = 1;
 }
 
 Schedule defaultSchedule(TileSize tile, std::optional<int64_t> atom,
                          const Architecture &arch, ProductKind kind) {
-  for (const ScheduleRow &row : productSchedules(arch.family))
+  for (const ScheduleRow &row : productSchedules(arch, kind))
     if (row.schedule.tile == tile && (!atom || row.schedule.atom == atom))
       return row.schedule;
   Schedule s{.tile = tile, .band = tile.m > 64 ? 4 : 1};
@@ -127,7 +113,7 @@ Schedule defaultSchedule(TileSize tile, std::optional<int64_t> atom,
   s.readAhead = arch.staging == Staging::TensorMover;
   if (arch.fillsRing())
     s.slots = std::clamp<int64_t>(
-        arch.sharedBytes / 2 / slotBytes(s, arch, kind.type), 2, 4);
+        arch.sharedBytes / 2 / Arithmetic(kind, arch).slotBytes(s), 2, 4);
   return s;
 }
 
@@ -138,13 +124,30 @@ template <typename... Why>
            ": ", why...);
 }
 
+void checkFormat(const Schedule &s, const Target &target, ProductKind kind) {
+  Arithmetic arithmetic(kind, target.arch());
+  std::string_view format = arithmetic.format.name;
+  int64_t least = arithmetic.leastDepth();
+  if (s.tile.k < least)
+    refuse(s, target, format, " needs a K of at least ", least);
+  if (arithmetic.scalesBlocks() && (s.tile.k != least || s.tile.n > 2 * least))
+    refuse(s, target, format, " needs a K of ", least, " and an N of at most ",
+           2 * least);
+  if (arithmetic.unpacks() && !target.arch()
+                                   .findAtom(arithmetic.factors, s.atom)
+                                   ->readsRegisters(MmaSide::B))
+    refuse(s, target, "only atom=", target.arch().atoms.back().size(),
+           " can take the unpacked weights of ", format);
+}
+
 void checkRoom(const Schedule &s, const Target &target, ProductKind kind) {
   const Architecture &arch = target.arch();
-  if (int64_t bytes = s.slots * slotBytes(s, arch, kind.type);
+  Arithmetic arithmetic(kind, arch);
+  if (int64_t bytes = s.slots * arithmetic.slotBytes(s);
       bytes > arch.sharedBytes)
     refuse(s, target, "it needs ", bytes, " bytes of LDS, and a workgroup has ",
            arch.sharedBytes);
-  checkRegisters(s, target, wordsOf(s, arch, kind.type));
+  checkRegisters(s, target, arithmetic.words(s));
 }
 
 } // namespace
@@ -154,7 +157,8 @@ std::string TileSize::str() const { return strCat(m, 'x', n, 'x', k); }
 std::string Schedule::str() const {
   return strCat("tile=", tile.str(), ",waves=", waves[Row], 'x', waves[Col],
                 ",slots=", slots, ",band=", band, ",ahead=", readAhead,
-                ",atom=", atom, ",persistent=", persistent);
+                ",atom=", atom, ",persistent=", persistent,
+                split > 1 ? strCat(",split=", split) : "");
 }
 
 Schedule readSchedule(
@@ -175,13 +179,14 @@ Schedule readSchedule(
   s.band = field("band").value_or(s.band);
   s.readAhead = field("ahead").value_or(s.readAhead);
   s.persistent = field("persistent").value_or(s.persistent);
+  s.split = field("split").value_or(s.split);
   return s;
 }
 
-void checkShape(const Schedule &s, const Target &target, DataType type,
+void checkShape(const Schedule &s, const Target &target, Factors factors,
                 int64_t matrices) {
   const Architecture &arch = target.arch();
-  const MatrixAtom *atom = arch.findAtom(type, s.atom);
+  const MatrixAtom *atom = arch.findAtom(factors, s.atom);
   if (!atom)
     refuse(s, target, "it has no matrix instruction of ", s.atom, " rows");
   for (int64_t n : {s.tile.m, s.tile.n, s.tile.k, s.waves[Row], s.waves[Col]})
@@ -207,6 +212,14 @@ void checkShape(const Schedule &s, const Target &target, DataType type,
            " to ", mostSlots);
 }
 
+std::pair<int64_t, int64_t>
+registerBudget(const Schedule &s, const Architecture &arch, int64_t words) {
+  constexpr int64_t simds = 4;
+  return {words / (s.waveCount() * arch.waveSize) + workingRegisters,
+          std::min<int64_t>(arch.registersPerWave,
+                            arch.registersPerSimd * simds / s.waveCount())};
+}
+
 void checkRegisters(const Schedule &s, const Target &target, int64_t words) {
   if (auto [needed, available] = registerBudget(s, target.arch(), words);
       needed > available)
@@ -220,7 +233,8 @@ Schedule parseSchedule(std::string_view text, const Target &target,
       readSchedule(text, [&](TileSize tile, std::optional<int64_t> atom) {
         return defaultSchedule(tile, atom, target.arch(), kind);
       });
-  checkShape(s, target, kind.type, kind.matrices);
+  checkShape(s, target, Arithmetic(kind, target.arch()).factors, kind.matrices);
+  checkFormat(s, target, kind);
   checkRoom(s, target, kind);
   return s;
 }

@@ -9,5 +9,6 @@ kg_mlir_library(Lowering
           AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp
           NVPTX/Channels.cpp NVPTX/Copies.cpp NVPTX/Matrix.cpp
           NVPTX/NVPTXLowering.cpp ${passes}
+          Unpacking.cpp AMDGPU/Unpacking.cpp NVPTX/Unpacking.cpp
   LINKS KGBuilder MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
         MLIRPass MLIRROCDLToLLVMIRTranslation)

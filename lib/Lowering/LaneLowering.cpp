@@ -28,6 +28,12 @@ bool isOuterLoop(Operation *op) {
          });
 }
 
+/// So many descriptors leave no scalar registers for what is needed later.
+bool fillsScalarRegisters(Operation *loop) {
+  return llvm::count_if(loop->getResultTypes(),
+                        llvm::IsaPred<kg::DescriptorType>) > 2;
+}
+
 } // namespace
 
 LaneLowering::LaneLowering(kg::KernelOp kernel)
@@ -92,7 +98,8 @@ LogicalResult LaneLowering::lowerBlock(Block &block) {
     builder.setLoc(op.getLoc());
     if (failed(lowerOp(&op)))
       return failure();
-    if (kg::holds<scf::ForOp>(&op) && op.getParentOfType<scf::ForOp>())
+    if (kg::holds<scf::ForOp>(&op) &&
+        (op.getParentOfType<scf::ForOp>() || fillsScalarRegisters(&op)))
       forgetInputs();
   }
   endBlock(block);
@@ -116,7 +123,7 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         scf::YieldOp::create(builder, flatten(yield.getOperands()));
         return success();
       })
-      .Case<kg::IotaOp, kg::Exp2Op, kg::RescaleOp, kg::LoadOp>(
+      .Case<kg::IotaOp, kg::Exp2Op, kg::RescaleOp, kg::UnpackOp, kg::LoadOp>(
           done([&](auto op) { lower(op); }))
       .Case<kg::ReduceOp, kg::ScanOp>([&](auto op) -> LogicalResult {
         if (!kernel.getSharedBytes())
@@ -194,7 +201,7 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
 /// copies registers to regroup a loop's values.
 size_t LaneLowering::pieceWidth(Type tile) {
   Layout layout = kg::layoutOf(tile);
-  if (kg::elementOf(tile).isF32())
+  if (kg::elementBytesOf(tile) == 4)
     for (const MatrixAtom &atom : target.arch().atoms)
       if (!atom.isWarpgroup() && atom.accumulatesInto(layout))
         return atom.result.registerCount();

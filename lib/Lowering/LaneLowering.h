@@ -79,6 +79,20 @@ protected:
   /// A cheaper form of an arithmetic op on those operands, or null.
   virtual mlir::Value shortcut(mlir::Operation *op,
                                mlir::ValueRange operands) = 0;
+  /// Neighbouring numbers that share a scale.
+  struct Codes {
+    Coding coding;
+    /// They start at its lowest bit, and the rest is zero.
+    Val word;
+    unsigned count = 0;
+    /// Null if they have none. Otherwise, of which tile it is a register.
+    mlir::Value scale;
+    Layout scaleLayout;
+  };
+  /// The scaled numbers, in vectors of that element type.
+  virtual Values unpack(const Codes &codes, mlir::Type element);
+  /// The numbers without their scale, in pairs of f16.
+  virtual Values toHalves(const Codes &codes);
   /// Lowers an op that has no common form. Fails if it is unknown.
   virtual mlir::LogicalResult lowerOwn(mlir::Operation *op) = 0;
 
@@ -108,6 +122,8 @@ protected:
   /// Whether this thread is the first of those that hold copies.
   Val ownsElements(const Layout &layout);
   Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
+  /// The nibbles of one byte, at the bottom of a word's two halves.
+  static Val splitNibbles(Val word, unsigned byte);
   mlir::Value bitcast(mlir::Value value, mlir::Type type);
 
   kg::KernelOp kernel;
@@ -139,6 +155,10 @@ private:
   void lower(kg::Exp2Op op);
   void lower(kg::RescaleOp op);
   void rename(mlir::Value source, mlir::Value result, Point origin = {});
+
+  // Unpacking.cpp
+  void lower(kg::UnpackOp op);
+  Val pairOf(mlir::Type element, double value);
 
   // Exchanges.cpp
   void lower(kg::ReduceOp op);

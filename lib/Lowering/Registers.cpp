@@ -42,6 +42,11 @@ void Registers::set(ArrayRef<unsigned> indices, Value value) {
     elements[indices[i]] = {value, i};
 }
 
+void Registers::set(ArrayRef<unsigned> indices, const Registers &values) {
+  for (auto [index, element] : llvm::zip_equal(indices, values.elements))
+    elements[index] = element;
+}
+
 Registers Registers::pick(ArrayRef<unsigned> indices) const {
   Registers picked;
   for (unsigned index : indices)
@@ -90,6 +95,36 @@ Value Registers::pack(ImplicitLocOpBuilder &builder) const {
                                            position(builder, i));
   }
   return vector;
+}
+
+Value Registers::packWords(ImplicitLocOpBuilder &builder) const {
+  Type word = builder.getI32Type();
+  if (size() < 4)
+    return LLVM::ZExtOp::create(
+        builder, word,
+        builder.createOrFold<LLVM::BitcastOp>(
+            builder.getIntegerType(8 * size()), pack(builder)));
+
+  // LLVM takes a shuffle of bytes apart, so whole words are moved as words.
+  Registers words;
+  DenseMap<Value, Value> casts;
+  for (size_t first = 0; first < size(); first += 4) {
+    auto [source, start] = elements[first];
+    bool isWord = start % 4 == 0;
+    for (unsigned i = 1; i < 4; ++i)
+      isWord &= elements[first + i].source == source &&
+                elements[first + i].position == start + i;
+    if (!isWord) {
+      source = slice(first, 4).pack(builder);
+      start = 0;
+    }
+    Value &cast = casts[source];
+    if (!cast)
+      cast = builder.createOrFold<LLVM::BitcastOp>(
+          packedType(word, widthOf(source) / 4), source);
+    words.elements.push_back({cast, start / 4});
+  }
+  return words.pack(builder);
 }
 
 Registers::Identity Registers::identity() const {

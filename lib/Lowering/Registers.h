@@ -20,6 +20,7 @@ public:
 
   size_t size() const { return elements.size(); }
   void set(llvm::ArrayRef<unsigned> indices, mlir::Value value);
+  void set(llvm::ArrayRef<unsigned> indices, const Registers &values);
 
   /// Those registers, in that order.
   Registers pick(llvm::ArrayRef<unsigned> indices) const;
@@ -27,6 +28,8 @@ public:
 
   /// All registers as one vector, or as a scalar if there is one.
   mlir::Value pack(mlir::ImplicitLocOpBuilder &builder) const;
+  /// The same for bytes, as i32s. A last one that is not full ends in zeros.
+  mlir::Value packWords(mlir::ImplicitLocOpBuilder &builder) const;
   mlir::Value at(mlir::ImplicitLocOpBuilder &builder, unsigned index) const {
     return slice(index, 1).pack(builder);
   }

@@ -34,6 +34,8 @@ struct Uses {
   }
 
   void collect(Value memory) {
+    if (llvm::is_contained(aliases, memory))
+      return;
     aliases.push_back(memory);
     for (Operation *user : memory.getUsers())
       TypeSwitch<Operation *>(user)
@@ -42,6 +44,10 @@ struct Uses {
               [&](auto) { needsPanels = true; })
           .Case([&](kg::IssueOp op) {
             descriptors.push_back(op.getDescriptor());
+            // One descriptor pads both of its slots alike.
+            for (Value slot : op->getOperands().drop_front())
+              if (auto slice = slot.getDefiningOp<kg::SliceOp>())
+                collect(slice.getRing());
           })
           .Case([&](kg::LoadToSharedOp op) {
             unsigned waves = op->getParentOfType<kg::KernelOp>().getWaves();
@@ -145,7 +151,9 @@ struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
         return;
       SharedTile tile{type.getShape(), kg::elementBytesOf(type), uses.accesses};
       if (!uses.descriptors.empty())
-        return applySwizzle(uses, choosePadding(tile, banks));
+        return applySwizzle(uses, type.getRowBytes() < kg::minTransferRow
+                                      ? Swizzle()
+                                      : choosePadding(tile, banks));
       Swizzle flipped = chooseFlips(tile, banks);
       applySwizzle(uses, pads ? padInstead(tile, flipped, banks) : flipped);
     });

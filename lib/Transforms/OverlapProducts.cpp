@@ -56,7 +56,11 @@ SmallVector<kg::MmaOp> tailOf(scf::ForOp loop) {
     return {};
   SmallVector<kg::MmaOp> run = kg::runOf(cast<kg::MmaOp>(op));
   for (kg::MmaOp mma : run)
-    if (!mma->hasOneUse() || *mma->user_begin() != yield)
+    // The next trip would unpack into registers that are still being read.
+    if (!mma->hasOneUse() || *mma->user_begin() != yield ||
+        llvm::any_of(mma->getOperands(), [](Value operand) {
+          return operand.getDefiningOp<kg::UnpackOp>();
+        }))
       return {};
   return run;
 }

@@ -18,43 +18,118 @@ bool isShared(Value value) { return isa<kg::SharedType>(value.getType()); }
 bool joins(ArrayRef<kg::MmaOp> group, kg::MmaOp next) {
   kg::MmaOp last = group.back();
   return last->getNextNode() == next && next.getA() == last.getA() &&
+         next.getScalesOf(MmaSide::A) == last.getScalesOf(MmaSide::A) &&
+         next.getProperties() == last.getProperties() &&
          next.getOperandTypes() == last.getOperandTypes() &&
          !llvm::is_contained(group, next.getAccumulator().getDefiningOp());
 }
 
-void slice(MutableArrayRef<kg::MmaOp> group) {
-  kg::MmaOp first = group.front();
-  ImplicitLocOpBuilder builder(first.getLoc(), first);
-  const MatrixAtom &atom = *first.findAtom();
-  Layout accumulator = kg::layoutOf(first.getType());
-  int64_t depth = kg::shapeOf(first.getA().getType())[Col];
+class Slicer {
+public:
+  explicit Slicer(MutableArrayRef<kg::MmaOp> group);
+  void run();
 
+private:
+  Layout layoutOf(MmaSide side, int64_t cols) const {
+    return atom.operandLayout(accumulator, side, cols,
+                              partner ? &*partner : nullptr);
+  }
+  Value read(kg::MmaOp op, MmaSide side, int64_t col);
+  Value scalesOf(kg::MmaOp op, MmaSide side, int64_t col);
+  Value multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col);
+
+  MutableArrayRef<kg::MmaOp> group;
+  ImplicitLocOpBuilder builder;
+  const MatrixAtom &atom;
+  Layout accumulator;
+  /// In numbers, of the product and of a slice.
+  int64_t depth, step;
+  std::optional<Layout> partner;
+  /// Scales are so few that all slices' are read at once.
+  DenseMap<std::pair<Value, MmaSide>, Value> scaleTiles;
+};
+
+Slicer::Slicer(MutableArrayRef<kg::MmaOp> group)
+    : group(group), builder(group.front().getLoc(), group.front()),
+      atom(*group.front().findAtom()),
+      accumulator(kg::layoutOf(group.front().getType())),
+      depth(group.front().getDepth()),
+      step(atom.isWarpgroup() ? depth : std::min(depth, atom.sliceDepth())) {
   // An operand that is already in registers sets the order of K, and no slice
   // is narrower than the columns that its lanes span.
-  int64_t step = std::min(depth, atom.sliceDepth());
-  std::optional<Layout> partner;
-  for (Value operand : {first.getA(), first.getB()})
-    if (!isShared(operand)) {
+  for (Value operand : {group.front().getA(), group.front().getB()})
+    if (!isShared(operand) && !atom.factors.isScaled) {
       Layout whole = kg::layoutOf(operand);
       while (!(partner = whole.part({whole.shape()[Row], step})))
         step *= 2;
     }
-  auto read = [&](Value operand, MmaSide side, int64_t col) {
-    if (!isShared(operand))
-      return Val(builder, operand)
-          .extract({0, col}, {kg::shapeOf(operand.getType())[Row], step})
-          .value();
-    Layout layout = atom.operandLayout(accumulator, side, step,
-                                       partner ? &*partner : nullptr);
-    return Memory(builder, operand).load(layout, 0, col, inside).value();
-  };
+}
 
+Value Slicer::read(kg::MmaOp op, MmaSide side, int64_t col) {
+  Value operand = op.getFactor(side);
+  if (!atom.readsRegisters(side))
+    return operand;
+  int64_t packing = packingOf(op.getCoding(side));
+  if (!isShared(operand))
+    return Val(builder, operand)
+        .extract({0, col / packing},
+                 {kg::shapeOf(operand.getType())[Row], step / packing})
+        .value();
+  Layout layout = op.unpacks() ? layoutOf(side, step).grouped(packing)
+                               : layoutOf(side, step / packing);
+  return Memory(builder, operand)
+      .load(layout, 0, col / packing, inside)
+      .value();
+}
+
+Value Slicer::scalesOf(kg::MmaOp op, MmaSide side, int64_t col) {
+  Value scales = op.getScalesOf(side);
+  if (!scales)
+    return {};
+  auto [rows, count] = kg::shapeOf(scales.getType());
+  int64_t reach = depth / count;
+  Value &tile = scaleTiles[{scales, side}];
+  if (!tile && isShared(scales)) {
+    Layout layout = atom.scaleLayout(accumulator, side, depth);
+    if (op.unpacks()) {
+      layout = layoutOf(side, step);
+      for (int64_t cols = step; cols < depth; cols *= 2)
+        layout.registers.push_back(TileBit::col(log2Of(cols)));
+      layout = layout.grouped(reach);
+    }
+    tile = Memory(builder, scales).load(layout, 0, 0, inside).value();
+  }
+  return Val(builder, tile ? tile : scales)
+      .extract({0, col / reach}, {rows, std::max<int64_t>(step / reach, 1)})
+      .value();
+}
+
+Value Slicer::multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col) {
+  SmallVector<Value> scales{scalesOf(op, MmaSide::A, col),
+                            scalesOf(op, MmaSide::B, col)};
+  std::array codings{op.getCoding(MmaSide::A), op.getCoding(MmaSide::B)};
+  if (op.unpacks()) {
+    Type type =
+        kg::tileType(layoutOf(MmaSide::B, step), kg::elementOf(a.getType()));
+    b = kg::UnpackOp::create(builder, type, codingNames.nameOf(codings[1]), b,
+                             scales.pop_back_val());
+    codings = {};
+  }
+  llvm::erase(scales, Value());
+  return kg::MmaOp::create(builder, a, b, sum, scales, codings);
+}
+
+void Slicer::run() {
+  kg::MmaOp first = group.front();
   auto sums = llvm::map_to_vector(
       group, [](kg::MmaOp op) -> Value { return op.getAccumulator(); });
+  for (kg::MmaOp op : group)
+    for (MmaSide side : {MmaSide::A, MmaSide::B})
+      scalesOf(op, side, 0);
   auto readSlice = [&](int64_t col) {
-    SmallVector<Value> operands{read(first.getA(), MmaSide::A, col)};
+    SmallVector<Value> operands{read(first, MmaSide::A, col)};
     for (kg::MmaOp op : group)
-      operands.push_back(read(op.getB(), MmaSide::B, col));
+      operands.push_back(read(op, MmaSide::B, col));
     return operands;
   };
   SmallVector<Value> next;
@@ -63,8 +138,8 @@ void slice(MutableArrayRef<kg::MmaOp> group) {
     bool readsAhead = first.getReadAhead() && col + step < depth;
     if (readsAhead)
       next = readSlice(col + step);
-    for (auto [sum, b] : llvm::zip(sums, llvm::drop_begin(operands)))
-      sum = kg::MmaOp::create(builder, operands.front(), b, sum, {}, {});
+    for (auto [op, sum, b] : llvm::zip(group, sums, llvm::drop_begin(operands)))
+      sum = multiply(op, operands.front(), b, sum, col);
     if (readsAhead)
       kg::PhaseOp::create(builder);
   }
@@ -78,15 +153,15 @@ struct SliceMma : impl::SliceMmaBase<SliceMma> {
   void runOnOperation() override {
     SmallVector<SmallVector<kg::MmaOp>> groups;
     getOperation().walk([&](kg::MmaOp op) {
-      if ((!isShared(op.getA()) && !isShared(op.getB())) ||
-          op.findAtom()->isWarpgroup())
+      if (llvm::none_of(op->getOperands(), isShared) ||
+          (op.findAtom()->isWarpgroup() && !op.unpacks()))
         return;
       if (groups.empty() || !joins(groups.back(), op))
         groups.emplace_back();
       groups.back().push_back(op);
     });
     for (SmallVector<kg::MmaOp> &group : groups)
-      slice(group);
+      Slicer(group).run();
   }
 };
 

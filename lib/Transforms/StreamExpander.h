@@ -68,7 +68,7 @@ private:
   void storeTiles(llvm::ArrayRef<Val> tiles, Val slot);
   /// Returns how many transfers each wave starts.
   unsigned issueTiles(llvm::ArrayRef<Fetch> fetches, Slot slot);
-  mlir::Value describe(const Fetch &fetch);
+  mlir::Value describe(const Fetch &fetch, const Fetch *twin);
 
   kg::StreamOp stream;
   mlir::ImplicitLocOpBuilder builder;

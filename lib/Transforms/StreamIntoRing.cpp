@@ -10,11 +10,30 @@
 
 #include "kernelgen/Dialect/Facts.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 
 namespace kernelgen {
+namespace {
 
-Value StreamExpander::describe(const Fetch &fetch) {
+/// Whether two places differ only in their views' offsets, as those of gate and
+/// up do. One descriptor then serves both.
+bool areTwins(const kg::Place &a, const kg::Place &b) {
+  auto ours = a.memory.getDefiningOp<kg::ViewOp>();
+  auto theirs = b.memory.getDefiningOp<kg::ViewOp>();
+  return !a.isIndexed(Row) && a.coordinates == b.coordinates &&
+         a.inside == b.inside && a.nontemporal == b.nontemporal &&
+         ours.getBase() == theirs.getBase() &&
+         llvm::equal(ours.getOperands().drop_front(2),
+                     theirs.getOperands().drop_front(2), [](Value x, Value y) {
+                       return isEqualConstantIntOrValue(x, y);
+                     });
+}
+
+} // namespace
+
+Value StreamExpander::describe(const Fetch &fetch, const Fetch *twin) {
   const kg::Place &place = fetch.place;
   Value rows = place.coordinates[Row], valid;
   int64_t group = 0;
@@ -33,13 +52,19 @@ Value StreamExpander::describe(const Fetch &fetch) {
   }
   auto type = kg::DescriptorType::get(builder.getContext(), fetch.tile, group,
                                       place.inside[Row], place.inside[Col]);
-  return kg::DescriptorOp::create(builder, type, place.memory, rows,
-                                  place.coordinates[Col], valid, Value());
+  auto offsetOf = [&](const Fetch &of) {
+    return wrap(of.place.memory.getDefiningOp<kg::ViewOp>().getOffset());
+  };
+  return kg::DescriptorOp::create(
+      builder, type, place.memory, rows, place.coordinates[Col], valid,
+      twin ? (offsetOf(*twin) - offsetOf(fetch)).value() : Value());
 }
 
 unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
   unsigned transfers = 0;
-  for (const Fetch &fetch : fetches) {
+  slot.position = number(slot.position);
+  while (!fetches.empty()) {
+    const Fetch &fetch = fetches.consume_front();
     if (staging == Staging::Direct) {
       const kg::Place &place = fetch.place;
       Value rows =
@@ -51,9 +76,15 @@ unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
       transfers += kg::loadsToShared(arch, waves, fetch.tile);
       continue;
     }
-    Value descriptor = describe(fetch);
-    kg::IssueOp::create(builder, descriptor, slotOf(fetch.ring, slot).value(),
-                        Value(), fetch.place.nontemporal);
+    const Fetch *twin = nullptr;
+    if (waves > 1 && !fetches.empty() && fetches.front().tile == fetch.tile &&
+        areTwins(fetch.place, fetches.front().place))
+      twin = &fetches.consume_front();
+    Value descriptor = describe(fetch, twin);
+    Value own = slotOf(fetch.ring, slot).value();
+    kg::IssueOp::create(builder, descriptor, own,
+                        twin ? slotOf(twin->ring, slot).value() : Value(),
+                        fetch.place.nontemporal);
     transfers +=
         cast<kg::DescriptorType>(descriptor.getType()).getTransfers(waves);
   }

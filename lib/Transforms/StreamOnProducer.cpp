@@ -55,6 +55,14 @@ std::optional<std::string> expressionOf(Value value, kg::KernelOp kernel) {
       .str();
 }
 
+/// Bounds cost the producer little, so it checks them on every step.
+kg::Place placeOf(kg::FetchOp fetch) {
+  kg::Place place = fetch.getPlace();
+  if (cast<kg::StreamOp>(fetch->getParentOp()).getRagged())
+    place.inside = {};
+  return place;
+}
+
 /// Adds a tensor map to the arguments, if one can describe the fetch.
 Value mapFor(kg::FetchOp fetch, kg::SharedType tile, kg::KernelOp kernel) {
   auto view = fetch.getMemory().getDefiningOp<kg::ViewOp>();
@@ -62,6 +70,7 @@ Value mapFor(kg::FetchOp fetch, kg::SharedType tile, kg::KernelOp kernel) {
   APInt cols;
   if (fetch.getPlace().isIndexed(Row) || !stride ||
       tile.getShape()[Row] > kg::maxMapRows || tile.getShape()[Row] % 8 != 0 ||
+      kg::copyWidth(placeOf(fetch), tile) < kg::copyBytes ||
       kg::knownMultiple(view.getStride()) * kg::elementBytesOf(tile) <
           kg::copyBytes ||
       !matchPattern(view.getCols(), m_ConstantInt(&cols)) ||
@@ -119,6 +128,11 @@ private:
 void RoleSplitter::addRings(kg::StreamOp stream) {
   Block &compute = stream.getCompute().front();
   SmallVector<Group> &list = groups[stream];
+  // What lanes read are scales or codes, which belong with the products' tiles.
+  bool lanesRead =
+      llvm::any_of(compute.getOps<kg::LoadOp>(), [](kg::LoadOp op) {
+        return isa<BlockArgument>(op.getMemory());
+      });
   for (auto [fetched, tile] :
        llvm::zip(stream.getFetch().front().back().getOperands(),
                  compute.getArguments().drop_front())) {
@@ -133,10 +147,13 @@ void RoleSplitter::addRings(kg::StreamOp stream) {
       first = kg::runOf(mma).front();
     if (auto mma = dyn_cast<kg::MmaOp>(last))
       last = kg::runOf(mma).back();
-    auto *group = llvm::find_if(
-        list, [&](const Group &group) { return group.firstReader == first; });
+    auto *group = llvm::find_if(list, [&](const Group &group) {
+      return lanesRead || group.firstReader == first;
+    });
     if (group == list.end())
       group = &list.emplace_back(Group{{}, first, last});
+    if (first->isBeforeInBlock(group->firstReader))
+      group->firstReader = first;
     if (group->lastReader->isBeforeInBlock(last))
       group->lastReader = last;
 
@@ -229,10 +246,7 @@ Value RoleSplitter::slice(const Route &route, Value slot) {
 void RoleSplitter::fill(const Group &group) {
   Value slot = kg::ReserveOp::create(builder, group.channel);
   for (Route route : group.routes) {
-    kg::Place place = route.fetch.getPlace();
-    // Bounds cost the producer little, so it checks them on every step.
-    if (cast<kg::StreamOp>(route.fetch->getParentOp()).getRagged())
-      place.inside = {};
+    kg::Place place = placeOf(route.fetch);
     Value tile = slice(route, slot);
     kg::CopyOp::create(
         builder, route.fetch.getLoc(), produced.lookup(place.memory),

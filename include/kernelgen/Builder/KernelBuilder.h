@@ -59,10 +59,8 @@ public:
 
   /// A layout in which lanes take `vector` neighbours at a time.
   Layout coalesced(Point shape, int64_t vector) const;
-  /// Loads `count` row numbers from an array, in the layout in which a fetch of
-  /// `cols` elements from each of those rows needs them.
-  Val loadRowsToFetch(Memory array, Val first, int64_t count, int64_t cols,
-                      DataType type);
+  /// The layout in which a fetch of that shape needs the numbers of its rows.
+  Layout fetchedRows(Memory view, Point shape) const;
 
   /// accumulator + a * b^T, for tiles in registers or in shared memory.
   Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead);

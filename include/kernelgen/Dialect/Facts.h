@@ -35,6 +35,13 @@ inline constexpr int64_t maxOffsetBytes = (int64_t{1} << 31) - 1;
 /// start along the axes in `fromStart`, and from its own origin along others.
 bool offsetsFit(const Place &place, Point shape, std::array<bool, 2> fromStart);
 
+/// The bytes of that tile that a lane can copy at a time.
+int64_t copyWidth(const Place &place, SharedType tile);
+
+/// What a lane loads straight into shared memory: 16 bytes, or of shorter
+/// rows 4.
+int64_t directLoadBytes(SharedType tile);
+
 /// Whether the target's lanes can load that tile straight into shared memory.
 bool canLoadToShared(const Place &place, SharedType tile);
 

@@ -35,13 +35,16 @@ struct Schedule {
   int64_t atom = 16;
   /// Unless 0, this many workgroups for each compute unit loop over the tiles.
   int64_t persistent = 0;
+  /// This many workgroups share each tile's K, in GEMM and in stage 1.
+  int64_t split = 1;
 
   unsigned waveCount() const { return waves[Row] * waves[Col]; }
   /// A tile so low serves only matrices that need no second one, and waits for
   /// nothing but its weights.
   bool isDecode() const { return tile.m <= 16; }
 
-  /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0".
+  /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0",
+  /// and any split.
   std::string str() const;
 };
 
@@ -53,8 +56,14 @@ Schedule readSchedule(
 
 /// Throws unless the target has the schedule's instruction, waves and slots,
 /// and each wave gets whole instructions. `matrices` share the tile's N.
-void checkShape(const Schedule &schedule, const Target &target, DataType type,
+void checkShape(const Schedule &schedule, const Target &target, Factors factors,
                 int64_t matrices);
+
+/// A lower bound on each thread's registers if the workgroup holds that many
+/// words, and the most that it may have.
+std::pair<int64_t, int64_t> registerBudget(const Schedule &schedule,
+                                           const Architecture &arch,
+                                           int64_t words);
 
 /// Throws unless the schedule's threads can hold that many words, and work on
 /// them.
@@ -66,6 +75,10 @@ struct ProductKind {
   DataType type;
   /// How many matrices share the tile's N: two for gate and up.
   int64_t matrices = 1;
+  /// The type I8 needs none.
+  Format format = Format::Plain;
+  /// Whether the weights are packed, where that helps.
+  bool packed = false;
 };
 
 /// Reads a schedule of which only `tile` is required, and chooses the rest.
@@ -84,8 +97,18 @@ struct ScheduleRow {
 /// From the smallest tile up. The last row has no limit.
 std::span<const ScheduleRow> productSchedules(Family family);
 
+/// The same for any format; the table itself is for 16-bit floats.
+std::vector<ScheduleRow> productSchedules(const Architecture &arch,
+                                          ProductKind kind);
+
 /// Halves the tile's K while that saves much work on padding `depth`.
-Schedule fitToDepth(Schedule schedule, int64_t depth);
+Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
+                    ProductKind kind);
+
+/// Adds waves where each would hold more indices of gathered rows than its
+/// scalar registers can. `indexBytes` is 2 or 4.
+Schedule fitToGather(Schedule schedule, int64_t indexBytes,
+                     const Architecture &arch, ProductKind kind);
 
 /// Attention's tile is queries x keys x columns of the values. From the
 /// smallest up; `rowsUpTo` counts queries.

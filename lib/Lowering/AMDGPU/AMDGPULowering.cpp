@@ -42,6 +42,14 @@ SmallVector<int64_t> argumentOffsets(kg::KernelOp kernel) {
 
 } // namespace
 
+Value AMDGPULowering::intrinsic(const Twine &name, Type result,
+                                ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(
+             builder, result, builder.getStringAttr("llvm.amdgcn." + name),
+             operands)
+      .getResult(0);
+}
+
 void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
   const Architecture &arch = target.arch();
   int32_t threads = kernel.getWaves() * arch.waveSize;
@@ -65,13 +73,10 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
 
 void AMDGPULowering::forgetInputs() {
   constexpr unsigned constantAddressSpace = 4;
-  Value segment = LLVM::CallIntrinsicOp::create(
-                      builder,
-                      LLVM::LLVMPointerType::get(builder.getContext(),
-                                                 constantAddressSpace),
-                      builder.getStringAttr("llvm.amdgcn.kernarg.segment.ptr"),
-                      ValueRange())
-                      .getResult(0);
+  Value segment = intrinsic(
+      "kernarg.segment.ptr",
+      LLVM::LLVMPointerType::get(builder.getContext(), constantAddressSpace),
+      {});
   segment = hide(builder, "=s,0", segment, /*isVolatile=*/true);
   Values values;
   for (auto [old, offset] :

@@ -28,6 +28,8 @@ private:
   Val anchorShared(Val offset) override;
   mlir::LogicalResult lowerOwn(mlir::Operation *op) override;
   void lower(kg::BlockIdOp op);
+  mlir::Value intrinsic(const llvm::Twine &name, mlir::Type result,
+                        mlir::ValueRange operands);
   /// The same value in scalar registers, with its origin hidden from LLVM.
   mlir::Value opaqueScalar(mlir::Value value);
 
@@ -50,9 +52,19 @@ private:
   void endBlock(mlir::Block &block) override;
 
   // Matrix.cpp
+  /// What one instruction takes of an operand.
+  struct Fragment {
+    Coding coding;
+    mlir::Value data, scales;
+  };
   mlir::LogicalResult lower(kg::MmaOp op);
-  mlir::Value multiply(const MatrixAtom &atom, mlir::Value first,
-                       mlir::Value second, mlir::Value sum);
+  Fragment fragmentOf(kg::MmaOp op, MmaSide side, int64_t row, int64_t step);
+  mlir::Value multiply(const MatrixAtom &atom, const Fragment &first,
+                       const Fragment &second, mlir::Value sum);
+
+  // Unpacking.cpp
+  Values unpack(const Codes &codes, mlir::Type element) override;
+  Values toHalves(const Codes &codes) override;
 
   // Phases.cpp
   void lower(kg::PhaseOp op);
@@ -64,6 +76,8 @@ private:
   void lower(kg::IssueOp op);
   void lower(kg::WaitOp op);
   void lower(kg::UniformOp op);
+  /// With a twin, the upper half of the waves copy it.
+  Val copiesTwin();
   void describeGathers(kg::DescriptorOp op, Descriptor &descriptor);
   void setBounds(Descriptor &descriptor, kg::DescriptorType type);
   mlir::Value withElement(mlir::Value vector, unsigned index, Val element);

@@ -85,16 +85,18 @@ private:
     Unit slow = unitOf(first), next = unitOf(second);
     if (slow == Unit::Plain || (slow == Unit::Transcendental && next == slow))
       return 0;
+    unsigned shadow = info->getName(first.getOpcode()).contains("IU8")
+                          ? 2 * productShadow
+                          : productShadow;
     SmallVector<Register> results = vgprsOf(first, true);
     SmallVector<Register> reads = vgprsOf(second, false);
     // The matrix unit forwards a result only as the next accumulator.
     if (slow == next)
-      return overlap(results, ArrayRef(reads).take_front(2)) ? productShadow + 1
-                                                             : 0;
+      return overlap(results, ArrayRef(reads).take_front(2)) ? shadow + 1 : 0;
     SmallVector<Register> writes = vgprsOf(second, true);
     if (overlap(results, reads) || overlap(results, writes) ||
         overlap(vgprsOf(first, false), writes))
-      return slow == Unit::Matrix ? productShadow : 1;
+      return slow == Unit::Matrix ? shadow : 1;
     return 0;
   }
 
@@ -104,14 +106,15 @@ private:
                    MachineBasicBlock::reverse_instr_iterator at,
                    unsigned between, Visits &visits) const {
     unsigned most = 0;
-    for (; at != block.instr_rend() && between <= productShadow; ++at)
+    for (; at != block.instr_rend() && between <= 2 * productShadow; ++at)
       if (unitOf(*at) != Unit::None) {
         most =
             std::max(most, std::max(spacing(*at, second), between) - between);
         ++between;
       }
     for (MachineBasicBlock *earlier : block.predecessors())
-      if (between <= productShadow && visits.insert({earlier, between}).second)
+      if (between <= 2 * productShadow &&
+          visits.insert({earlier, between}).second)
         most = std::max(most, missing(second, *earlier, earlier->instr_rbegin(),
                                       between, visits));
     return most;

@@ -65,6 +65,33 @@ private:
   static inline char id = 0;
 };
 
+/// The result of v_cvt_scale must not overlap its sources (CDNA5 manual,
+/// V_CVT_SCALE_PK8_BF16_FP4), which LLVM 22's register allocator is not told.
+class SeparateConversions : public MachineFunctionPass {
+public:
+  SeparateConversions() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : block)
+        if (info.getName(instruction.getOpcode()).starts_with("V_CVT_SCALE_PK"))
+          instruction.getOperand(0).setIsEarlyClobber();
+    return true;
+  }
+
+private:
+  static inline char id = 0;
+};
+
+/// LLVM 22's machine code forgets that a scaled MFMA needs every lane, and
+/// would sink one into a branch that only some take.
+bool hasScaledMfma(const Module &module) {
+  return any_of(module, [](const Function &function) {
+    return function.getName().starts_with("llvm.amdgcn.mfma.scale");
+  });
+}
+
 AnalysisID passNamed(StringRef name) {
   const PassInfo *pass = PassRegistry::getPassRegistry()->getPassInfo(name);
   if (!pass)
@@ -79,8 +106,12 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
   const Architecture &arch = target.arch();
   // It would move a prefetch down to its use, past any branch between them.
   // Short of registers, it is hoisting that goes instead.
-  config.disablePass(
-      passNamed(aim == Aim::Overlap ? "machine-sink" : "early-machinelicm"));
+  if (aim == Aim::Overlap || hasScaledMfma(module))
+    config.disablePass(passNamed("machine-sink"));
+  if (aim != Aim::Overlap)
+    config.disablePass(passNamed("early-machinelicm"));
+  if (arch.fp4Widening == Fp4Widening::Octets)
+    config.insertPass(passNamed("finalize-isel"), new SeparateConversions);
   if (aim == Aim::FewRegisters)
     for (Function &function : module)
       function.addFnAttr("amdgpu-sched-strategy", "iterative-minreg");

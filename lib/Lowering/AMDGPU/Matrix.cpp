@@ -2,55 +2,113 @@
 
 #include "AMDGPULowering.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace kernelgen {
 
-Value AMDGPULowering::multiply(const MatrixAtom &atom, Value first,
-                               Value second, Value sum) {
-  if (atom.operandBits) {
-    Type integers =
-        cast<VectorType>(first.getType()).clone(builder.getI16Type());
-    first = bitcast(first, integers);
-    second = bitcast(second, integers);
-  }
-  auto zero = [&](unsigned bits) {
-    return Val(0).as(builder, builder.getIntegerType(bits));
+Value AMDGPULowering::multiply(const MatrixAtom &atom, const Fragment &first,
+                               const Fragment &second, Value sum) {
+  auto number = [&](unsigned bits, int64_t value = 0) {
+    return Val(value).as(builder, builder.getIntegerType(bits));
   };
+  auto formatOf = [&](const Fragment &fragment) {
+    return number(32, fragment.coding == Coding::E2M1 ? 4 : 0);
+  };
+  Value a = first.data, b = second.data;
+  Value no = number(1), isSigned = number(1, -1), zero = number(32);
+  // Nothing is broadcast, negated, clamped or hinted at.
   Values arguments;
   switch (atom.form) {
-  case MatrixAtom::Form::Mfma: // No broadcasts among blocks or lanes.
-    arguments = {first, second, sum, zero(32), zero(32), zero(32)};
+  case MatrixAtom::Form::Mfma:
+    arguments = {a, b, sum, zero, zero, zero};
+    break;
+  case MatrixAtom::Form::MfmaWithFormats:
+    // For two literal zeros as scales, LLVM takes the form that has none.
+    arguments = {a,
+                 b,
+                 sum,
+                 formatOf(first),
+                 formatOf(second),
+                 zero,
+                 first.scales ? first.scales : zero,
+                 zero,
+                 second.scales ? second.scales : zero};
     break;
   case MatrixAtom::Form::Wmma:
-    arguments = {first, second, sum};
+    arguments = {a, b, sum};
     break;
-  case MatrixAtom::Form::WmmaWithModifiers: // No negation, and no reuse hints.
-    arguments = {zero(1),  first, zero(1), second,
-                 zero(16), sum,   zero(1), zero(1)};
+  case MatrixAtom::Form::WmmaWithSigns:
+    arguments = {isSigned, a, isSigned, b, sum, no};
     break;
-  default:
+  case MatrixAtom::Form::WmmaWithSignsAndHints:
+    arguments = {isSigned, a, isSigned, b, sum, no, no, no};
+    break;
+  case MatrixAtom::Form::WmmaWithModifiers:
+    arguments = {no, a, no, b, number(16), sum, no, no};
+    break;
+  case MatrixAtom::Form::WmmaWithSumModifier:
+    arguments = {a, b, number(16), sum, no, no};
+    break;
+  case MatrixAtom::Form::WmmaWithFormats:
+    arguments = {formatOf(first),
+                 a,
+                 formatOf(second),
+                 b,
+                 number(16),
+                 sum,
+                 zero,
+                 zero,
+                 first.scales,
+                 zero,
+                 zero,
+                 second.scales,
+                 no,
+                 no};
+    break;
+  case MatrixAtom::Form::Warpgroup:
     llvm_unreachable("not an instruction of AMD's");
   }
-  return LLVM::CallIntrinsicOp::create(
-             builder, sum.getType(),
-             builder.getStringAttr("llvm.amdgcn." + StringRef(atom.intrinsic)),
-             arguments)
-      .getResult(0);
+  return intrinsic(StringRef(atom.intrinsic), sum.getType(), arguments);
+}
+
+AMDGPULowering::Fragment AMDGPULowering::fragmentOf(kg::MmaOp op, MmaSide side,
+                                                    int64_t row, int64_t step) {
+  const MatrixAtom &atom = *op.findAtom();
+  Fragment fragment{.coding = op.getCoding(side)};
+  // A thread's columns, in ascending order, are those of one instruction after
+  // another. Without scales, both operands give it the same ones.
+  auto take = [&](Value tile, size_t count) {
+    Layout held = kg::layoutOf(tile);
+    TileBits cols = held.registers;
+    std::erase_if(cols, [](TileBit bit) { return bit.axis != Col; });
+    std::ranges::sort(cols, {}, &TileBit::index);
+    SmallVector<unsigned> indices;
+    for (size_t i = step * count; i < (step + 1) * count; ++i)
+      indices.push_back(held.registerAt({row, positionOf(cols, i)[Col]}));
+    return registersOf(tile).pick(indices);
+  };
+
+  size_t count = atom.operand.registerCount() / packingOf(fragment.coding);
+  Registers data = take(op.getFactor(side), count);
+  size_t bits = 8 * count * bytesOf(atom.factors.type);
+  fragment.data = atom.factors.type == DataType::I8 ? data.packWords(builder)
+                                                    : data.pack(builder);
+  if (unsigned width = atom.operandBits)
+    fragment.data = bitcast(
+        fragment.data, packedType(builder.getIntegerType(width), bits / width));
+  if (Value scales = op.getScalesOf(side))
+    fragment.scales =
+        take(scales, atom.scales.registerCount()).packWords(builder);
+  return fragment;
 }
 
 LogicalResult AMDGPULowering::lower(kg::MmaOp op) {
   if (!llvm::all_of(op.getOperandTypes(), kg::isTile))
     return op.emitOpError("reads shared memory; run kg-slice-mma first");
   const MatrixAtom &atom = *op.findAtom();
-  Layout layout = kg::layoutOf(op), left = kg::layoutOf(op.getA());
-
-  // Both operands give a thread the same columns, so any order will do.
-  SmallVector<int64_t> cols;
-  for (unsigned i = 0; i < left.registerCount(); ++i)
-    if (auto [row, col] = positionOf(left.registers, i); row == 0)
-      cols.push_back(col);
-  llvm::sort(cols);
+  Layout layout = kg::layoutOf(op);
 
   size_t width = atom.result.registerCount();
   Values sums;
@@ -59,24 +117,18 @@ LogicalResult AMDGPULowering::lower(kg::MmaOp op) {
         registersOf(op.getAccumulator()).slice(i, width).pack(builder));
 
   // K is the outer loop, so that an instruction never waits for the one before.
-  size_t depth = atom.operand.registerCount();
-  for (size_t k = 0; k < cols.size(); k += depth) {
-    DenseMap<std::pair<Value, int64_t>, Value> fragments;
-    auto fragmentOf = [&](Value operand, int64_t row) {
-      Value &fragment = fragments[{operand, row}];
-      if (!fragment) {
-        Layout held = kg::layoutOf(operand);
-        auto indices = llvm::map_to_vector(
-            ArrayRef(cols).slice(k, depth),
-            [&](int64_t col) { return held.registerAt({row, col}); });
-        fragment = registersOf(operand).pick(indices).pack(builder);
-      }
+  for (int64_t step = 0; step < op.getDepth() / atom.depth(); ++step) {
+    std::map<std::pair<MmaSide, int64_t>, Fragment> fragments;
+    auto cached = [&](MmaSide side, int64_t row) {
+      Fragment &fragment = fragments[{side, row}];
+      if (!fragment.data)
+        fragment = fragmentOf(op, side, row, step);
       return fragment;
     };
     for (auto [i, sum] : llvm::enumerate(sums)) {
       auto [row, col] = positionOf(layout.registers, i * width);
-      Value b = fragmentOf(op.getB(), col);
-      sum = multiply(atom, b, fragmentOf(op.getA(), row), sum);
+      Fragment b = cached(MmaSide::B, col);
+      sum = multiply(atom, b, cached(MmaSide::A, row), sum);
     }
   }
   tiles[op] = Registers(sums);

@@ -145,12 +145,16 @@ void AMDGPULowering::describeGathers(kg::DescriptorOp op,
   }
 }
 
+Val AMDGPULowering::copiesTwin() { return wave >= kernel.getWaves() / 2; }
+
 void AMDGPULowering::lower(kg::DescriptorOp op) {
   kg::DescriptorType type = op.getType();
   auto view = op.getView().getDefiningOp<kg::ViewOp>();
   int64_t bytes = kg::elementBytesOf(view.getType());
-  int64_t band = type.getTile().getShape()[Row] / kernel.getWaves();
-  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + wave * band;
+  unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
+  int64_t band = type.getTile().getShape()[Row] / waves;
+  Val rank = op.getTwin() ? wave % waves : wave;
+  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + rank * band;
   Val col = number(op.getCol()), stride = number(view.getStride());
 
   Descriptor descriptor;
@@ -160,6 +164,9 @@ void AMDGPULowering::lower(kg::DescriptorOp op) {
   Value start = offsetBy(
       baseOf(view),
       (row.to(DataType::I64) * stride + col.to(DataType::I64)) * bytes);
+  if (op.getTwin())
+    start =
+        offsetBy(start, select(copiesTwin(), number(op.getTwin()) * bytes, 0));
   Val address =
       wrap(LLVM::PtrToIntOp::create(builder, builder.getI64Type(), start));
 
@@ -212,10 +219,14 @@ void AMDGPULowering::lower(kg::IssueOp op) {
   kg::DescriptorType type = op.getDescriptor().getType();
   Descriptor descriptor(parts.at(op.getDescriptor()));
   unsigned transfers = type.getTransfers(kernel.getWaves());
-  int64_t bandBytes = type.getTile().getSlotBytes() / kernel.getWaves();
-  Val band =
-      wrap(LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
-                                    addressIn(op.getSlot(), wave * bandBytes)));
+  unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
+  int64_t bandBytes = type.getTile().getSlotBytes() / waves;
+  Val within = wave * bandBytes;
+  if (Value twin = op.getTwin())
+    within = wave % waves * bandBytes +
+             select(copiesTwin(), number(twin) - number(op.getSlot()), 0);
+  Val band = wrap(LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
+                                           addressIn(op.getSlot(), within)));
   uint32_t policy = op.getNontemporal() ? target.arch().nontemporalPolicy : 0;
 
   // A descriptor that a loop carries is patched where it lies, and goes on with

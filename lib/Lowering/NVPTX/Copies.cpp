@@ -72,19 +72,43 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
         {{{{parts[Row], start[Row]}, {parts[Col], start[Col]}}}});
   }
 
-  guarded(ownsElements(layout).value(), [&] {
+  int64_t bytes = kg::copyWidth(op.getPlace(), tile);
+  auto inBounds = [&](const Access::Piece &piece) {
+    return both(builder, piece.coordinates[Row].inBounds,
+                piece.coordinates[Col].inBounds);
+  };
+  auto startCopies = [&] {
     for (auto [piece, source, destination] :
          llvm::zip(from.pieces, globalAddresses(from), sharedAddresses(to))) {
       // Bytes that are not read become zero.
-      Val read = i32(kg::copyBytes);
-      if (Value inBounds = both(builder, piece.coordinates[Row].inBounds,
-                                piece.coordinates[Col].inBounds))
-        read = select(wrap(inBounds), read, 0);
-      ptx("cp.async.cg.shared.global [$0], [$1], 16, $2;",
+      Val read = i32(bytes);
+      if (Value wanted = inBounds(piece))
+        read = select(wrap(wanted), read, 0);
+      ptx(Twine("cp.async.") + (bytes == kg::copyBytes ? "cg" : "ca") +
+              ".shared.global [$0], [$1], " + Twine(bytes) + ", $2;",
           {sharedOffset(destination).value(), source, read.value()});
     }
     return Values();
-  });
+  };
+  // Less than a word has to go through registers, while the producer waits.
+  auto copyAtOnce = [&] {
+    Values loaded;
+    for (auto [piece, source] : llvm::zip(from.pieces, globalAddresses(from))) {
+      Value wanted = inBounds(piece);
+      loaded.push_back(ptx(builder.getI16Type(),
+                           "mov.b16 $0, 0; @$2 ld.global.u" + Twine(8 * bytes) +
+                               " $0, [$1];",
+                           {source, wanted ? wanted : (i32(0) == 0).value()},
+                           /*hasEffects=*/true));
+    }
+    for (auto [value, destination] : llvm::zip(loaded, sharedAddresses(to)))
+      ptx("st.shared.u" + Twine(8 * bytes) + " [$0], $1;",
+          {sharedOffset(destination).value(), value});
+    ptx("fence.acq_rel.cta;");
+    return Values();
+  };
+  guarded(ownsElements(layout).value(),
+          [&] { return bytes >= 4 ? startCopies() : copyAtOnce(); });
 }
 
 /// A lane holds only two neighbours of a product, and a wave that stores waits

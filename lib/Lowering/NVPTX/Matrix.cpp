@@ -63,8 +63,9 @@ struct Stored {
 
 bool isZero(Value tile) {
   auto broadcast = tile.getDefiningOp<kg::BroadcastOp>();
-  return matchPattern(broadcast ? broadcast.getSource() : tile,
-                      m_PosZeroFloat());
+  Value number = broadcast ? broadcast.getSource() : tile;
+  return matchPattern(number, m_PosZeroFloat()) ||
+         matchPattern(number, m_Zero());
 }
 
 /// Whether one instruction can do both: they share `a`, and the second `b` lies
@@ -132,12 +133,14 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
   auto fragmentOf = [&](int64_t row, int64_t k) {
     Layout held = kg::layoutOf(first);
     Values words;
-    for (unsigned i = 0; i < atom.operand.registerCount(); i += 2) {
+    unsigned count = 4 / bytesOf(atom.factors.type);
+    for (unsigned i = 0; i < atom.operand.registerCount(); i += count) {
       Point at = positionOf(atom.operand.registers, i);
-      at = {at[Row] + row, at[Col] + k};
-      Registers pair = registersOf(first).pick(
-          {held.registerAt(at), held.registerAt({at[Row], at[Col] + 1})});
-      words.push_back(bitcast(pair.pack(builder), builder.getI32Type()));
+      SmallVector<unsigned> indices;
+      for (unsigned j = 0; j < count; ++j)
+        indices.push_back(held.registerAt({at[Row] + row, at[Col] + k + j}));
+      words.push_back(bitcast(registersOf(first).pick(indices).pack(builder),
+                              builder.getI32Type()));
     }
     return words;
   };
@@ -170,9 +173,15 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
           "wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
           atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
           inRegisters ? listOf(count, inputs.size() - 1) : strCat('$', count),
-          ", $", count + inputs.size() - 1, ", ", adds, ", 1, 1, ",
-          inRegisters ? "" : strCat(Stored(first).isTransposed, ", "),
-          Stored(second).isTransposed, ";");
+          ", $", count + inputs.size() - 1, ", ", adds);
+      // Floats take signs, and those of 16 bits may be stored transposed.
+      if (atom.factors.coding != Coding::I8)
+        text += ", 1, 1";
+      for (Value operand : {first, second})
+        if (atom.factors.coding == Coding::None &&
+            !kg::isTile(operand.getType()))
+          text += strCat(", ", Stored(operand).isTransposed);
+      text += ";";
       for (auto [i, result] : llvm::enumerate(ptxOn(tied, adds, text, inputs)))
         sums[i / indices.size()].set(indices[i % indices.size()], result);
     }

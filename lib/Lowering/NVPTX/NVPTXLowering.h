@@ -78,6 +78,9 @@ private:
   mlir::LogicalResult lower(kg::MmaOp op);
   void multiply(llvm::ArrayRef<kg::MmaOp> ops);
   void lower(kg::AwaitOp op);
+
+  // Unpacking.cpp
+  Values unpack(const Codes &codes, mlir::Type element) override;
 };
 
 } // namespace kernelgen

@@ -79,7 +79,8 @@ TEST(Schedule, RefusesWhatCannotFit) {
 
 TEST(Schedule, ShortSumsGetAShallowerTile) {
   auto depthFor = [](const char *text, int64_t k) {
-    return fitToDepth(parse(text), k).tile.k;
+    return fitToDepth(parse(text), k, Target::parse("gfx942").arch(), gateAndUp)
+        .tile.k;
   };
   EXPECT_EQ(depthFor("tile=128x128x64", 4096), 64);
   EXPECT_EQ(depthFor("tile=128x128x64", 96), 32);

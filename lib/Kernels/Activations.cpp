@@ -1,0 +1,96 @@
+//===- Activations.cpp - The left operand of an MoE stage -----------------===//
+
+#include "Activations.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+
+using enum DataType;
+
+Activations::Activations(KernelBuilder &k, const Arithmetic &arithmetic,
+                         const std::string &name, const Expr &rows,
+                         int64_t cols)
+    : arithmetic(arithmetic), format(arithmetic.format.activations), cols(cols),
+      // Rows of scale bytes are then whole words.
+      padded(arithmetic.factors.isScaled ? roundUp(cols, 4 * format.reach)
+                                         : cols) {
+  if (!format.isQuantised()) {
+    codeTensor = k.tensor(name, arithmetic.layerType, {rows, cols});
+    return;
+  }
+  codeTensor = k.tensor(name + "_codes", arithmetic.factors.type,
+                        {rows, cols / packingOf(arithmetic.a)});
+  if (format.scaling != Scaling::Power || arithmetic.factors.isScaled)
+    scaleTensor = k.tensor(name + "_scales", format.scaleType(F32),
+                           {rows, format.scaleCols(padded)});
+}
+
+Memory Activations::codes(Val count) const {
+  return codeTensor->matrix(count, cols / packingOf(arithmetic.a));
+}
+
+std::optional<Memory> Activations::scales(Val count) const {
+  if (!scaleTensor)
+    return std::nullopt;
+  return scaleTensor->matrix(count, format.scaleCols(padded));
+}
+
+ProductBuilder::Rows Activations::from(Val count, Val first) const {
+  return {codes(count), scales(count), first, {}, /*inside=*/true};
+}
+
+ProductBuilder::Rows
+Activations::gathered(Val count, const ProductBuilder::Indices &indices) const {
+  return {codes(count), scales(count), {}, indices};
+}
+
+Val Activations::rowScales(Val count, Val rows, const Layout &column) const {
+  if (format.scaling != Scaling::Row)
+    return 1.0;
+  return scales(count)->load(column, rows, 0, {.colsInside = true});
+}
+
+void Activations::store(Val tile, Val count, Val row, Val col,
+                        Hints hints) const {
+  if (!format.isQuantised())
+    return codes(count).store(tile, row, col, hints);
+  int64_t width = tile.layout().shape()[Col];
+  Val groups = tile.to(F32).reshape(format.reach ? format.reach : width);
+  Val peak = magnitudeBits(groups).reduce(kg::Combiner::Max, Col);
+  write(groups, scaleFor(peak, format), width, count, row, col, hints);
+}
+
+void Activations::store(Val tile, const Scale &scale, Val count, Val row,
+                        Val col, Hints hints) const {
+  write(tile.to(F32), scale, tile.layout().shape()[Col], count, row, col,
+        hints);
+}
+
+/// Each row of `groups` has one scale, and the tile has `width` columns.
+void Activations::write(Val groups, const Scale &scale, int64_t width,
+                        Val count, Val row, Val col, Hints hints) const {
+  Val scaled = groups * scale.inverse;
+  int64_t packing = packingOf(arithmetic.a);
+  Val stored;
+  if (arithmetic.a != Coding::None)
+    stored = encode(scaled, arithmetic.a);
+  else if (scaleTensor)
+    stored = roundToCoding(scaled, format.coding);
+  else
+    stored = roundToCoding(scaled, format.coding) * scale.value;
+  codes(count).store(stored.reshape(width / packing), row, col / packing,
+                     hints);
+  if (!scaleTensor)
+    return;
+
+  // FNUZ reads both operands of a product as half of what they are.
+  Val factors =
+      arithmetic.a == Coding::E4M3Fnuz ? scale.stored * 4.0 : scale.stored;
+  int64_t reach = groups.layout().shape()[Col];
+  // A row's only scale lies at column 0, and its other parts are out of bounds.
+  scales(count)->store(factors.reshape(width / reach), row, col / reach,
+                       {.rowsInside = hints.rowsInside});
+}
+
+} // namespace kernelgen

@@ -1,0 +1,133 @@
+//===- ExpertWeights.cpp - The right operand of an MoE stage --------------===//
+
+#include "ExpertWeights.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+
+using enum DataType;
+
+std::vector<WeightPacking> packingsOf(const MoeProblem &p,
+                                      const WeightShape &shape,
+                                      const Architecture &arch) {
+  Arithmetic arithmetic({p.type, 1, p.format, /*packed=*/true}, arch);
+  const OperandFormat &format = arithmetic.format.weights;
+  int64_t rows = shape.matrices * shape.rows;
+  std::vector<WeightPacking> packings;
+  // The conversion would cost a main loop more than its products do.
+  if (arithmetic.b == Coding::E4M3Fnuz)
+    packings.push_back({shape.name, "fnuz", F8E4M3, rows, shape.depth,
+                        shape.depth, /*toFnuz=*/true});
+
+  DataType type = format.scaleType(p.type);
+  int64_t cols = format.scaleCols(shape.depth);
+  if (arithmetic.bScaleBytes(shape.depth) % 4 != 0 &&
+      arithmetic.copiesWholeWords())
+    packings.push_back({shape.name + "_scale", "rows_of_16_bytes", type, rows,
+                        cols, roundUp(cols, int64_t{16} / bytesOf(type))});
+  return packings;
+}
+
+void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
+                  const WeightPacking &packing, int64_t experts) {
+  constexpr int64_t threads = 256, vector = 16, width = 128;
+  const auto &[tensor, tag, type, rows, cols, packedCols, toFnuz] = packing;
+  KernelBuilder k(module, name, threads / kg::targetOf(module).arch().waveSize);
+  Layout layout = k.coalesced({threads * vector / width, width}, vector);
+  int64_t height = layout.shape()[Row];
+  k.setGrid({divideUp(rows, height), divideUp(packedCols, width), experts});
+  Val row = k.blockId(0) * height, col = k.blockId(1) * width;
+  auto ofExpert = [&](Tensor all, int64_t length) {
+    return all.view(k.blockId(2).to(I64) * (rows * length), rows, length,
+                    length);
+  };
+
+  Val tile = ofExpert(k.tensor(tensor, type, {experts, rows, cols}), cols)
+                 .load(layout, row, col);
+  if (toFnuz) {
+    // Each code keeps its bits and so halves, but for -0 and NaN.
+    constexpr int8_t fnuzNaN = INT8_MIN;
+    Val magnitude = tile & 0x7f;
+    tile = select(magnitude == 0x7f, fnuzNaN, select(magnitude == 0, 0, tile));
+  }
+  ofExpert(k.packedTensor(tag, tensor, type, {experts, rows, packedCols}),
+           packedCols)
+      .store(tile, row, col);
+}
+
+ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
+                             WeightShape given, bool packed)
+    : k(k), shape(std::move(given)), format(k.arithmetic.format.weights),
+      scaleCols(format.scaleCols(shape.depth)) {
+  std::vector<WeightPacking> packings;
+  if (packed)
+    packings = packingsOf(p, shape, k.target().arch());
+  auto declare = [&](const std::string &name, DataType type, int64_t rows,
+                     int64_t &cols) {
+    auto packing = std::ranges::find(packings, name, &WeightPacking::tensor);
+    bool isPacked = packing != packings.end();
+    cols = isPacked ? packing->packedCols : cols;
+    return k.packedTensor(isPacked ? packing->tag : "", name, type,
+                          {p.heldExperts(), shape.matrices * rows, cols});
+  };
+  int64_t cols = format.codeCols(shape.depth);
+  codes = declare(shape.name, format.codeType(p.type), shape.rows, cols);
+  if (format.isQuantised())
+    scales = declare(shape.name + "_scale", format.scaleType(p.type),
+                     format.scaleRows(shape.rows), scaleCols);
+  if (p.biases)
+    biases = k.tensor(shape.name + "_bias", p.type,
+                      {p.heldExperts(), shape.matrices * shape.rows});
+}
+
+Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part, int64_t rows,
+                               int64_t cols) const {
+  if (shape.interleaved)
+    return tensor.view((part.expert * (shape.matrices * rows) + part.matrix) *
+                           cols,
+                       rows, cols, shape.matrices * cols);
+  return tensor.view((part.expert * shape.matrices + part.matrix) *
+                         (rows * cols),
+                     rows, cols, cols);
+}
+
+ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
+                                           bool readOnce) const {
+  ProductBuilder::Rows rows{
+      .view = matrixOf(*codes, part, shape.rows, format.codeCols(shape.depth)),
+      .first = part.col,
+      .inside = part.inside,
+      .readOnce = readOnce};
+  if (k.arithmetic.fetchesBScales())
+    rows.scales = matrixOf(*scales, part, shape.rows, scaleCols);
+  if (k.arithmetic.scalesBlocks()) {
+    // A part that lies past the matrix is dropped, so any scales will do.
+    int64_t blocks = format.scaleRows(shape.rows);
+    Val block = min(part.col / format.reach, blocks - 1);
+    Val row = (part.expert * shape.matrices + part.matrix) * blocks + block;
+    rows.scales = scales->view(row * scaleCols, 1, scaleCols, 0);
+  }
+  return rows;
+}
+
+Val ExpertWeights::byColumn(Tensor tensor, const Part &part) const {
+  Layout row = k.tileLayout().collapsed(Row);
+  if (shape.interleaved)
+    return matrixOf(tensor, part, shape.rows, 1)
+        .load(row.transposed(), part.col, 0, {part.inside, true})
+        .transpose();
+  Val offset = (part.expert * shape.matrices + part.matrix) * shape.rows;
+  return tensor.view(offset, 1, shape.rows, 0)
+      .load(row, 0, part.col, {true, part.inside});
+}
+
+Val ExpertWeights::colScales(const Part &part) const {
+  return format.scaling == Scaling::Row ? byColumn(*scales, part) : 1.0;
+}
+
+Val ExpertWeights::addBias(Val sum, const Part &part) const {
+  return biases ? sum + byColumn(*biases, part).to(F32) : sum;
+}
+
+} // namespace kernelgen

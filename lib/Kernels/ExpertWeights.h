@@ -1,0 +1,75 @@
+//===- ExpertWeights.h - The right operand of an MoE stage ------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_KERNELS_EXPERTWEIGHTS_H
+#define KERNELGEN_LIB_KERNELS_EXPERTWEIGHTS_H
+
+#include "Product.h"
+
+namespace kernelgen {
+
+/// What `w1` or `w2` holds for each expert.
+struct WeightShape {
+  static WeightShape ofStage1(const MoeProblem &p) {
+    return {"w1", 2, p.inter, p.hidden, p.interleaved};
+  }
+  static WeightShape ofStage2(const MoeProblem &p) {
+    return {"w2", 1, p.hidden, p.inter, false};
+  }
+
+  std::string name;
+  int64_t matrices, rows, depth;
+  bool interleaved;
+};
+
+/// A tensor of bytes that gains from being packed, and how it is.
+struct WeightPacking {
+  std::string tensor, tag;
+  DataType type;
+  /// Of each expert: its rows, and their columns before and after.
+  int64_t rows, cols, packedCols;
+  bool toFnuz = false;
+};
+
+/// Those of the stage's weights and scales that this target would have packed.
+std::vector<WeightPacking> packingsOf(const MoeProblem &problem,
+                                      const WeightShape &shape,
+                                      const Architecture &arch);
+
+void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
+                  const WeightPacking &packing, int64_t experts);
+
+/// A stage's weights, with their scales and biases.
+class ExpertWeights {
+public:
+  ExpertWeights(ProductBuilder &k, const MoeProblem &problem, WeightShape shape,
+                bool packed);
+
+  /// One matrix's part of a tile of the output.
+  struct Part {
+    Val expert;
+    int64_t matrix;
+    Val col;
+    bool inside;
+  };
+
+  ProductBuilder::Rows rowsOf(const Part &part, bool readOnce) const;
+  /// The scales that a product leaves to apply, by column; or 1.
+  Val colScales(const Part &part) const;
+  Val addBias(Val sum, const Part &part) const;
+
+private:
+  /// One matrix of a tensor that has `cols` for each of `rows`.
+  Memory matrixOf(Tensor tensor, const Part &part, int64_t rows,
+                  int64_t cols) const;
+  Val byColumn(Tensor tensor, const Part &part) const;
+
+  ProductBuilder &k;
+  WeightShape shape;
+  const OperandFormat &format;
+  int64_t scaleCols;
+  std::optional<Tensor> codes, scales, biases;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_KERNELS_EXPERTWEIGHTS_H

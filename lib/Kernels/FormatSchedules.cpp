@@ -1,0 +1,121 @@
+//===- FormatSchedules.cpp - The tables' tiles, fitted to a format --------===//
+//
+// A row of a table was chosen for the bytes that it moves and holds. So a
+// narrower format takes as many bytes of K in each step, and then gives up what
+// its scales, second sums or unpacking leave no room for.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Arithmetic.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+namespace {
+
+/// The K from which on nothing is fetched in the slow way.
+int64_t leastGoodDepth(const Arithmetic &arithmetic, const Architecture &arch,
+                       int64_t atom) {
+  int64_t depth =
+      std::max({int64_t{32}, arithmetic.leastDepth(),
+                arch.findAtom(arithmetic.factors, atom)->sliceDepth()});
+  while (arithmetic.fetchesBScales() && arithmetic.copiesWholeWords() &&
+         arithmetic.bScaleBytes(depth) < 4)
+    depth *= 2;
+  return depth;
+}
+
+bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
+                  const Architecture &arch) {
+  constexpr int64_t unpackingRegisters = 64;
+  auto [needed, available] = registerBudget(s, arch, arithmetic.words(s));
+  return needed + (arithmetic.unpacks() ? unpackingRegisters : 0) <= available;
+}
+
+Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
+                     const Architecture &arch) {
+  constexpr int64_t mostUnpacked = 256, mostSlots = 8;
+  bool hasProducer = arch.staging == Staging::Producer;
+  if (hasProducer && arithmetic.unpacks()) {
+    s.atom = arch.atoms.back().size();
+    s.waves = {1, s.waveCount()};
+  }
+  // In decode, the weights are all that moves.
+  s.tile.k *= 4 / (s.isDecode() ? arithmetic.bBytes(2) : arithmetic.aBytes(2));
+  if (arithmetic.unpacks())
+    s.tile.k = std::min(s.tile.k, mostUnpacked);
+  s.tile.k = arithmetic.scalesBlocks()
+                 ? arithmetic.leastDepth()
+                 : std::max(s.tile.k, leastGoodDepth(arithmetic, arch, s.atom));
+
+  if (hasProducer && s.isDecode())
+    s.slots = mostSlots;
+  int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
+  while (true) {
+    // Waves share their peaks through shared memory.
+    int64_t scratch = arithmetic.format.activations.reach
+                          ? s.tile.m * s.waves[Col] * 4 * 4
+                          : 0;
+    bool hasMemory =
+        s.slots * arithmetic.slotBytes(s) + scratch <= arch.sharedBytes;
+    if (hasMemory && hasRegisters(s, arithmetic, arch))
+      return s;
+    if (!hasMemory && s.slots > fewestSlots) {
+      --s.slots;
+      continue;
+    }
+    Axis axis = s.tile.n > s.tile.m && s.tile.n > 64 ? Col : Row;
+    int64_t &extent = axis == Row ? s.tile.m : s.tile.n;
+    extent /= 2;
+    s.waves[axis] =
+        std::min(s.waves[axis], extent / (s.atom * (axis == Col ? 2 : 1)));
+  }
+}
+
+} // namespace
+
+std::vector<ScheduleRow> productSchedules(const Architecture &arch,
+                                          ProductKind kind) {
+  Arithmetic arithmetic(kind, arch);
+  std::vector<ScheduleRow> rows;
+  for (ScheduleRow row : productSchedules(arch.family)) {
+    if (arithmetic.format.weights.isQuantised())
+      row.schedule = fitToFormat(row.schedule, arithmetic, arch);
+    // A tile that has shrunk to the height of an earlier one replaces it.
+    while (!rows.empty() && rows.back().schedule.tile.m >= row.schedule.tile.m)
+      rows.pop_back();
+    rows.push_back(row);
+  }
+  return rows;
+}
+
+Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
+                    ProductKind kind) {
+  int64_t least = leastGoodDepth({kind, arch}, arch, schedule.atom);
+  int64_t &k = schedule.tile.k;
+  // In decode, bytes in flight matter and idle products do not.
+  auto worthHalving = [&] {
+    if (schedule.isDecode())
+      return depth <= k / 2;
+    return 8 * roundUp(depth, k / 2) <= 7 * roundUp(depth, k);
+  };
+  while (k > least && worthHalving())
+    k /= 2;
+  return schedule;
+}
+
+Schedule fitToGather(Schedule schedule, int64_t indexBytes,
+                     const Architecture &arch, ProductKind kind) {
+  // What the descriptors of two operands and their scales leave.
+  constexpr int64_t spareBytes = 64, mostWaves = 8;
+  if (arch.staging == Staging::TensorMover &&
+      Arithmetic(kind, arch).fetchesAScales())
+    while (schedule.tile.m / schedule.waveCount() * indexBytes > spareBytes &&
+           schedule.waveCount() < mostWaves) {
+      schedule.waves[Row] *= 2;
+      schedule.readAhead = false;
+    }
+  return schedule;
+}
+
+} // namespace kernelgen

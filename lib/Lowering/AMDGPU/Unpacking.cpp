@@ -1,0 +1,60 @@
+//===- Unpacking.cpp - Shorter ways from fp4 ------------------------------===//
+
+#include "AMDGPULowering.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+/// As an f16, an fp4 has only a high byte, and v_perm_b32 looks up four.
+LaneLowering::Values AMDGPULowering::toHalves(const Codes &codes) {
+  if (codes.coding != Coding::E2M1)
+    return LaneLowering::toHalves(codes);
+  auto permute = [&](Val high, Val low, Val selectors) {
+    Type word = builder.getI32Type();
+    return wrap(intrinsic("perm", word,
+                          {high.as(builder, word), low.as(builder, word),
+                           selectors.as(builder, word)}));
+  };
+  auto lookUp = [&](Val magnitudes, Val signs) {
+    return permute(0x46444240, 0x3e3c3800, magnitudes & 0x07070707) |
+           (signs & int32_t(0x80808080));
+  };
+  Val even = lookUp(codes.word, codes.word << 4);
+  Val odd = lookUp(codes.word >> 4, codes.word);
+  Values pairs;
+  for (unsigned i = 0; i < codes.count / 2; ++i)
+    // Selector 12 gives a zero.
+    pairs.push_back(
+        bitcast(permute(odd, even, 0x040c000c + i * 0x01000100).value(),
+                VectorType::get(2, builder.getF16Type())));
+  return pairs;
+}
+
+LaneLowering::Values AMDGPULowering::unpack(const Codes &codes, Type element) {
+  if (codes.coding != Coding::E2M1 || !codes.scale ||
+      !codes.scale.getType().isInteger())
+    return LaneLowering::unpack(codes, element);
+  Val byte = wrap(codes.scale).to(DataType::I32) & 0xff;
+  StringRef type = element.isBF16() ? "bf16" : "f16";
+
+  Fp4Widening widening = target.arch().fp4Widening;
+  if (widening == Fp4Widening::Pairs) {
+    Value power = (byte << 23).bitsAs(DataType::F32).value();
+    Values pairs;
+    for (unsigned i = 0; i < codes.count / 2; ++i)
+      pairs.push_back(intrinsic("cvt.scalef32.pk." + type + ".fp4",
+                                VectorType::get(2, element),
+                                {codes.word.value(), power, i32(i).value()}));
+    return pairs;
+  }
+  // Lanes 16 to 31 take the second byte of the lane that is 16 lower.
+  if (widening == Fp4Widening::Octets && codes.count == 8 &&
+      codes.scaleLayout.lanes[4] == TileBit{})
+    return {intrinsic(
+        "cvt.scale.pk8." + type + ".fp4", VectorType::get(8, element),
+        {codes.word.value(), (byte * 0x101).value(), i32(0).value()})};
+  return LaneLowering::unpack(codes, element);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,52 @@
+//===- Unpacking.cpp - Nibbles straight to bf16 ---------------------------===//
+
+#include "NVPTXLowering.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+/// Hopper multiplies pairs of bf16, subnormals included. It also shifts by
+/// multiplying at twice the rate of its other integer instructions.
+LaneLowering::Values NVPTXLowering::unpack(const Codes &codes, Type element) {
+  if (!element.isBF16() || packingOf(codes.coding) != 2 || !codes.scale)
+    return LaneLowering::unpack(codes, element);
+  Type word = builder.getI32Type();
+  auto apply = [&](StringRef instruction, Val a, Val b) {
+    return wrap(ptx(word, instruction + " $0, $1, $2;",
+                    {a.as(builder, word), b.as(builder, word)}));
+  };
+
+  Val factors;
+  if (codes.scale.getType().isInteger()) {
+    // Byte 0 is a subnormal. Byte 255 would be infinity, and must be NaN.
+    Val byte = wrap(codes.scale).to(DataType::I32) & 0xff;
+    Value powers = max(byte * 0x00800080, 0x00400040).value();
+    factors = wrap(
+        ptx(word, "fma.rn.bf16x2 $0, $1, $2, $1;", {powers, i32(0).value()}));
+  } else {
+    factors = wrap(
+        bitcast(Registers({codes.scale, codes.scale}).pack(builder), word));
+  }
+
+  Values pairs;
+  for (unsigned i = 0; i < codes.count / 2; ++i) {
+    Val numbers;
+    if (codes.coding == Coding::I4) {
+      // 128 + n, less 136.
+      numbers = apply("sub.rn.bf16x2", splitNibbles(codes.word, i) | 0x43004300,
+                      0x43084308);
+    } else {
+      // In bf16's lowest exponents, and then times 2^126.
+      Val byte = (codes.word >> 8 * i) & 0xff;
+      Val magnitudes = apply("mul.lo.u32", byte, 0x00040040) & 0x01c001c0;
+      Val signs = apply("mul.lo.u32", byte, 0x01001000) & int32_t(0x80008000);
+      numbers = apply("mul.rn.bf16x2", magnitudes | signs, 0x7e807e80);
+    }
+    pairs.push_back(bitcast(apply("mul.rn.bf16x2", numbers, factors).value(),
+                            VectorType::get(2, element)));
+  }
+  return pairs;
+}
+
+} // namespace kernelgen
