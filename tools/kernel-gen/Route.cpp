@@ -20,7 +20,9 @@ RouteProblem toProblem(const RouteOptions &options) {
     requireShape(options.sizeOptions);
     return options.given;
   }
-  MoeProblem layer = readMoeConfig(*options.model, options.tensorParallel);
+  MoeProblem layer =
+      readMoeConfig(*options.model, options.tensorParallel, {Format::Plain})
+          .problem;
   return {layer.experts, layer.topK, layer.router};
 }
 
