@@ -40,7 +40,11 @@ TEST_P(KnownFaults, WeightsPastFourGiBDoNotWrap) {
   EXPECT_EQ(checkMoe(built.program, moe, std::array{74}, random).failure(), "");
 }
 
-TEST_P(KnownFaults, SlotsPastTwoToThe31ElementsAreCombined) {
+/// This is slow, and targets address memory in only two ways.
+class LongBatch : public OnEachTarget {};
+INSTANTIATE_TEST_SUITE_P(, LongBatch, testing::Values("gfx942", "gfx1250"));
+
+TEST_P(LongBatch, SlotsPastTwoToThe31ElementsAreCombined) {
   constexpr int64_t tokens = 52430, hidden = 4096, inter = 8, topK = 10;
   Built built(MoeProblem{bf16, hidden, inter, topK, topK}, GetParam());
   // Poisoning the workspace would touch all 4 GiB of it.
