@@ -95,6 +95,7 @@ std::vector<Record> recordsOf(const BenchReport &report) {
          {"spread_percent", orAbsent(line.spread)},
          {"min_us", ifSampled(timing.least)},
          {"max_us", ifSampled(timing.most)},
+         {"samples", timing.taken},
          {"samples_kept", timing.kept},
          {"tflops", orAbsent(line.tflops)},
          {"gbps", orAbsent(line.gbps)},
@@ -117,7 +118,9 @@ void printMethod(std::ostream &stream, const BenchReport &report) {
            << (report.checked ? "" : " or checked") << ".\n";
   else
     stream << "Measured on " << report.device << " (" << report.target
-           << "): the median of " << report.method.iterations
+           << "): the median of "
+           << (report.method.sustained ? "at least " : "")
+           << report.method.iterations
            << (report.method.graph ? " graph replays" : " launches")
            << (report.method.flush ? strCat(", each after a flush of ",
                                             report.flushBytes >> 20, " MiB")
@@ -184,6 +187,7 @@ void BenchReport::printTable(std::ostream &stream) const {
 void BenchReport::printJson(std::ostream &stream) const {
   Record timing{{"warmup", method.warmup},
                 {"iterations", method.iterations},
+                {"sustained", method.sustained},
                 {"graph", method.graph},
                 {"flush_bytes", flushBytes}};
   kernelgen::printJson(
@@ -213,10 +217,12 @@ Baseline::Baseline(const std::filesystem::path &path,
   if (file["basis"].asString() != basisOf(report))
     file["basis"].mustBe(basisOf(report), ", as this run's times are");
   if (!report.estimated &&
-      (file["method"]["graph"].asBool() != report.method.graph ||
+      (file["method"]["sustained"].asBool() != report.method.sustained ||
+       file["method"]["graph"].asBool() != report.method.graph ||
        (file["method"]["flush_bytes"].asInteger() > 0) != report.method.flush))
-    file["method"].reject("differs from this run's; --graph and --no-flush-l2 "
-                          "must be given to both or to neither");
+    file["method"].reject(
+        "differs from this run's; --graph, --no-flush-l2, and --iters or "
+        "--warmup must be given to both or to neither");
   for (const JsonField &row : file["rows"].elements(maxReportBytes)) {
     std::optional<JsonField> time = row.find("time_us");
     if (row["stage"].asString() != wholeCall || !time)

@@ -9,6 +9,8 @@
 namespace kernelgen {
 namespace {
 
+constexpr double warmupSeconds = 0.025, sampleSeconds = 0.1;
+constexpr int64_t pilotRounds = 5, maxSustainedRounds = 2000;
 constexpr size_t leastFiltered = 8;
 constexpr int64_t leastFlushBytes = 8 << 20;
 
@@ -23,6 +25,7 @@ void TimingMethod::check() const {
 }
 
 Timing summarizeSamples(std::vector<double> samples) {
+  int64_t taken = std::ssize(samples);
   std::erase_if(samples, [](double sample) { return !std::isfinite(sample); });
   if (samples.empty())
     return {};
@@ -35,8 +38,12 @@ Timing summarizeSamples(std::vector<double> samples) {
       return sample < low - reach || sample > high + reach;
     });
   double median = samples[samples.size() / 2];
-  return {median > 0 ? std::optional(median) : std::nullopt, samples.front(),
-          samples.back(), high - low, std::ssize(samples)};
+  return {median > 0 ? std::optional(median) : std::nullopt,
+          samples.front(),
+          samples.back(),
+          high - low,
+          taken,
+          std::ssize(samples)};
 }
 
 Timer::Timer(Device &device, GpuQueue &queue, const TimingMethod &method,
@@ -45,11 +52,6 @@ Timer::Timer(Device &device, GpuQueue &queue, const TimingMethod &method,
       ballast(device, "flush",
               method.flush ? std::max(2 * cacheBytes, leastFlushBytes) : 0) {
   method.check();
-}
-
-void Timer::flush() {
-  if (method.flush)
-    queue.zero(ballast.address(), ballast.bytes());
 }
 
 std::vector<Timing> Timer::time(std::span<const TimedStep> steps,
@@ -63,19 +65,36 @@ std::vector<Timing> Timer::time(std::span<const TimedStep> steps,
     calls.push_back(method.graph ? queue.capture(launch) : launch);
   }
 
+  auto runRounds = [&](int64_t count, bool isTimed) {
+    for (int64_t round = 0; round < count; ++round) {
+      if (reset)
+        reset();
+      for (const std::function<void()> &call : calls) {
+        if (method.flush)
+          queue.zero(ballast.address(), ballast.bytes());
+        if (isTimed)
+          queue.time(call);
+        else
+          call();
+      }
+    }
+  };
+
+  double roundSeconds = 0;
+  if (method.sustained) {
+    queue.time([&] { runRounds(pilotRounds, false); });
+    roundSeconds = queue.finish().front() / pilotRounds;
+  }
+  auto roundsFor = [&](double seconds, int64_t least) -> int64_t {
+    if (roundSeconds > 0)
+      return std::clamp<double>(seconds / roundSeconds, least,
+                                std::max(least, maxSustainedRounds));
+    return least;
+  };
   // Nothing waits between the warm-up and the samples, so the host stays ahead
   // of the GPU and no sample holds its delays.
-  for (int64_t round = -method.warmup; round < method.iterations; ++round) {
-    if (reset)
-      reset();
-    for (const std::function<void()> &call : calls) {
-      flush();
-      if (round < 0)
-        call();
-      else
-        queue.time(call);
-    }
-  }
+  runRounds(roundsFor(warmupSeconds, method.warmup), false);
+  runRounds(roundsFor(sampleSeconds, method.iterations), true);
 
   std::vector<double> seconds = queue.finish();
   std::vector<Timing> timings;

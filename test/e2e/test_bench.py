@@ -65,6 +65,13 @@ def test_the_flush_is_outside_each_pair_of_events(bench):
     assert trace() == ["event", "graph", kernel, "event"]
 
 
+def test_without_counts_a_short_kernel_is_timed_for_a_tenth_of_a_second(bench):
+    # The pilot's five rounds take nearly 4 ms.
+    (row,) = bench("gemm --size 1", [3990])["rows"]
+    assert row["samples"] == 125
+    assert trace().count(FLUSH) == 5 + 31 + 125
+
+
 @pytest.mark.parametrize(
     ("times", "median", "kept"),
     [

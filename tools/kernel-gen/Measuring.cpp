@@ -16,10 +16,14 @@ Estimate estimateLaunch(const LaunchToEstimate &launch) {
 }
 
 void addMethodOptions(CLI::App &command, TimingMethod &method) {
-  addIntegerOption(command, "--warmup", method.warmup,
-                   strCat("Untimed calls (default: ", method.warmup, ')'));
-  addIntegerOption(command, "--iters", method.iterations,
-                   strCat("Timed calls (default: ", method.iterations, ')'));
+  auto addCount = [&](const char *flag, int64_t &count, const char *help) {
+    addIntegerOption(command, flag, count,
+                     strCat(help, " (default: ",
+                            method.sustained ? "at least " : "", count, ')'))
+        ->each([&method](const std::string &) { method.sustained = false; });
+  };
+  addCount("--warmup", method.warmup, "Untimed calls");
+  addCount("--iters", method.iterations, "Timed calls");
   command.add_flag_callback(
       "--no-flush-l2", [&method] { method.flush = false; },
       "Leave the caches warm between calls");

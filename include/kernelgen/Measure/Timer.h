@@ -18,6 +18,9 @@ inline constexpr int64_t maxIterations = 100'000;
 struct TimingMethod {
   int64_t warmup = 10;
   int64_t iterations = 50;
+  /// Raises both counts until they last 25 and 100 ms. A GPU's power limit
+  /// takes that long to lower its clock, so a shorter burst flatters a product.
+  bool sustained = true;
   bool flush = true;
   bool graph = false;
 
@@ -32,7 +35,7 @@ struct Timing {
   double least = 0, most = 0;
   /// The distance between the quartiles, before the filter.
   double spread = 0;
-  int64_t kept = 0;
+  int64_t taken = 0, kept = 0;
 };
 
 /// From 8 samples up, drops those more than 1.5 IQR outside the quartiles.
@@ -54,8 +57,6 @@ public:
                            const std::function<void()> &reset = {});
 
 private:
-  void flush();
-
   GpuQueue &queue;
   TimingMethod method;
   DeviceBuffer ballast;

@@ -25,7 +25,7 @@ struct SearchLimits {
   double budget = 600;
   /// The seconds that one candidate may take to build or to time.
   double timeout = 60;
-  TimingMethod method{.warmup = 3, .iterations = 15};
+  TimingMethod method{.warmup = 3, .iterations = 15, .sustained = false};
   std::chrono::steady_clock::time_point start =
       std::chrono::steady_clock::now();
 
