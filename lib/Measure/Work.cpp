@@ -11,6 +11,8 @@ namespace {
 
 struct Tile {
   int64_t m = 0, n = 0, k = 0;
+  /// Workgroups that share its K.
+  int64_t split = 1;
 };
 
 std::optional<Tile> tileOf(const KernelSpec &kernel) {
@@ -18,8 +20,12 @@ std::optional<Tile> tileOf(const KernelSpec &kernel) {
   char times = 0;
   std::istringstream(kernel.tile) >> tile.m >> times >> tile.n >> times >>
       tile.k;
-  return std::min({tile.m, tile.n, tile.k}) > 0 ? std::optional(tile)
-                                                : std::nullopt;
+  constexpr std::string_view field = ",split=";
+  if (size_t at = kernel.schedule.find(field); at != std::string::npos)
+    std::istringstream(kernel.schedule.substr(at + field.size())) >> tile.split;
+  return std::min({tile.m, tile.n, tile.k, tile.split}) > 0
+             ? std::optional(tile)
+             : std::nullopt;
 }
 
 bool isNamed(const Stage &stage, std::string_view stem) {
@@ -59,7 +65,7 @@ void addProduct(Stage &stage, Tile tile, OperandBits bits, int64_t rows,
   int64_t tiles = divideUp(rows, tile.m) * divideUp(columns, tile.n);
   double steps = static_cast<double>(tiles) * roundUp(depth, tile.k);
   stage.work.flops += 2.0 * rows * columns * depth;
-  stage.tiled.tiles += tiles;
+  stage.tiled.tiles += tiles * tile.split;
   stage.tiled.flops += 2 * steps * tile.m * tile.n;
   stage.tiled.operandBytes +=
       steps * (tile.m * bits.rows + tile.n * bits.columns) / 8;
@@ -166,6 +172,9 @@ private:
   }
 
   void addProducts(Stage &stage, Tile tile) const {
+    // It only sums the parts of a product whose K was split.
+    if (isNamed(stage, "_finish"))
+      return;
     if (gemm && isNamed(stage, "gemm"))
       addProduct(stage, tile,
                  bitsOf(gemm->isInteger() ? Format::Int8 : Format::Plain),
