@@ -17,7 +17,7 @@ from .works import make_work
 TOLERANCE = 0.03
 # Below this, the cost of a launch decides.
 LEAST_MICROSECONDS = 100
-ROUNDS = 5
+ROUNDS = 3
 
 
 def agrees(row: Row, folder: Path, bundle: Path, program: str) -> bool:

@@ -71,7 +71,8 @@ std::vector<std::string> variationsOf(const std::string &schedule) {
 /// The greatest size that the winner at `size` does not speak for.
 int64_t floorOf(const std::map<int64_t, Winner> &winners, int64_t size) {
   auto at = winners.find(size);
-  return std::max(size / 2, at == winners.begin() ? 0 : std::prev(at)->first);
+  return std::max({size / 2, at->second.best.leastSize - 1,
+                   at == winners.begin() ? 0 : std::prev(at)->first});
 }
 
 } // namespace
@@ -97,6 +98,12 @@ std::vector<Candidate> listCandidates(const Problem &problem,
   for (const Candidate &base : bases)
     for (const std::string &schedule : variationsOf(base.schedule))
       offer({schedule});
+  // A schedule's text leaves out a split of 1.
+  if (!std::holds_alternative<AttentionProblem>(problem))
+    for (const Candidate &base : bases)
+      if (base.schedule.find("split") == std::string::npos)
+        for (const char *split : {",split=2", ",split=4"})
+          offer({base.schedule + split});
   return candidates;
 }
 

@@ -26,6 +26,7 @@ constexpr std::string_view schema = R"(
     standing TEXT NOT NULL,
     seconds REAL,
     note TEXT NOT NULL,
+    least_size INTEGER NOT NULL,
     merit INTEGER AS (CASE
       WHEN standing = 'wrong' THEN 6
       WHEN basis = 'measured' THEN
@@ -36,12 +37,13 @@ constexpr std::string_view schema = R"(
   ) WITHOUT ROWID)";
 
 constexpr std::string_view upsert = R"(
-  INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+  INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
   ON CONFLICT DO UPDATE SET basis = excluded.basis,
     standing = excluded.standing, seconds = excluded.seconds,
-    note = excluded.note
+    note = excluded.note, least_size = excluded.least_size
   WHERE excluded.merit > merit
-    OR excluded.merit = merit AND excluded.seconds < seconds)";
+    OR excluded.merit = merit AND
+      (excluded.seconds, excluded.least_size) < (seconds, least_size))";
 
 constexpr std::string_view whereKey =
     " WHERE target = ? AND units = ? AND problem = ? AND compiler = ?";
@@ -95,8 +97,10 @@ TuningResult resultOf(const SqliteRow &row, const std::filesystem::path &path) {
       (needsTime && !(seconds > 0)))
     badInput("the tuning database '", path.string(), "' has a result for size ",
              size, " whose size, basis, standing or time is not valid");
-  return {size,        {row.text(5), row.text(6)}, *basis, *standing, seconds,
-          row.text(10)};
+  return {size,           {row.text(5), row.text(6)},
+          *basis,         *standing,
+          seconds,        row.text(10),
+          row.integer(11)};
 }
 
 } // namespace
@@ -115,11 +119,11 @@ void TuningDatabase::add(const ResultsByKey &results) const {
   Sqlite sqlite = beginWriting(file);
   for (const auto &[key, rows] : results)
     for (const TuningResult &row : rows)
-      sqlite.run(upsert,
-                 {key.arch, key.units, key.problem, key.compiler, row.size,
-                  row.candidate.schedule, row.candidate.exp2,
-                  basisNames.nameOf(row.basis),
-                  standingNames.nameOf(row.standing), row.seconds, row.note});
+      sqlite.run(upsert, {key.arch, key.units, key.problem, key.compiler,
+                          row.size, row.candidate.schedule, row.candidate.exp2,
+                          basisNames.nameOf(row.basis),
+                          standingNames.nameOf(row.standing), row.seconds,
+                          row.note, row.leastSize});
   sqlite.run("COMMIT");
 }
 

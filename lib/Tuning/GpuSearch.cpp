@@ -49,15 +49,18 @@ struct Entrant {
 /// a candidate is announced is held against that candidate.
 class Contest {
 public:
+  /// Results are for `size`, and the calls have `callSize`.
   Contest(const Search &search, const Announce &announce, Device &device,
-          GpuQueue &queue, int64_t size)
+          GpuQueue &queue, int64_t size, int64_t callSize)
       : search(search), announce(announce), device(device), queue(queue),
-        size(size), problem(problemFromJson(search.key.problem)),
+        size(size), callSize(callSize),
+        problem(problemFromJson(search.key.problem)),
         standard(search, {}, device) {
     blameNobody();
     // This also leaves the inputs on the device, for every other candidate.
     if (Verdict verdict = check(standard); !verdict.passed())
-      failCheck("the default is wrong at size ", size, ": ", verdict.failure());
+      failCheck("the default is wrong at size ", callSize, ": ",
+                verdict.failure());
   }
 
   /// Even with no time left, it settles on the best so far.
@@ -79,6 +82,16 @@ public:
     }
     while (!holdFinal())
       ;
+  }
+
+  bool keepsUp(const Candidate &candidate) {
+    constexpr double noise = 0.005;
+    std::list<Entrant> entrants;
+    std::array steps{enter(candidate, entrants), standard.launches};
+    std::vector<Timing> timings = timerFor(finalRounds).time(steps);
+    blameNobody();
+    return timings[0].median && timings[1].median &&
+           *timings[0].median <= *timings[1].median * (1 + noise);
   }
 
 private:
@@ -114,7 +127,7 @@ private:
 
   CallContents contentsFor(const Entrant &entrant) const {
     return makeContents(entrant.program.dispatcher(), problem,
-                        workloadAt(size));
+                        workloadAt(callSize));
   }
 
   void findLaunches(Entrant &entrant, const CallContents &contents) const {
@@ -182,6 +195,7 @@ private:
         return false;
       }
       finals.push_back(timed(winner, Standing::Final, *fastest));
+      finals.back().leastSize = size;
     }
     search.record(finals);
     search.say(strCat("size ", size, ": ", finals.back().candidate.name(),
@@ -194,7 +208,7 @@ private:
   const Announce &announce;
   Device &device;
   GpuQueue &queue;
-  int64_t size;
+  int64_t size, callSize;
   Problem problem;
   Entrant standard;
 };
@@ -209,6 +223,28 @@ std::vector<int64_t> sizesLeft(const Search &search) {
   return left;
 }
 
+/// A winner may well lose at a smaller size, most of all where the default
+/// changes its plan. So it serves only down to where it is seen to keep up.
+void findLeastSize(const Search &search, const Announce &announce,
+                   Device &device, GpuQueue &queue, int64_t size) {
+  TuningResult winner =
+      findWinners(search.database.read(search.key)).at(size).best;
+  if (winner.candidate.isDefault() || !search.isBuilt(winner.candidate))
+    return;
+  for (int64_t fraction : {2, 4, 8}) {
+    int64_t probe = size - size / fraction + 1;
+    if (probe >= winner.leastSize ||
+        search.limits.elapsed() >= search.limits.budget)
+      return;
+    if (Contest(search, announce, device, queue, size, probe)
+            .keepsUp(winner.candidate)) {
+      winner.leastSize = probe;
+      search.record({winner});
+      return search.say(strCat("size ", size, ": it keeps up down to ", probe));
+    }
+  }
+}
+
 /// Each size gets an equal share of the time that is left.
 void holdContests(const Search &search, std::span<const int64_t> sizes,
                   const Announce &announce) {
@@ -218,8 +254,9 @@ void holdContests(const Search &search, std::span<const int64_t> sizes,
     double now = search.limits.elapsed();
     if (now >= search.limits.budget)
       return;
-    Contest(search, announce, *device, *queue, sizes.front())
+    Contest(search, announce, *device, *queue, sizes.front(), sizes.front())
         .run(now + (search.limits.budget - now) / sizes.size());
+    findLeastSize(search, announce, *device, *queue, sizes.front());
   }
 }
 

@@ -107,16 +107,16 @@ def test_a_layer_counts_only_chosen_experts_and_shows_each_stage(bench):
     assert trace()[-4:] == [FLUSH, "event", "moe_combine", "event"]
 
 
-def test_packed_four_bit_weights_count_at_their_size_and_once(bench, kernel_gen):
-    sizes = "--hidden 128 --inter 128 --experts 4 --topk 2 --weights mxfp4"
-    kernel_gen(f"moe {sizes} --schedule tile=16x64x64,split=2 --arch gfx1103 -o q")
-    flags = "q --size 1 --warmup 0 --iters 1"
-    for more, is_packed in (("", True), ("--plain-weights", False)):
-        layer, *stages = bench(f"{flags} {more}")["rows"]
-        assert ("packed" in layer["plan"]) == is_packed
-        weights = 2 * 3 * 128 * 128
+def test_packed_weights_count_at_their_size_and_a_split_once(kernel_gen):
+    sizes = "--hidden 128 --inter 128 --experts 4 --topk 2 --weights fp8"
+    kernel_gen(f"moe {sizes} --schedule tile=16x64x64,split=2 --arch gfx942 -o q")
+    for flag in ("", "--plain-weights"):
+        report = kernel_gen(f"bench q --size 1 --device emu --json {flag}").stdout
+        layer, *stages = json.loads(report)["rows"]
+        assert ("packed" in layer["plan"]) == (not flag)
+        weights, scales = 2 * 3 * 128 * 128, 2 * 3 * 128 * 4
         assert layer["flops"] == 2 * weights
-        assert layer["bytes"] == weights // 2 + weights // 32 + 2 * 128 * 2 + 16
+        assert layer["bytes"] == weights + scales + 2 * 128 * 2 + 16
         assert not any(row["stage"].startswith("moe_pack") for row in stages)
 
 

@@ -91,6 +91,15 @@ def test_the_default_stays_unless_it_loses_the_final(tune, monkeypatch):
     assert tune() == {16: ""}
 
 
+def test_a_winner_serves_only_down_to_where_it_keeps_up(tune, kernel_gen, monkeypatch):
+    # After the final, it loses with 9 rows and is level with 13.
+    times = [1, 2] + [1, 2, 3] * 4 + [11, 10] * 4 + [10, 10] * 4
+    monkeypatch.setenv("KERNELGEN_MOCK_TIMES", " ".join(map(str, times)))
+    assert tune()[16]
+    build = f"{GEMM} --m 13 --arch gfx1103 --tuning-db tuning.db -o out"
+    assert "m > 12 && m <= 16" in kernel_gen(build).stdout
+
+
 def test_a_search_resumes_and_repeats_nothing(tune, kernel_gen, monkeypatch):
     assert "budget ran out" in kernel_gen(f"{TIME} --budget 1e-9").stderr
     tune(f"{TIME} --top 1")

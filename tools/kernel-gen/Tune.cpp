@@ -129,6 +129,7 @@ void addExportCommand(CLI::App &tune) {
         Record &row = rows.emplace_back(describe(key, result));
         row.push_back(
             {"standing", std::string(standingNames.nameOf(result.standing))});
+        row.push_back({"least_size", result.leastSize});
         row.push_back({"note", result.note});
       }
     }

@@ -37,7 +37,7 @@ struct Winner {
 std::map<int64_t, Winner> findWinners(const TuningResults &results);
 
 /// The tuned size that speaks for a size: the next at or above it, unless that
-/// is twice as large.
+/// is twice as large, or its winner was not shown to be as fast so far down.
 const Winner *winnerFor(const std::map<int64_t, Winner> &winners, int64_t size);
 
 /// Holds for the calls that the winner at `size` speaks for.

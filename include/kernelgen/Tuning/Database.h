@@ -64,6 +64,9 @@ struct TuningResult {
   std::optional<double> seconds;
   /// Why it has no time.
   std::string note;
+  /// Of a measured winner: the least size at which it was no slower than the
+  /// default. Otherwise 0.
+  int64_t leastSize = 0;
 };
 
 /// In the order of their sizes.
