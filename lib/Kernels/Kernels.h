@@ -19,6 +19,10 @@ void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
                const GemmProblem &problem, const Schedule &schedule,
                Share share);
 
+/// Makes `a` and `a_scale` from `x`.
+void buildLinearInput(mlir::ModuleOp module, llvm::StringRef name,
+                      const GemmProblem &problem);
+
 /// The outputs of align, as the kernels that share them declare them.
 struct SortedSlots {
   SortedSlots(KernelBuilder &k, const AlignProblem &problem,

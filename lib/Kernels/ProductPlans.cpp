@@ -1,12 +1,12 @@
-//===- ProductPlans.cpp - Which tile serves which GEMM and MoE sizes ------===//
+//===- ProductPlans.cpp - The launches of GEMM and MoE plans --------------===//
 
 #include "ExpertWeights.h"
 #include "Kernels.h"
 #include "Planner.h"
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Kernels/Selector.h"
 #include "kernelgen/Support/Error.h"
-#include "kernelgen/Support/Math.h"
 
 using namespace mlir;
 
@@ -15,34 +15,34 @@ namespace {
 
 constexpr int64_t maxGemmRows = int64_t{1} << 30;
 
-/// A schedule, and the largest run-time size that it serves.
-struct Choice {
-  Schedule schedule;
-  int64_t upTo;
-  std::string reason;
-  /// Tells apart two choices of one tile.
-  std::string suffix;
-};
+/// Any tile is right for any size, if not as fast.
+Selection forAll(const ProductShape &shape, const Schedule &schedule,
+                 std::string reason, std::string suffix = "") {
+  return {schedule, Expr::named(shape.size) <= shape.maxSize, shape.maxSize,
+          std::move(reason), std::move(suffix)};
+}
 
-Choice given(const Target &target, StringRef schedule, ProductKind kind,
-             int64_t upTo) {
-  return {parseSchedule(schedule, target, kind), upTo, "the given schedule"};
+Selection given(const Target &target, const ProductShape &shape,
+                StringRef schedule) {
+  return forAll(shape, parseSchedule(schedule, target, shape.kind),
+                "the given schedule");
 }
 
 using Launches = std::vector<std::string>;
 
 /// A plan for each choice, whose kernels `launches` builds.
-void addPlans(Planner &planner, StringRef size, ArrayRef<Choice> choices,
+void addPlans(Planner &planner, StringRef size, ArrayRef<Selection> choices,
               ProductKind kind,
-              function_ref<Launches(const Choice &)> launches) {
+              function_ref<Launches(const Selection &)> launches) {
   std::string remark = Arithmetic(kind, planner.target().arch()).remark();
-  for (const Choice &choice : choices) {
+  for (const Selection &choice : choices) {
     int64_t rows = choice.schedule.tile.m;
-    Expr when = Expr::named(size.str()) <= choice.upTo;
-    planner.plan(
-        strCat("rows", rows, choice.suffix, kind.packed ? "_packed" : ""),
-        kind.packed ? Expr::named("packed") && when : when, launches(choice),
-        choice.reason + remark, rows);
+    planner.plan(strCat("rows", rows, choice.suffix,
+                        choice.schedule.split > 1 ? "_split" : "",
+                        kind.packed ? "_packed" : ""),
+                 kind.packed ? Expr::named("packed") && choice.when
+                             : choice.when,
+                 launches(choice), choice.reason + remark, rows);
   }
   if (!kind.packed)
     planner.limit(size, choices.back().upTo);
@@ -62,34 +62,22 @@ void launchProduct(Planner &planner, Launches &launches,
       planner.kernel(stem + "_finish", build, args..., Share::Finish));
 }
 
-/// Adds a choice unless earlier ones serve all of its sizes.
-void offer(std::vector<Choice> &choices, Choice choice) {
-  if (choice.upTo > (choices.empty() ? 0 : choices.back().upTo))
-    choices.push_back(std::move(choice));
-}
-
-/// A tile serves until the rows outgrow it and the next one's grid would cover
-/// most of the GPU.
-std::vector<Choice> gemmChoices(const Target &target,
-                                const GemmProblem &problem) {
-  std::vector<ScheduleRow> table =
-      productSchedules(target.arch(), {problem.type});
-  std::vector<Choice> choices;
-  for (size_t i = 0; i < table.size(); ++i) {
-    int64_t upTo = maxGemmRows;
-    if (i + 1 < table.size()) {
-      TileSize next = table[i + 1].schedule.tile;
-      int64_t coveringTiles = divideUp(target.chip().computeUnits * 3 / 4,
-                                       divideUp(problem.n, next.n));
-      upTo = table[i].schedule.tile.m;
-      if (i > 0)
-        upTo = std::max(upTo, (coveringTiles - 1) * next.m);
-    }
-    offer(choices, {fitToDepth(table[i].schedule, problem.k, target.arch(),
-                               {problem.type}),
-                    upTo, std::string(table[i].reason)});
-  }
-  return choices;
+std::vector<Selection> gemmChoices(const Target &target,
+                                   const GemmProblem &problem, kg::GemmOp op) {
+  ProductShape shape{{problem.type}, problem.n, problem.k, "m", maxGemmRows};
+  if (std::optional<StringRef> schedule = op.getSchedule())
+    return {given(target, shape, *schedule)};
+  std::vector<Selection> choices = selectSchedules(target, shape);
+  for (Selection &choice : choices)
+    choice.schedule =
+        fitToDepth(choice.schedule, problem.k, target.arch(), shape.kind);
+  std::optional<int64_t> m = op.getM();
+  if (!m)
+    return choices;
+  const Selection &best =
+      selectionAt(choices, shape, *m, target.chip().computeUnits);
+  return {forAll(shape, best.schedule, strCat("at m = ", *m, ", ", best.reason),
+                 best.suffix)};
 }
 
 /// The most tokens that stage 1 can gather with its cheapest addresses: 16-bit
@@ -103,24 +91,30 @@ int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
                                  (problem.hidden * bytesOf(problem.type)));
 }
 
-std::vector<Choice> moeChoices(const Target &target, const MoeProblem &problem,
-                               ProductKind kind) {
+std::vector<Selection> moeChoices(const Target &target,
+                                  const MoeProblem &problem, ProductKind kind,
+                                  std::optional<StringRef> schedule) {
+  ProductShape shape{kind,
+                     2 * problem.inter,
+                     problem.hidden,
+                     "tokens",
+                     nearTokens(target.arch(), problem),
+                     {{problem.topK, problem.experts, problem.heldExperts()}}};
+  if (schedule)
+    return {given(target, shape, *schedule)};
+  std::vector<Selection> choices = selectSchedules(target, shape);
+  if (shape.maxSize == maxTokens)
+    return choices;
+
+  // Longer addresses take registers that the largest tile cannot spare.
   constexpr int64_t farRows = 128;
   std::vector<ScheduleRow> table = productSchedules(target.arch(), kind);
-  int64_t near = nearTokens(target.arch(), problem);
-  std::vector<Choice> choices;
-  for (const ScheduleRow &row : table) {
-    int64_t tokens =
-        row.rowsUpTo ? *row.rowsUpTo * problem.experts / problem.topK : near;
-    offer(choices,
-          {row.schedule, std::min(tokens, near), std::string(row.reason)});
-  }
-  // Longer addresses take registers that the largest tile cannot spare.
   auto far = llvm::find_if(llvm::reverse(table), [](const ScheduleRow &row) {
     return row.schedule.tile.m <= farRows;
   });
-  offer(choices, {far->schedule, maxTokens,
-                  "too many tokens for short addresses", "_far"});
+  shape.maxSize = maxTokens;
+  choices.push_back(forAll(shape, far->schedule,
+                           "too many tokens for short addresses", "_far"));
   return choices;
 }
 
@@ -173,20 +167,16 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
 
 void addPlans(Planner &planner, kg::GemmOp op) {
   auto problem = std::get<GemmProblem>(op.getProblem());
-  std::vector<Choice> choices = gemmChoices(planner.target(), problem);
-  if (std::optional<StringRef> schedule = op.getSchedule()) {
-    choices = {given(planner.target(), *schedule, {problem.type}, maxGemmRows)};
-  } else if (std::optional<int64_t> m = op.getM()) {
-    // Any tile is right for any number of rows, if not as fast.
-    auto best = std::ranges::lower_bound(choices, std::min(*m, maxGemmRows), {},
-                                         &Choice::upTo);
-    choices = {{best->schedule, maxGemmRows, strCat("built for m = ", *m)}};
-  }
-  addPlans(planner, "m", choices, {problem.type}, [&](const Choice &choice) {
+  std::vector<Selection> choices = gemmChoices(planner.target(), problem, op);
+  addPlans(planner, "m", choices, {problem.type}, [&](const Selection &choice) {
     const Schedule &schedule = choice.schedule;
     Launches launches;
-    launchProduct(planner, launches, "gemm_" + schedule.tile.str(),
-                  schedule.split, buildGemm, problem, schedule);
+    if (problem.input)
+      launches.push_back(
+          planner.kernel("gemm_input", buildLinearInput, problem));
+    launchProduct(planner, launches,
+                  "gemm_" + schedule.tile.str() + choice.suffix, schedule.split,
+                  buildGemm, problem, schedule);
     return launches;
   });
 }
@@ -209,11 +199,9 @@ void addPlans(Planner &planner, kg::MoeOp op) {
     if (packed && !packs)
       continue;
     ProductKind kind{problem.type, /*matrices=*/2, problem.format, packed};
-    std::vector<Choice> choices = moeChoices(target, problem, kind);
-    if (schedule)
-      choices = {
-          given(target, *schedule, kind, nearTokens(target.arch(), problem))};
-    addPlans(planner, "tokens", choices, kind, [&](const Choice &choice) {
+    std::vector<Selection> choices =
+        moeChoices(target, problem, kind, schedule);
+    addPlans(planner, "tokens", choices, kind, [&](const Selection &choice) {
       return moeLaunches(planner,
                          {problem, choice.schedule, choice.upTo, packed},
                          choice.suffix, /*fitsDepth=*/!schedule);

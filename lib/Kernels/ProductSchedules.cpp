@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "kernelgen/Kernels/Schedule.h"
+#include "kernelgen/Kernels/Selector.h"
 
 namespace kernelgen {
 namespace {
@@ -14,7 +14,8 @@ constexpr std::string_view
     decode = "bound by reading weights: the least rows, and many workgroups",
     few = "still bound by weights, which one row tile reads once",
     medium = "bound by the matrix unit, but a larger tile would be half empty",
-    large = "bound by the matrix unit: the fewest loads for each product";
+    large = "bound by the matrix unit: the fewest loads for each product",
+    deep = "K is deep, and the grid covers the device";
 
 // Rows hold: tile, waves, slots, band, read ahead.
 const ScheduleRow cdna3[] = {
@@ -59,7 +60,73 @@ const ScheduleRow hopper[] = {
     {{{128, 256, 64}, {8, 1}, 4, 16, false, 64, 1}, std::nullopt, large},
 };
 
+// INT8 GEMM on RDNA. The tiles and their thresholds are those that
+// comfy-kitchen measured there, with its own kernels.
+using enum Rule::Grid;
+const Rule rdnaInt8[] = {
+    {.schedule = {{16, 64, 128}, {1, 2}, 1, 1},
+     .reason = decode,
+     .mostRows = 8},
+    {.schedule = {{256, 128, 128}, {4, 2}, 1, 4},
+     .reason = "K is very deep, and at least twice N or the grid is even",
+     .chip = "gfx1151",
+     .leastRows = 512,
+     .leastCols = 128,
+     .leastDepth = 14336,
+     .grid = CoverEvenly},
+    {.schedule = {{128, 128, 128}, {4, 4}, 1, 4},
+     .reason = "K is deep, and more waves make up for a thin grid",
+     .leastRows = 65,
+     .leastCols = 65,
+     .leastDepth = 4096,
+     .grid = CoverThinly,
+     .suffix = "_thin"},
+    // RDNA4's smaller operands let half as many waves hold the tile, which
+    // saves a quarter of the reads from LDS.
+    {.schedule = {{128, 128, 128}, {2, 2}, 1, 4},
+     .reason = deep,
+     .family = Family::Rdna4,
+     .leastRows = 65,
+     .leastCols = 65,
+     .leastDepth = 4096,
+     .grid = Cover},
+    {.schedule = {{128, 128, 128}, {4, 2}, 1, 4},
+     .reason = deep,
+     .leastRows = 65,
+     .leastCols = 65,
+     .leastDepth = 4096,
+     .grid = Cover},
+    {.schedule = {{128, 128, 64}, {4, 2}, 1, 4},
+     .reason = "K is shallow, and the grid covers the device",
+     .leastRows = 65,
+     .leastCols = 65,
+     .grid = Cover},
+    {.schedule = {{64, 64, 128}, {2, 2}, 1, 4},
+     .reason = "K is deep, but larger tiles would not cover the device",
+     .leastDepth = 2048},
+    {.schedule = {{64, 64, 64}, {2, 2}, 1, 4},
+     .reason = "K is shallow, and larger tiles would not cover the device"},
+};
+
 } // namespace
+
+std::vector<Rule> productRules(const Architecture &arch,
+                               const ProductShape &shape) {
+  if (shape.kind.type == DataType::I8 &&
+      (arch.family == Family::Rdna3 || arch.family == Family::Rdna4))
+    return {std::begin(rdnaInt8), std::end(rdnaInt8)};
+  std::vector<Rule> rules;
+  for (auto [schedule, rows, reason] : productSchedules(arch, shape.kind)) {
+    // Unlike an expert's, a GEMM's rows are known, and may fill the tile.
+    if (rows && !shape.routing)
+      rows = schedule.tile.m;
+    rules.push_back({.schedule = schedule,
+                     .reason = reason,
+                     .mostRows = rows,
+                     .races = !schedule.isDecode()});
+  }
+  return rules;
+}
 
 std::span<const ScheduleRow> productSchedules(Family family) {
   switch (family) {

@@ -166,7 +166,7 @@ def assert_is_layer(out, tensors, places, weights):
 
 
 @each_wave
-@pytest.mark.parametrize(("shared", "local"), [(0, 0)])
+@pytest.mark.parametrize(("shared", "local"), [(0, 0), (2, 0), (0, 5), (2, 5)])
 def test_a_layer_takes_logits_or_ids(kernel_gen, arch, shared, local):
     kernel_gen(
         f"{LAYER} --shared-experts {shared} --local-experts {local} --arch {arch} -o out"

@@ -1,1 +1,1 @@
-kg_test(Kernels SOURCES ScheduleTest.cpp LINKS KGKernels KGTestHelpers)
+kg_test(Kernels SOURCES ScheduleTest.cpp SelectorTest.cpp LINKS KGKernels KGTestHelpers)
