@@ -85,15 +85,15 @@ LogicalResult verifyScales(MmaOp op) {
 LogicalResult verifyScaledLayouts(MmaOp op, const MatrixAtom &atom) {
   Layout accumulator = layoutOf(op.getAccumulator());
   auto verify = [&](Value value, const Twine &what, const Layout &expected) {
-    return !isTile(value.getType()) || expected.sameThreads(layoutOf(value))
+    return !isTile(value.getType()) || expected == layoutOf(value)
                ? success()
                : expectLayout(op, what, expected);
   };
   for (MmaSide side : bothSides) {
     Value codes = op.getFactor(side);
     if (failed(verify(codes, nameOf(side),
-                      atom.operandLayout(accumulator, side,
-                                         shapeOf(codes.getType())[Col]))) ||
+                      atom.codeLayout(accumulator, side, op.getDepth(),
+                                      op.getCoding(side)))) ||
         failed(verify(op.getScalesOf(side), nameOf(side) + "'s scales",
                       atom.scaleLayout(accumulator, side, op.getDepth()))))
       return failure();

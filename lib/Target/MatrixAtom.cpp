@@ -37,6 +37,20 @@ Layout repeat(Layout layout, Point shape, Point waves, Point leastWaves) {
   return layout;
 }
 
+/// The layout of `count` fragments, which take turns in runs of `run` columns.
+/// The registers of `fragment` start with those along its columns.
+Layout repeatAlongDepth(Layout fragment, int64_t count, int64_t run) {
+  for (TileBits *bits : {&fragment.registers, &fragment.lanes})
+    for (TileBit &bit : *bits)
+      if (bit.axis == Col && bit.index >= log2Of(run))
+        bit.index += log2Of(count);
+  for (unsigned i = 0; i < log2Of(count); ++i)
+    fragment.registers.insert(fragment.registers.begin() +
+                                  countOnAxis(fragment.registers, Col),
+                              TileBit::col(log2Of(run) + i));
+  return fragment;
+}
+
 bool holdsAll(const TileBits &bits, const TileBits &wanted) {
   return std::ranges::all_of(
       wanted, [&](TileBit bit) { return std::ranges::count(bits, bit) != 0; });
@@ -140,16 +154,30 @@ Layout MatrixAtom::operandLayout(const Layout &accumulator, MmaSide side,
   return layout;
 }
 
+bool MatrixAtom::spreadsBlocks() const {
+  return countOnAxis(scales.lanes, Col) != 0;
+}
+
+Layout MatrixAtom::codeLayout(const Layout &accumulator, MmaSide side,
+                              int64_t depth, Coding coding) const {
+  int64_t packing = packingOf(coding);
+  return repeatAlongDepth(
+      operandLayout(accumulator, side, this->depth() / packing),
+      depth / this->depth(),
+      (spreadsBlocks() ? Factors::scaleReach : this->depth()) / packing);
+}
+
 Layout MatrixAtom::scaleLayout(const Layout &accumulator, MmaSide side,
                                int64_t depth) const {
-  Layout layout = operandLayout(accumulator, side, depth).collapsed(Col);
+  Layout layout =
+      operandLayout(accumulator, side, this->depth()).collapsed(Col);
   for (size_t i = 0; i < scales.lanes.size(); ++i)
     if (scales.lanes[i].axis == Col)
       layout.lanes[i] = scales.lanes[i];
-  for (unsigned i = log2Of(depth / Factors::scaleReach); i-- > 0;)
-    if (!std::ranges::count(layout.lanes, TileBit::col(i)))
-      layout.registers.insert(layout.registers.begin(), TileBit::col(i));
-  return layout;
+  layout.registers.insert(layout.registers.begin(), scales.registers.begin(),
+                          scales.registers.end());
+  return repeatAlongDepth(layout, depth / this->depth(),
+                          spreadsBlocks() ? 1 : scales.shape()[Col]);
 }
 
 bool MatrixAtom::takesOperand(const Layout &accumulator, MmaSide side,

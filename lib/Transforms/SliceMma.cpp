@@ -54,7 +54,9 @@ Slicer::Slicer(MutableArrayRef<kg::MmaOp> group)
       atom(*group.front().findAtom()),
       accumulator(kg::layoutOf(group.front().getType())),
       depth(group.front().getDepth()),
-      step(atom.isWarpgroup() ? depth : std::min(depth, atom.sliceDepth())) {
+      step(atom.isWarpgroup() || atom.spreadsBlocks()
+               ? depth
+               : std::min(depth, atom.sliceDepth())) {
   // An operand that is already in registers sets the order of K, and no slice
   // is narrower than the columns that its lanes span.
   for (Value operand : {group.front().getA(), group.front().getB()})
@@ -75,8 +77,10 @@ Value Slicer::read(kg::MmaOp op, MmaSide side, int64_t col) {
         .extract({0, col / packing},
                  {kg::shapeOf(operand.getType())[Row], step / packing})
         .value();
-  Layout layout = op.unpacks() ? layoutOf(side, step).grouped(packing)
-                               : layoutOf(side, step / packing);
+  Layout layout =
+      atom.factors.isScaled
+          ? atom.codeLayout(accumulator, side, step, op.getCoding(side))
+          : layoutOf(side, step).grouped(packing);
   return Memory(builder, operand)
       .load(layout, 0, col / packing, inside)
       .value();
@@ -140,7 +144,8 @@ void Slicer::run() {
       next = readSlice(col + step);
     for (auto [op, sum, b] : llvm::zip(group, sums, llvm::drop_begin(operands)))
       sum = multiply(op, operands.front(), b, sum, col);
-    if (readsAhead)
+    // Scaled operands are so large that two slices' might not fit.
+    if (readsAhead || (atom.factors.isScaled && col + step < depth))
       kg::PhaseOp::create(builder);
   }
   for (auto [op, sum] : llvm::zip(group, sums)) {

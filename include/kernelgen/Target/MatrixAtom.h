@@ -105,10 +105,15 @@ struct MatrixAtom {
   Layout operandLayout(const Layout &accumulator, MmaSide side, int64_t depth,
                        const Layout *partner = nullptr) const;
 
-  /// The layout of that operand's scales, for `depth` numbers. With scales, K
-  /// has no other order than that of `operandLayout` without a partner.
+  /// With scales, the layouts of `depth` numbers of an operand and of its
+  /// scales. Their registers are in the order in which instructions take them.
+  /// Where lanes supply the scales of different blocks, instructions take
+  /// blocks that lie apart, so that one lane's scales lie together.
+  Layout codeLayout(const Layout &accumulator, MmaSide side, int64_t depth,
+                    Coding coding) const;
   Layout scaleLayout(const Layout &accumulator, MmaSide side,
                      int64_t depth) const;
+  bool spreadsBlocks() const;
 
   /// Whether `layout` can be fed to the instruction as that operand.
   bool takesOperand(const Layout &accumulator, MmaSide side,

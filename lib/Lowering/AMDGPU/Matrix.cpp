@@ -77,13 +77,14 @@ AMDGPULowering::Fragment AMDGPULowering::fragmentOf(kg::MmaOp op, MmaSide side,
                                                     int64_t row, int64_t step) {
   const MatrixAtom &atom = *op.findAtom();
   Fragment fragment{.coding = op.getCoding(side)};
-  // A thread's columns, in ascending order, are those of one instruction after
-  // another. Without scales, both operands give it the same ones.
+  // Without scales, both operands give a thread the same columns, so any one
+  // order will do.
   auto take = [&](Value tile, size_t count) {
     Layout held = kg::layoutOf(tile);
     TileBits cols = held.registers;
     std::erase_if(cols, [](TileBit bit) { return bit.axis != Col; });
-    std::ranges::sort(cols, {}, &TileBit::index);
+    if (!atom.factors.isScaled)
+      std::ranges::sort(cols, {}, &TileBit::index);
     SmallVector<unsigned> indices;
     for (size_t i = step * count; i < (step + 1) * count; ++i)
       indices.push_back(held.registerAt({row, positionOf(cols, i)[Col]}));
