@@ -108,12 +108,13 @@ Schedule fitToGather(Schedule schedule, int64_t indexBytes,
                      const Architecture &arch, ProductKind kind) {
   // What the descriptors of two operands and their scales leave.
   constexpr int64_t spareBytes = 64, mostWaves = 8;
-  if (arch.staging == Staging::TensorMover &&
-      Arithmetic(kind, arch).fetchesAScales())
+  Arithmetic arithmetic(kind, arch);
+  if (arch.staging == Staging::TensorMover && arithmetic.fetchesAScales())
     while (schedule.tile.m / schedule.waveCount() * indexBytes > spareBytes &&
            schedule.waveCount() < mostWaves) {
       schedule.waves[Row] *= 2;
-      schedule.readAhead = false;
+      // With half of the registers, only nibbles leave room for two slices.
+      schedule.readAhead &= packingOf(arithmetic.a) > 1;
     }
   return schedule;
 }

@@ -145,7 +145,7 @@ void Slicer::run() {
     for (auto [op, sum, b] : llvm::zip(group, sums, llvm::drop_begin(operands)))
       sum = multiply(op, operands.front(), b, sum, col);
     // Scaled operands are so large that two slices' might not fit.
-    if (readsAhead || (atom.factors.isScaled && col + step < depth))
+    if (readsAhead || (atom.factors.isScaled && step < depth))
       kg::PhaseOp::create(builder);
   }
   for (auto [op, sum] : llvm::zip(group, sums)) {

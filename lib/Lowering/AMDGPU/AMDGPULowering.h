@@ -56,6 +56,7 @@ private:
   struct Fragment {
     Coding coding;
     mlir::Value data, scales;
+    int64_t scaleByte = 0;
   };
   mlir::LogicalResult lower(kg::MmaOp op);
   Fragment fragmentOf(kg::MmaOp op, MmaSide side, int64_t row, int64_t step);

@@ -26,15 +26,10 @@ Value AMDGPULowering::multiply(const MatrixAtom &atom, const Fragment &first,
     break;
   case MatrixAtom::Form::MfmaWithFormats:
     // For two literal zeros as scales, LLVM takes the form that has none.
-    arguments = {a,
-                 b,
-                 sum,
-                 formatOf(first),
-                 formatOf(second),
-                 zero,
-                 first.scales ? first.scales : zero,
-                 zero,
-                 second.scales ? second.scales : zero};
+    arguments = {a, b, sum, formatOf(first), formatOf(second)};
+    for (const Fragment &fragment : {first, second})
+      arguments.append({number(32, fragment.scaleByte),
+                        fragment.scales ? fragment.scales : zero});
     break;
   case MatrixAtom::Form::Wmma:
     arguments = {a, b, sum};
@@ -79,29 +74,34 @@ AMDGPULowering::Fragment AMDGPULowering::fragmentOf(kg::MmaOp op, MmaSide side,
   Fragment fragment{.coding = op.getCoding(side)};
   // Without scales, both operands give a thread the same columns, so any one
   // order will do.
-  auto take = [&](Value tile, size_t count) {
+  auto take = [&](Value tile, size_t first, size_t count) {
     Layout held = kg::layoutOf(tile);
     TileBits cols = held.registers;
     std::erase_if(cols, [](TileBit bit) { return bit.axis != Col; });
     if (!atom.factors.isScaled)
       std::ranges::sort(cols, {}, &TileBit::index);
     SmallVector<unsigned> indices;
-    for (size_t i = step * count; i < (step + 1) * count; ++i)
+    for (size_t i = first; i < first + count; ++i)
       indices.push_back(held.registerAt({row, positionOf(cols, i)[Col]}));
     return registersOf(tile).pick(indices);
   };
 
   size_t count = atom.operand.registerCount() / packingOf(fragment.coding);
-  Registers data = take(op.getFactor(side), count);
+  Registers data = take(op.getFactor(side), step * count, count);
   size_t bits = 8 * count * bytesOf(atom.factors.type);
   fragment.data = atom.factors.type == DataType::I8 ? data.packWords(builder)
                                                     : data.pack(builder);
   if (unsigned width = atom.operandBits)
     fragment.data = bitcast(
         fragment.data, packedType(builder.getIntegerType(width), bits / width));
-  if (Value scales = op.getScalesOf(side))
+  if (Value scales = op.getScalesOf(side)) {
+    // An instruction that takes one byte can pick it from a word.
+    int64_t each = atom.scales.registerCount();
+    int64_t held = std::min<int64_t>(op.getDepth() / atom.depth() * each, 4);
+    fragment.scaleByte = step * each % held;
     fragment.scales =
-        take(scales, atom.scales.registerCount()).packWords(builder);
+        take(scales, step * each - fragment.scaleByte, held).packWords(builder);
+  }
   return fragment;
 }
 

@@ -30,6 +30,21 @@ bool usesLanes(kg::KernelOp kernel) {
                       [](kg::ChannelOp op) { return op.getByLanes(); });
 }
 
+/// Whether the matrix unit reads a tile that the producer's lanes copied.
+bool multipliesLanesCopies(Value channel) {
+  return llvm::any_of(channel.getUsers(), [](Operation *user) {
+    auto copy = dyn_cast<kg::CopyOp>(user);
+    if (!copy || copy.getMap())
+      return false;
+    auto slot = copy.getSlot().getDefiningOp<kg::SliceOp>();
+    return !slot ||
+           llvm::any_of(slot.getRing().getUsers(), [](Operation *slice) {
+             return llvm::any_of(slice->getUsers(),
+                                 llvm::IsaPred<kg::MmaOp, kg::TransposeOp>);
+           });
+  });
+}
+
 } // namespace
 
 LogicalResult NVPTXLowering::lower(kg::ChannelOp op) {
@@ -116,7 +131,7 @@ void NVPTXLowering::lower(kg::CommitOp op) {
 void NVPTXLowering::lower(kg::AcquireOp op) {
   awaitSlot(op.getChannel(), Side::Full);
   // The matrix unit does not read by the path on which lanes write.
-  if (opOf(op.getChannel()).getByLanes())
+  if (multipliesLanesCopies(op.getChannel()))
     ptx("fence.proxy.async.shared::cta;");
   parts[op] = {slotAt(op.getChannel(), Cursor::Next).value()};
   advance(op.getChannel(), Cursor::Next);

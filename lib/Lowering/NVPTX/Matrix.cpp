@@ -89,6 +89,23 @@ bool canJoin(kg::MmaOp op, kg::MmaOp next) {
          *ring.getOffset() + tile.getSlotBytes() == behind.getOffset();
 }
 
+/// The sums of the product just before, if nothing needs them any more. Unless
+/// a new sum is given their very registers, ptxas keeps both at once, and
+/// spills.
+Value spentSums(kg::MmaOp op) {
+  for (Operation *before = op->getPrevNode(); before && !isa<kg::MmaOp>(before);
+       before = before->getPrevNode())
+    if (isa<kg::AwaitOp>(before))
+      for (Value sums : before->getResults())
+        if (sums.getType() == op.getType() &&
+            llvm::all_of(sums.getUsers(), [&](Operation *user) {
+              return user->getBlock() == op->getBlock() &&
+                     user->isBeforeInBlock(op);
+            }))
+          return sums;
+  return {};
+}
+
 std::string listOf(size_t first, size_t count) {
   return "{" +
          llvm::join(llvm::map_range(llvm::seq(first, first + count),
@@ -147,6 +164,9 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
 
   SmallVector<Registers> sums = llvm::map_to_vector(
       ops, [&](kg::MmaOp each) { return registersOf(each.getAccumulator()); });
+  Value spent = isZero(op.getAccumulator()) ? spentSums(op) : Value();
+  if (spent)
+    sums.front() = registersOf(spent);
   for (int64_t k = 0; k < kg::shapeOf(first.getType())[Col]; k += atom.depth())
     for (unsigned start = 0; start < layout.registerCount(); ++start) {
       auto [row, col] = positionOf(layout.registers, start);
@@ -182,7 +202,8 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
             !kg::isTile(operand.getType()))
           text += strCat(", ", Stored(operand).isTransposed);
       text += ";";
-      for (auto [i, result] : llvm::enumerate(ptxOn(tied, adds, text, inputs)))
+      for (auto [i, result] :
+           llvm::enumerate(ptxOn(tied, adds || spent, text, inputs)))
         sums[i / indices.size()].set(indices[i % indices.size()], result);
     }
   for (auto [each, sum] : llvm::zip(ops, sums))
