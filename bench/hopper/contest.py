@@ -17,7 +17,8 @@ from .moe_peers import Tensors
 from .rows import LIBRARY, Align, Moe, Row
 from .runtime import Bundle
 from .timing import Replay, kernel_times, measure
-from .works import ROUTINGS, Work, make_work
+from .work import ROUTINGS, Work
+from .works import make_work
 
 TOLERANCE = 2e-2
 REPLAYS = 1000

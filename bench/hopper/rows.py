@@ -16,6 +16,10 @@ class Moe:
     topk: int
     tokens: int
     routing: str = "uniform"
+    # fp8_block, or mxfp4 with gpt-oss's biases and activation.
+    weights: str = "plain"
+    # Every token then chooses the last expert.
+    last_is_shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,12 @@ class Row:
     def options(self) -> str:
         """For kernel-gen. No bundle is told its token count or sequence length."""
         match self.shape:
-            case Moe(hidden, inter, experts, topk):
+            case Moe(hidden, inter, experts, topk, weights=weights):
                 sizes = f"--hidden {hidden} --inter {inter}"
+                if weights != "plain":
+                    sizes += f" --weights {weights}"
+                if weights == "mxfp4":
+                    sizes += " --biases --interleaved --swiglu-limit 7"
                 return f"moe {sizes} --experts {experts} --topk {topk}"
             case Align(experts, block=block):
                 return f"align --experts {experts} --block {block}"
@@ -112,6 +120,8 @@ class Row:
 QWEN3_30B = (2048, 768, 128, 8)
 QWEN3_235B_TP4 = (4096, 384, 128, 8)
 MIXTRAL = (4096, 14336, 8, 2)
+DEEPSEEK_V3_TP8 = (7168, 256, 257, 9)
+GPT_OSS_20B = (2880, 2880, 32, 4)
 MINIMAX_H3 = {
     "qkv": (3802, 21504, 5376),
     "mlp_up": (3802, 28672, 5376),
@@ -122,6 +132,17 @@ MINIMAX_H3 = {
 ROWS = [
     *(Row(f"moe/qwen3-30b/{t}", Moe(*QWEN3_30B, t)) for t in (16, 512, 4096)),
     *(Row(f"moe/mixtral/{t}", Moe(*MIXTRAL, t)) for t in (16, 512, 4096)),
+    *(
+        Row(
+            f"fp8/deepseek-v3-tp8/{t}",
+            Moe(*DEEPSEEK_V3_TP8, t, weights="fp8_block", last_is_shared=True),
+        )
+        for t in (16, 512, 4096)
+    ),
+    *(
+        Row(f"mxfp4/gpt-oss-20b/{t}", Moe(*GPT_OSS_20B, t, weights="mxfp4"))
+        for t in (16, 512, 4096)
+    ),
     *(
         Row(f"align/{experts}/{tokens}", Align(experts, tokens))
         for experts in (128, 256, 384)

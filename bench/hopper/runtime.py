@@ -13,7 +13,9 @@ TYPES = {
     torch.float16: 2,
     torch.float32: 3,
     torch.int8: 4,
+    torch.uint8: 5,
     torch.int32: 6,
+    torch.float8_e4m3fn: 8,
 }
 
 
@@ -41,6 +43,10 @@ def describe(name: str, tensor: torch.Tensor) -> KgTensor:
     )
 
 
+def current_stream() -> c_void_p:
+    return c_void_p(torch.cuda.current_stream().cuda_stream)
+
+
 class Bundle:
     """It stays open until the process ends."""
 
@@ -48,6 +54,7 @@ class Bundle:
         self.api = ctypes.CDLL(str(library.resolve()))
         self.api.kgLastError.restype = c_char_p
         self.handle = c_void_p()
+        self.packed: list[torch.Tensor | None] = []
         device = torch.cuda.current_device()
         self.check(self.api.kgOpen(bytes(folder), KG_CUDA, device, byref(self.handle)))
 
@@ -55,16 +62,28 @@ class Bundle:
         if status != 0:
             raise RuntimeError(self.api.kgLastError().decode())
 
+    def pack(self, entry: KgTensor) -> torch.Tensor | None:
+        """Changes the entry, if the bundle packs it, and returns its new memory."""
+        size, packed = c_size_t(), KgTensor()
+        self.check(self.api.kgPackedSize(self.handle, entry.name, byref(size)))
+        if not size.value:
+            return None
+        memory = torch.empty(size.value, dtype=torch.uint8, device="cuda")
+        place = (c_void_p(memory.data_ptr()), size, current_stream())
+        self.check(self.api.kgPack(self.handle, byref(entry), *place, byref(packed)))
+        entry.data, entry.layout = packed.data, packed.layout
+        return memory
+
     def bind(self, tensors: dict[str, torch.Tensor]) -> Callable[[], None]:
         """A call on the current stream, with a workspace that starts as NaNs."""
         array = (KgTensor * len(tensors))(*map(describe, tensors, tensors.values()))
+        self.packed += map(self.pack, array)
         call, size = (self.handle, array, c_size_t(len(tensors))), c_size_t()
         self.check(self.api.kgWorkspaceSize(*call, byref(size)))
         workspace = torch.full((size.value,), 0xFF, dtype=torch.uint8, device="cuda")
 
         def launch() -> None:
-            stream = c_void_p(torch.cuda.current_stream().cuda_stream)
             memory = c_void_p(workspace.data_ptr())
-            self.check(self.api.kgLaunch(*call, memory, size, stream))
+            self.check(self.api.kgLaunch(*call, memory, size, current_stream()))
 
         return launch

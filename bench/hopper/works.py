@@ -1,64 +1,18 @@
 """Each kind of work: random inputs, the answer in f32, and the peers."""
 
 import functools
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention, silu
 
 from .moe_peers import MoePeers, Tensors
+from .quantised import QuantisedWork
 from .rows import Align, Attention, Gemm, Int8Gemm, Int8Layer, Moe, Shape, Softmax
 from .timing import fastest
 from .triton_align import Alignment
 from .triton_glue import read
-
-# A peer that only sets a floor, such as a copy, returns no tensors.
-Peers = dict[str, Callable[[], Tensors | None]]
-
-ROUTINGS = ("uniform", "skewed", "same", "dropped")
-
-
-def normal(*shape: int, deviation: float = 1) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.bfloat16, device="cuda").normal_(0, deviation)
-
-
-def route(shape: Moe | Align) -> torch.Tensor:
-    """Skewed is Zipf's law; same gives all tokens one choice; dropped has -1s."""
-    rank = torch.randperm(shape.experts, device="cuda") + 1.0
-    odds = 1 / rank if shape.routing == "skewed" else torch.ones_like(rank)
-    ids = torch.multinomial(odds.expand(shape.tokens, -1), shape.topk).int()
-    if shape.routing == "same":
-        return ids[:1].repeat(shape.tokens, 1)
-    if shape.routing == "dropped":
-        ids[torch.rand(ids.shape, device="cuda") < 0.5] = -1
-    return ids
-
-
-class Work(ABC):
-    inputs: Tensors
-    expected: Tensors
-    flops = 0
-    # The least that must come from memory or go to it.
-    traffic = 0
-
-    def poisoned_outputs(self) -> Tensors:
-        return {
-            name: torch.full_like(like, torch.nan, dtype=torch.bfloat16)
-            if like.is_floating_point()
-            else torch.full_like(like, -99)
-            for name, like in self.expected.items()
-        }
-
-    def error(self, outputs: Tensors) -> torch.Tensor:
-        """The worst row's, relative; NaN if any value is. It does not synchronise."""
-        expected = self.expected["out"]
-        scale = expected.norm(dim=-1).clamp_min(1e-30)
-        return ((outputs["out"] - expected).norm(dim=-1) / scale).max()
-
-    @abstractmethod
-    def peers(self) -> Peers: ...
+from .work import Peers, Work, normal, route
 
 
 @functools.lru_cache(maxsize=1)
@@ -273,8 +227,10 @@ class Int8Work(Work):
 
 def make_work(shape: Shape) -> Work:
     match shape:
-        case Moe():
+        case Moe(weights="plain"):
             return MoeWork(shape)
+        case Moe():
+            return QuantisedWork(shape)
         case Align():
             return AlignWork(shape)
         case Attention():

@@ -27,9 +27,17 @@ int64_t leastGoodDepth(const Arithmetic &arithmetic, const Architecture &arch,
 
 bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
                   const Architecture &arch) {
-  constexpr int64_t unpackingRegisters = 64;
   auto [needed, available] = registerBudget(s, arch, arithmetic.words(s));
-  return needed + (arithmetic.unpacks() ? unpackingRegisters : 0) <= available;
+  if (!arithmetic.unpacks())
+    return needed <= available;
+  // A warpgroup unpacks a whole step at once. Others need room to work on
+  // a few fragments.
+  const MatrixAtom &atom = *arch.findAtom(arithmetic.factors, s.atom);
+  int64_t unpacked =
+      atom.isWarpgroup()
+          ? s.tile.n * s.tile.k / 2 / (s.waveCount() * arch.waveSize)
+          : 48 + 2 * std::max(atom.operand.registerCount(), 8U);
+  return needed + unpacked <= available;
 }
 
 Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
@@ -67,8 +75,10 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
     Axis axis = s.tile.n > s.tile.m && s.tile.n > 64 ? Col : Row;
     int64_t &extent = axis == Row ? s.tile.m : s.tile.n;
     extent /= 2;
+    const MatrixAtom &atom = *arch.findAtom(arithmetic.factors, s.atom);
+    int64_t eachWave = atom.result.shape()[axis] / atom.leastWaves()[axis];
     s.waves[axis] =
-        std::min(s.waves[axis], extent / (s.atom * (axis == Col ? 2 : 1)));
+        std::min(s.waves[axis], extent / (eachWave * (axis == Col ? 2 : 1)));
   }
 }
 
