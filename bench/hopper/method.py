@@ -24,7 +24,8 @@ def agrees(row: Row, folder: Path, bundle: Path, program: str) -> bool:
     torch.manual_seed(0)
     work = make_work(row.shape)
     call = Bundle(folder / LIBRARY, bundle).bind(work.inputs | work.poisoned_outputs())
-    ours, theirs = [], []
+    ours: list[float] = []
+    theirs: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
         command = [program, "bench", str(bundle), "--no-stages", "--json"]
         for name, tensors in (("inputs", work.inputs), ("expected", work.expected)):

@@ -108,6 +108,10 @@ findHeader(std::string_view text,
 std::optional<long double> CsvRow::number(size_t column) const {
   std::string text((*this)[column]);
   // Where the decimal mark is a comma, the delimiter is not.
+  // A point may then mark thousands, and 16.384 could be either.
+  if (size_t point = text.find('.'); delimiter == ';' && point <= 3 &&
+                                     point + 4 == text.size() && text[0] != '0')
+    return std::nullopt;
   if (delimiter != ',')
     std::ranges::replace(text, ',', '.');
   const char *end = text.data() + text.size();

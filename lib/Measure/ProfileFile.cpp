@@ -22,6 +22,8 @@ std::optional<ProfileColumns> columnsOf(const CsvRow &header) {
 }
 
 std::string_view withoutSuffix(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
+  name = name.substr(0, name.find_last_not_of(' ') + 1);
   for (std::string_view suffix : {" [clone .kd]", " (.kd)", ".kd"})
     if (name.ends_with(suffix))
       return name.substr(0, name.size() - suffix.size());
@@ -58,6 +60,9 @@ public:
     std::string_view name = withoutSuffix(row[columns.name]);
     if (name.empty())
       row.reject(header[columns.name], " is empty");
+    // A spreadsheet's sum.
+    if (columns.calls && name == "Total")
+      return;
     auto found = file.kernels.find(name);
     if (found == file.kernels.end())
       found = file.kernels.emplace(name, KernelTotals()).first;
@@ -94,6 +99,18 @@ private:
       row.reject(header[*column], " is ", quote(row[*column]),
                  "; it must be a number from 0 up, with no marks between its "
                  "thousands");
+    return value;
+  }
+
+  /// A column that we do not know may also hold a user's notes.
+  std::optional<long double> counterIn(const CsvRow &row, size_t column) {
+    std::optional<long double> value = row.number(column);
+    if (!value && row[column].find_first_of("0123456789") == 0)
+      file.warning =
+          strCat(row.source, " has values such as ", quote(row[column]),
+                 " under ", quote(header[column]),
+                 ", which are left out; write numbers with no marks "
+                 "between their thousands");
     return value;
   }
 
@@ -146,7 +163,7 @@ private:
   void addDispatch(const CsvRow &row, KernelTotals &kernel) {
     addCall(row, kernel);
     for (const auto &[name, column] : columns.counters) {
-      if (std::optional<long double> value = row.number(column)) {
+      if (std::optional<long double> value = counterIn(row, column)) {
         file.kind = ProfileFile::Kind::Counters;
         Mean &mean = kernel.counters[name];
         mean.sum += *value;
@@ -166,7 +183,8 @@ private:
       if (series.dispatches > kernel.calls)
         addCall(row, kernel);
     }
-    if (std::optional<long double> value = row.number(*columns.counterValue)) {
+    if (std::optional<long double> value =
+            counterIn(row, *columns.counterValue)) {
       Mean &mean = kernel.counters[name];
       mean.sum += *value;
       mean.count += !series.isCounted;

@@ -35,7 +35,7 @@ struct ProfileFile {
   bool isAboutKernels = false;
   /// Why it is not, or has none; or empty.
   std::string refusal;
-  /// Why some times are missing; or empty.
+  /// Why some figures are missing; or empty.
   std::string warning;
 };
 

@@ -90,9 +90,10 @@ void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
   int64_t parts = problem.heads * divideUp(problem.valueDim, tile.k);
   for (int64_t first = 0; first < lengths.queries; first += tile.m) {
     int64_t last = std::min(first + tile.m, lengths.queries) - 1;
-    double keys = tile.n * (divideUp(seenBy(last).high, tile.n) -
-                            seenBy(first).low / tile.n);
-    double elements = keys * parts * (problem.headDim + tile.k);
+    int64_t keys = tile.n * (divideUp(seenBy(last).high, tile.n) -
+                             seenBy(first).low / tile.n);
+    double elements =
+        static_cast<double>(keys) * parts * (problem.headDim + tile.k);
     stage.tiled.tiles += parts;
     stage.tiled.flops += 2 * elements * tile.m;
     stage.tiled.operandBytes += elements * bytesOf(problem.type);

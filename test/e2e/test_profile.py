@@ -35,7 +35,8 @@ def read(kernel_gen):
         'A title\n\nEnd_Timestamp,Kernel_Name,Start_Timestamp\n\n100,"k<1,2>",0\n,,\n'
         '300,"k<1,2> (.kd)",0',
         "KernelName;BeginNs;EndNs;\nk<1,2>.kd;0;100,0;\nk<1,2>;1,0E+3;1300;\n",
-        "Name\tCalls\tTotalDurationNs\nk<1,2> [clone .kd]\t2\t400\n",
+        "Name\tCalls\tTotalDurationNs\nk<1,2> [clone .kd]\t2\t400\nTotal\t2\t400\n",
+        TRACE + 'K," k<1,2> ",0,100\nK,"k<1,2>",0,300',
         'Name,Calls,TotalDurationNs,AverageNs\n"k<1,2>",2,4E+02,2.0e2\n',
         TRACE + f'K,"k<1,2>",{2**63 + 1},{2**63 + 101}\n' + TRACE + 'K,"k<1,2>",0,300',
     ],
@@ -84,6 +85,12 @@ def test_counters_are_summed_over_instances_and_averaged_over_calls(read):
     assert kernels["k"]["calls"] == 2
     assert kernels["k"]["counters"] == {"LDSBankConflict": None, "A": 4, "B": 0}
     assert kernels["j"]["counters"]["B"] is None
+
+
+def test_a_counter_that_could_be_two_numbers_is_left_out(read, kernel_gen):
+    counters = read("f.csv", "KernelName;A;B\nk;16.384;0.125")["k"]["counters"]
+    assert counters == {"LDSBankConflict": None, "B": 0.125}
+    assert "'16.384' under 'A'" in kernel_gen("profile --read f.csv").stderr
 
 
 def test_names_tell_whose_a_kernel_is_and_stay_text(read, kernel_gen):
