@@ -20,7 +20,6 @@ from .timing import Replay, kernel_times, measure
 from .work import ROUTINGS, Work
 from .works import make_work
 
-TOLERANCE = 2e-2
 REPLAYS = 1000
 
 open_bundle = functools.cache(Bundle)
@@ -78,8 +77,8 @@ def checked(work: Work, call: Callable[[], Tensors | None]) -> Callable[[], None
     replay()
     if replay.result is not None:
         error = work.error(replay.result).item()
-        if not error <= TOLERANCE:
-            raise RuntimeError(f"its error is {error:.3g}; {TOLERANCE} is allowed")
+        if not error <= work.tolerance:
+            raise RuntimeError(f"its error is {error:.3g}; {work.tolerance} is allowed")
     return replay
 
 
@@ -165,19 +164,19 @@ def worst_replay(shape: Moe | Align, folder: Path, bundle: Path) -> float:
         for tensor in graph.result.values():
             tensor.fill_(-99)
         graph()
-        errors.append(case.error(graph.result))
+        errors.append(case.error(graph.result) / case.tolerance)
     return float(torch.stack(errors).max())
 
 
 def replay(rows: list[Row], folder: Path) -> bool:
-    print(f"{start()}. The worst error in {REPLAYS} replays:")
+    print(f"{start()}. The worst error in {REPLAYS} replays, of what is allowed:")
     torch.manual_seed(0)
     passed = []
     for row in rows:
         if isinstance(row.shape, Moe | Align):
             for label, bundle in row.builds_in(folder).items():
                 error = worst_replay(row.shape, folder, bundle)
-                passed.append(error <= TOLERANCE)
+                passed.append(error <= 1)
                 verdict = "ok" if passed[-1] else "FAILED"
                 print(f"{row.name:30}{label} {error:.2g} {verdict}", flush=True)
     if not passed:

@@ -39,6 +39,9 @@ def random_weights(weights: str, hidden: int, inter: int, experts: int) -> Tenso
 class QuantisedWork(Work):
     def __init__(self, moe: Moe) -> None:
         self.moe = moe
+        if moe.weights == "fp8_block":
+            # A last bit of stage 1 can move an activation to the next of 8 codes.
+            self.tolerance = 4e-2
         weights = random_weights(moe.weights, moe.hidden, moe.inter, moe.experts)
         x, ids = normal(moe.tokens, moe.hidden), route(moe)
         shares = torch.rand(ids.shape, device="cuda") / 2 + 0.25

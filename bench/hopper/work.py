@@ -38,6 +38,7 @@ def route(shape: Moe | Align) -> torch.Tensor:
 class Work(ABC):
     inputs: Tensors
     expected: Tensors
+    tolerance = 2e-2
     flops = 0
     # The least that must come from memory or go to it.
     traffic = 0

@@ -114,6 +114,17 @@ std::optional<TransposedLoad> asTransposedLoad(LoadOp load) {
   return TransposedLoad{*read, held};
 }
 
+Layout codeLayoutFor(const Layout &numbers, Coding coding) {
+  Layout layout = numbers.grouped(packingOf(coding));
+  // Dealing transposes each 4x4 bytes.
+  if (coding == Coding::E2M1Dealt)
+    for (TileBit &bit :
+         llvm::concat<TileBit>(layout.registers, layout.lanes, layout.waves))
+      if (bit.axis == Col && bit.index < 4)
+        bit.index ^= 2;
+  return layout;
+}
+
 bool offsetsFit(const Place &place, Point shape,
                 std::array<bool, 2> fromStart) {
   auto view = place.memory.getDefiningOp<ViewOp>();

@@ -2,7 +2,7 @@
 
 #include "Verifiers.h"
 
-#include "kernelgen/Support/Error.h"
+#include "kernelgen/Dialect/Facts.h"
 
 using namespace mlir;
 
@@ -20,7 +20,13 @@ bool isHalf(Type type) {
 /// Checks what `kg.unpack` needs to make `shape` numbers of that element type.
 LogicalResult verifyUnpacking(Operation *op, Coding coding, Value scales,
                               Point shape, Type element) {
-  if (!llvm::is_contained({Coding::E4M3, Coding::E2M1, Coding::I4}, coding))
+  bool takesDealt =
+      op->getParentOfType<KernelOp>() &&
+      targetOf(op).arch().atoms.front().isWarpgroup() && element.isBF16() &&
+      scales &&
+      shapeOf(scales.getType())[Col] * Factors::scaleReach <= shape[Col];
+  if (!llvm::is_contained({Coding::E4M3, Coding::E2M1, Coding::I4}, coding) &&
+      !(coding == Coding::E2M1Dealt && takesDealt))
     return op->emitOpError("unpacks only e4m3, e2m1 and i4");
   if (!scales)
     return success();
@@ -166,10 +172,12 @@ LogicalResult UnpackOp::verify() {
   if (failed(verifyUnpacking(*this, coding, getScales(), layout.shape(),
                              elementOf(getType()))))
     return failure();
-  if (layout.vectorWidth(Col) < 2)
+  if (layout.vectorWidth(Col) < 2 ||
+      (coding == Coding::E2M1Dealt &&
+       codeLayoutFor(layout, coding).vectorWidth(Col) < 4))
     return emitOpError("needs each thread to get pairs of neighbours");
-  auto verifyPart = [&](Value part, StringRef what, int64_t count) {
-    Layout expected = layout.grouped(count), given = layoutOf(part);
+  auto verifyPart = [&](Value part, StringRef what, const Layout &expected) {
+    Layout given = layoutOf(part);
     return expected.shape() == given.shape() && expected.sameThreads(given)
                ? success()
                : expectLayout(*this, what, expected);
@@ -177,9 +185,10 @@ LogicalResult UnpackOp::verify() {
   if (Value scales = getScales();
       scales &&
       failed(verifyPart(scales, "its scales",
-                        layout.shape()[Col] / shapeOf(scales.getType())[Col])))
+                        layout.grouped(layout.shape()[Col] /
+                                       shapeOf(scales.getType())[Col]))))
     return failure();
-  return verifyPart(getSource(), "its source", packingOf(coding));
+  return verifyPart(getSource(), "its source", codeLayoutFor(layout, coding));
 }
 
 void MmaOp::build(OpBuilder &builder, OperationState &state, Value a, Value b,

@@ -21,6 +21,9 @@ Arithmetic::Arithmetic(const ProductKind &kind, const Architecture &arch)
   } else if (kind.packed && own == Factors(Coding::E4M3) &&
              arch.multiplies(Coding::E4M3Fnuz)) {
     factors = a = b = Coding::E4M3Fnuz;
+  } else if (kind.packed && b == Coding::E2M1 && floatType == DataType::BF16 &&
+             arch.atoms.front().isWarpgroup()) {
+    b = Coding::E2M1Dealt;
   }
   sumsTwice = scalesBlocks() || (a == Coding::E4M3 && arch.hasShortFp8Sums);
 }
@@ -65,8 +68,8 @@ int64_t Arithmetic::words(const Schedule &s) const {
 std::string Arithmetic::remark() const {
   if (!unpacks())
     return "";
-  return strCat("; ", codingNames.nameOf(b), " is unpacked to ",
-                nameOf(floatType));
+  return strCat("; ", codingNames.nameOf(format.weights.coding),
+                " is unpacked to ", nameOf(floatType));
 }
 
 } // namespace kernelgen

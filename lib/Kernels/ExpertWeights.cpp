@@ -8,6 +8,32 @@ namespace kernelgen {
 
 using enum DataType;
 
+namespace {
+
+/// Each code keeps its bits and so halves, but for -0 and NaN.
+Val toFnuz(Val codes) {
+  constexpr int8_t fnuzNaN = INT8_MIN;
+  Val magnitude = codes & 0x7f;
+  return select(magnitude == 0x7f, fnuzNaN, select(magnitude == 0, 0, codes));
+}
+
+/// See Coding::E2M1Dealt. Each thread holds whole blocks of 16 bytes.
+Val deal(KernelBuilder &k, Val codes) {
+  Val blocks = codes.to(I32).reshape(16), words = 0;
+  for (int64_t i = 0; i < 4; ++i) {
+    Val bytes = blocks.extract({0, 4 * i}, {blocks.layout().shape()[Row], 4});
+    Val pair = (bytes & 0xf) | ((bytes & 0xf0) << 12);
+    words = words | ((pair & 0x00070007) << dealtMagnitudeBits[i]) |
+            ((pair & 0x00080008) << (dealtSignBits[i] - 3));
+  }
+  Layout byWord = codes.layout().reshaped(4);
+  Val shifted =
+      words.reshape(1).broadcast(byWord) >> k.indices(byWord, Col) * 8;
+  return shifted.reshape(codes.layout().shape()[Col]).to(I8);
+}
+
+} // namespace
+
 std::vector<WeightPacking> packingsOf(const MoeProblem &p,
                                       const WeightShape &shape,
                                       const Architecture &arch) {
@@ -15,10 +41,12 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
   const OperandFormat &format = arithmetic.format.weights;
   int64_t rows = shape.matrices * shape.rows;
   std::vector<WeightPacking> packings;
-  // The conversion would cost a main loop more than its products do.
-  if (arithmetic.b == Coding::E4M3Fnuz)
-    packings.push_back({shape.name, "fnuz", F8E4M3, rows, shape.depth,
-                        shape.depth, /*toFnuz=*/true});
+  // A main loop would spend more on the change than on its products.
+  if (int64_t cols = format.codeCols(shape.depth);
+      arithmetic.b != format.coding)
+    packings.push_back(
+        {shape.name, std::string(codingNames.nameOf(arithmetic.b)),
+         format.codeType(p.type), rows, cols, cols, arithmetic.b});
 
   DataType type = format.scaleType(p.type);
   int64_t cols = format.scaleCols(shape.depth);
@@ -32,7 +60,7 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
 void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
                   const WeightPacking &packing, int64_t experts) {
   constexpr int64_t threads = 256, vector = 16, width = 128;
-  const auto &[tensor, tag, type, rows, cols, packedCols, toFnuz] = packing;
+  const auto &[tensor, tag, type, rows, cols, packedCols, coding] = packing;
   KernelBuilder k(module, name, threads / kg::targetOf(module).arch().waveSize);
   Layout layout = k.coalesced({threads * vector / width, width}, vector);
   int64_t height = layout.shape()[Row];
@@ -45,12 +73,10 @@ void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
 
   Val tile = ofExpert(k.tensor(tensor, type, {experts, rows, cols}), cols)
                  .load(layout, row, col);
-  if (toFnuz) {
-    // Each code keeps its bits and so halves, but for -0 and NaN.
-    constexpr int8_t fnuzNaN = INT8_MIN;
-    Val magnitude = tile & 0x7f;
-    tile = select(magnitude == 0x7f, fnuzNaN, select(magnitude == 0, 0, tile));
-  }
+  if (coding == Coding::E4M3Fnuz)
+    tile = toFnuz(tile);
+  if (coding == Coding::E2M1Dealt)
+    tile = deal(k, tile);
   ofExpert(k.packedTensor(tag, tensor, type, {experts, rows, packedCols}),
            packedCols)
       .store(tile, row, col);

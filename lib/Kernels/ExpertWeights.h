@@ -27,7 +27,8 @@ struct WeightPacking {
   DataType type;
   /// Of each expert: its rows, and their columns before and after.
   int64_t rows, cols, packedCols;
-  bool toFnuz = false;
+  /// Unless None, what its codes are changed to.
+  Coding coding = Coding::None;
 };
 
 /// Those of the stage's weights and scales that this target would have packed.

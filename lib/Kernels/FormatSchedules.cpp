@@ -36,7 +36,7 @@ bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
   int64_t unpacked =
       atom.isWarpgroup()
           ? s.tile.n * s.tile.k / 2 / (s.waveCount() * arch.waveSize)
-          : 48 + 2 * std::max(atom.operand.registerCount(), 8U);
+          : 64 + 2 * std::max(atom.operand.registerCount(), 8U);
   return needed + unpacked <= available;
 }
 
@@ -44,10 +44,11 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
                      const Architecture &arch) {
   constexpr int64_t mostUnpacked = 256, mostSlots = 8;
   bool hasProducer = arch.staging == Staging::Producer;
-  if (hasProducer && arithmetic.unpacks()) {
+  if (hasProducer && arithmetic.unpacks())
     s.atom = arch.atoms.back().size();
+  // Waves that share weights would each unpack them.
+  if (arithmetic.unpacks() && s.tile.n >= 32 * s.waveCount())
     s.waves = {1, s.waveCount()};
-  }
   // In decode, the weights are all that moves.
   s.tile.k *= 4 / (s.isDecode() ? arithmetic.bBytes(2) : arithmetic.aBytes(2));
   if (arithmetic.unpacks())

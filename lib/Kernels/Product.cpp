@@ -4,6 +4,7 @@
 
 #include "WorkItems.h"
 
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -22,6 +23,8 @@ ProductBuilder::ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
                                   schedule.waves)) {
   op().setTile(schedule.tile.str());
   op().setSchedule(schedule.str());
+  if (schedule.persistent > 1 && target().arch().staging == Staging::Producer)
+    op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
 }
 
 void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,

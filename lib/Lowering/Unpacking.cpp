@@ -117,15 +117,21 @@ void LaneLowering::lower(kg::UnpackOp op) {
     reach /= kg::shapeOf(scales.getType())[Col];
     codes.scaleLayout = kg::layoutOf(scales);
   }
-  codes.count = std::min({layout.vectorWidth(Col), 4 * packing, reach});
+  bool isDealt = codes.coding == Coding::E2M1Dealt;
+  int64_t byteCount =
+      std::min({source.vectorWidth(Col), int64_t{4}, reach / packing});
+  codes.count = byteCount * packing;
 
   Registers result = Registers::unset(layout.registerCount());
   std::map<unsigned, Value> scales;
-  for (const Run &run : layout.runs(Col, codes.count)) {
-    auto [row, col] = run.start;
-    SmallVector<unsigned> bytes;
-    for (unsigned i = 0; i < codes.count / packing; ++i)
-      bytes.push_back(source.registerAt({row, col / packing + i}));
+  for (const auto &[start, bytes] : source.runs(Col, byteCount)) {
+    int64_t row = start[Row], col = start[Col] * packing;
+    if (isDealt)
+      col = col / 32 * 32 + col % 32 / 4;
+    SmallVector<unsigned> numbers;
+    for (unsigned i = 0; i < codes.count; ++i)
+      numbers.push_back(
+          layout.registerAt({row, col + (isDealt ? i / 2 * 8 + i % 2 : i)}));
     codes.word =
         wrap(registersOf(op.getSource()).pick(bytes).packWords(builder));
     if (op.getScales()) {
@@ -134,8 +140,7 @@ void LaneLowering::lower(kg::UnpackOp op) {
       codes.scale = scale =
           scale ? scale : registersOf(op.getScales()).at(builder, index);
     }
-    result.set(run.registers,
-               Registers(unpack(codes, kg::elementOf(op.getType()))));
+    result.set(numbers, Registers(unpack(codes, kg::elementOf(op.getType()))));
   }
   tiles[op] = result;
 }

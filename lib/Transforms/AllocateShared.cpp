@@ -88,7 +88,12 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
           });
     });
     Target target = kg::targetOf(kernel);
-    used = placeOutbox(kernel, used, target.arch().sharedBytes);
+    // An outbox is not worth fewer workgroups, each of which also costs a KiB.
+    int64_t groups = llvm::divideCeil(kernel.getOccupancy().value_or(1) * 4 *
+                                          target.arch().waveSize,
+                                      kernel.getThreads());
+    used = placeOutbox(kernel, used,
+                       (target.arch().sharedBytes + 1024) / groups - 1024);
     kernel.setSharedBytes(used);
     if (used > target.arch().sharedBytes) {
       kernel.emitError() << "the kernel needs " << used << " bytes of LDS, and "

@@ -1,6 +1,7 @@
 //===- SliceMma.cpp - Products read registers, slice by slice -------------===//
 
 #include "kernelgen/Builder/Memory.h"
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Transforms/Passes.h"
 
 using namespace mlir;
@@ -80,7 +81,7 @@ Value Slicer::read(kg::MmaOp op, MmaSide side, int64_t col) {
   Layout layout =
       atom.factors.isScaled
           ? atom.codeLayout(accumulator, side, step, op.getCoding(side))
-          : layoutOf(side, step).grouped(packing);
+          : kg::codeLayoutFor(layoutOf(side, step), op.getCoding(side));
   return Memory(builder, operand)
       .load(layout, 0, col / packing, inside)
       .value();

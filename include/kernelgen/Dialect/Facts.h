@@ -28,6 +28,9 @@ struct TransposedLoad {
 };
 std::optional<TransposedLoad> asTransposedLoad(LoadOp load);
 
+/// The layout of the codes that `kg.unpack` makes numbers of that layout from.
+Layout codeLayoutFor(const Layout &numbers, Coding coding);
+
 /// An access that stays within this many bytes needs only 32-bit offsets.
 inline constexpr int64_t maxOffsetBytes = (int64_t{1} << 31) - 1;
 

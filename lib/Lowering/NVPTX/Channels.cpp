@@ -178,15 +178,20 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
   initialiseBarriers();
   awaitEarlierKernel();
 
-  // Three groups of waves have 504 registers a lane between them. Lanes that
-  // copy need addresses.
-  bool movesRegisters = kernel.getWaves() == kg::maxConsumerWaves;
+  // The groups of four waves that share an SM share 512 registers a lane, and
+  // start with equal parts. A producer needs few, unless its lanes copy.
+  int64_t groups = kernel.getWaves() / kg::producerWaves + 1;
+  int64_t resident =
+      std::max<int64_t>(kernel.getOccupancy().value_or(1), groups);
   int64_t producerRegisters = usesLanes(kernel) ? 56 : 40;
+  int64_t pool = 512 / resident / 8 * 8 * groups;
+  int64_t consumerRegisters = (pool - producerRegisters) / (groups - 1) / 8 * 8;
+  bool movesRegisters = resident > 2 && resident % groups == 0 &&
+                        producerRegisters * groups < pool;
   bool isLowered = true;
   auto consume = [&](OpBuilder &, Location) {
     if (movesRegisters)
-      ptx("setmaxnreg.inc.sync.aligned.u32 " +
-          Twine((504 - producerRegisters) / 2) + ";");
+      ptx("setmaxnreg.inc.sync.aligned.u32 " + Twine(consumerRegisters) + ";");
     bool takesTurns = kg::holds<kg::TakeTurnOp>(&op.getConsumer());
     auto inGroup = [&](int64_t group, function_ref<void()> body) {
       if (takesTurns)

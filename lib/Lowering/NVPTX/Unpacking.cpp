@@ -29,6 +29,7 @@ LaneLowering::Values NVPTXLowering::unpack(const Codes &codes, Type element) {
         bitcast(Registers({codes.scale, codes.scale}).pack(builder), word));
   }
 
+  constexpr int32_t magnitudeBits = 0x01c001c0, signBits = int32_t(0x80008000);
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i) {
     Val numbers;
@@ -36,13 +37,21 @@ LaneLowering::Values NVPTXLowering::unpack(const Codes &codes, Type element) {
       // 128 + n, less 136.
       numbers = apply("sub.rn.bf16x2", splitNibbles(codes.word, i) | 0x43004300,
                       0x43084308);
+    } else if (codes.coding == Coding::E2M1Dealt) {
+      auto moved = [&](const std::array<int, 4> &bits) {
+        int distance = bits[0] - bits[i];
+        return distance < 0 ? codes.word >> -distance : codes.word << distance;
+      };
+      numbers = (moved(dealtMagnitudeBits) & magnitudeBits) |
+                (moved(dealtSignBits) & signBits);
     } else {
-      // In bf16's lowest exponents, and then times 2^126.
       Val byte = (codes.word >> 8 * i) & 0xff;
-      Val magnitudes = apply("mul.lo.u32", byte, 0x00040040) & 0x01c001c0;
-      Val signs = apply("mul.lo.u32", byte, 0x01001000) & int32_t(0x80008000);
-      numbers = apply("mul.rn.bf16x2", magnitudes | signs, 0x7e807e80);
+      numbers = (apply("mul.lo.u32", byte, 0x00040040) & magnitudeBits) |
+                (apply("mul.lo.u32", byte, 0x01001000) & signBits);
     }
+    // An fp4 is now among bf16's least exponents, and lacks a factor of 2^126.
+    if (codes.coding != Coding::I4)
+      numbers = apply("mul.rn.bf16x2", numbers, 0x7e807e80);
     pairs.push_back(bitcast(apply("mul.rn.bf16x2", numbers, factors).value(),
                             VectorType::get(2, element)));
   }
