@@ -151,8 +151,6 @@ def spilling(targets: list[Target]) -> Rows:
         *(f"moe {QWEN} --tp {ranks}" for ranks in (1, 8)),
         f"{MOE} --hidden 2880 --inter 360 --dtype fp16 --act gelu",
         "gemm --n 4096 --k 4096",
-        "gemm --dtype int8 --n 5376 --k 14336 --input bf16 --act swiglu --rotate 256",
-        "gemm --dtype int8 --n 1001 --k 14344 --out-dtype f32 --input f32",
         *(f"attention --heads 8 --causal --head-dim {n}" for n in (64, 128, 192, 256)),
         *(f"softmax --cols {n}" for n in (1000, 131072)),
     ]

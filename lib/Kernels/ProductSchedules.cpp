@@ -89,6 +89,7 @@ const Rule rdnaInt8[] = {
      .leastRows = 65,
      .leastCols = 65,
      .leastDepth = 4096,
+     .dividesDepth = true,
      .grid = Cover},
     {.schedule = {{128, 128, 128}, {4, 2}, 1, 4},
      .reason = deep,

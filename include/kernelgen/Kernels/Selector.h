@@ -50,6 +50,8 @@ struct Rule {
   /// The rows are those of one matrix, on average.
   int64_t leastRows = 0, leastCols = 0, leastDepth = 0;
   std::optional<int64_t> mostRows;
+  /// A partial tile of K takes registers, which some tiles cannot spare.
+  bool dividesDepth = false;
   Grid grid = Grid::Anything;
   /// It serves past `mostRows` where its rounds of workgroups would end sooner
   /// than those of every later rule.

@@ -92,6 +92,11 @@ TEST(RadeonInt8, DeepProductsTakeDeepTiles) {
   EXPECT_EQ(int8("gfx1100", 64, 4096, 2040), "64x64x64/4");
 }
 
+TEST(RadeonInt8, FourWavesHoldATileOnlyWhereItDividesK) {
+  EXPECT_EQ(int8("gfx1201", 4096, 4096, 4224), "128x128x128/4");
+  EXPECT_EQ(int8("gfx1201", 4096, 4096, 4216), "128x128x128/8");
+}
+
 TEST(RadeonInt8, UpToFourTilesForEachWgpGetMoreWaves) {
   EXPECT_EQ(int8("gfx1201", 512, 4096, 4096), "128x128x128/16");
   EXPECT_EQ(int8("gfx1201", 513, 4096, 4096), "128x128x128/4");
