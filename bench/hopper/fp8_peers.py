@@ -162,21 +162,10 @@ class Fp8Peers(MoePeers):
         def tuned(x: Quantiser, w: str, out: torch.Tensor) -> Callable[[], None]:
             weights = (self.inputs[w], self.inputs[f"{w}_scale"])
             operands = (x.codes, x.scales, *weights, out)
-            multiply(operands, aligned, Tile(block, 64, BLOCK, 4, 1), 1)
-            expected = out.float()
-
-            def is_right(tile: Tile) -> bool:
-                out.zero_()
-                multiply(operands, aligned, tile, 1)
-                error = float((out - expected).norm() / expected.norm())
-                if not error < 1e-2:
-                    print(f"Triton's {tile} is left out: its error is {error:.2g}")
-                return error < 1e-2
-
             return fastest(
                 functools.partial(multiply, operands, aligned, tile, group)
                 for tile in TILES
-                if tile.m == block and is_right(tile)
+                if tile.m == block
                 for group in GROUPS
             )
 

@@ -139,10 +139,13 @@ class MoePeers:
         self.activation_block = self.best_block(self.activate, self.up)
         self.combine_block = self.best_block(self.combine, self.down)
 
-    @staticmethod
-    def best_block(step: Callable[..., None], source: torch.Tensor) -> int:
+    def best_block(self, step: Callable[..., None], source: torch.Tensor) -> int:
         source.normal_()
-        blocks = (512, 1024, 2048)
+        blocks = [
+            b
+            for b in (512, 1024, 2048)
+            if source.shape[1] % b == 0 or step == self.activate
+        ]
         return int(fastest(functools.partial(step, b, source) for b in blocks).args[0])
 
     def activate(self, block: int, up: torch.Tensor) -> None:

@@ -42,11 +42,14 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
   int64_t rows = shape.matrices * shape.rows;
   std::vector<WeightPacking> packings;
   // A main loop would spend more on the change than on its products.
+  // Rows then also start at cache lines, as the tiles in them do.
+  constexpr int64_t lineBytes = 128;
   if (int64_t cols = format.codeCols(shape.depth);
       arithmetic.b != format.coding)
-    packings.push_back(
-        {shape.name, std::string(codingNames.nameOf(arithmetic.b)),
-         format.codeType(p.type), rows, cols, cols, arithmetic.b});
+    packings.push_back({shape.name,
+                        std::string(codingNames.nameOf(arithmetic.b)),
+                        format.codeType(p.type), rows, cols,
+                        roundUp(cols, lineBytes), arithmetic.b});
 
   DataType type = format.scaleType(p.type);
   int64_t cols = format.scaleCols(shape.depth);
@@ -85,6 +88,7 @@ void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
 ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                              WeightShape given, bool packed)
     : k(k), shape(std::move(given)), format(k.arithmetic.format.weights),
+      codeStride(format.codeCols(shape.depth)),
       scaleCols(format.scaleCols(shape.depth)) {
   std::vector<WeightPacking> packings;
   if (packed)
@@ -97,8 +101,7 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
     return k.packedTensor(isPacked ? packing->tag : "", name, type,
                           {p.heldExperts(), shape.matrices * rows, cols});
   };
-  int64_t cols = format.codeCols(shape.depth);
-  codes = declare(shape.name, format.codeType(p.type), shape.rows, cols);
+  codes = declare(shape.name, format.codeType(p.type), shape.rows, codeStride);
   if (format.isQuantised())
     scales = declare(shape.name + "_scale", format.scaleType(p.type),
                      format.scaleRows(shape.rows), scaleCols);
@@ -107,26 +110,23 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                       {p.heldExperts(), shape.matrices * shape.rows});
 }
 
-Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part, int64_t rows,
-                               int64_t cols) const {
-  if (shape.interleaved)
-    return tensor.view((part.expert * (shape.matrices * rows) + part.matrix) *
-                           cols,
-                       rows, cols, shape.matrices * cols);
-  return tensor.view((part.expert * shape.matrices + part.matrix) *
-                         (rows * cols),
-                     rows, cols, cols);
+Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part, int64_t cols,
+                               int64_t stride) const {
+  Val first = part.expert * (shape.matrices * shape.rows) +
+              part.matrix * (shape.interleaved ? 1 : shape.rows);
+  return tensor.view(first * stride, shape.rows, cols,
+                     shape.interleaved ? shape.matrices * stride : stride);
 }
 
 ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
                                            bool readOnce) const {
   ProductBuilder::Rows rows{
-      .view = matrixOf(*codes, part, shape.rows, format.codeCols(shape.depth)),
+      .view = matrixOf(*codes, part, format.codeCols(shape.depth), codeStride),
       .first = part.col,
       .inside = part.inside,
       .readOnce = readOnce};
   if (k.arithmetic.fetchesBScales())
-    rows.scales = matrixOf(*scales, part, shape.rows, scaleCols);
+    rows.scales = matrixOf(*scales, part, scaleCols, scaleCols);
   if (k.arithmetic.scalesBlocks()) {
     // A part that lies past the matrix is dropped, so any scales will do.
     int64_t blocks = format.scaleRows(shape.rows);
@@ -140,7 +140,7 @@ ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
 Val ExpertWeights::byColumn(Tensor tensor, const Part &part) const {
   Layout row = k.tileLayout().collapsed(Row);
   if (shape.interleaved)
-    return matrixOf(tensor, part, shape.rows, 1)
+    return matrixOf(tensor, part, 1, 1)
         .load(row.transposed(), part.col, 0, {part.inside, true})
         .transpose();
   Val offset = (part.expert * shape.matrices + part.matrix) * shape.rows;

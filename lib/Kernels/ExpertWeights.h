@@ -59,15 +59,16 @@ public:
   Val addBias(Val sum, const Part &part) const;
 
 private:
-  /// One matrix of a tensor that has `cols` for each of `rows`.
-  Memory matrixOf(Tensor tensor, const Part &part, int64_t rows,
-                  int64_t cols) const;
+  /// One matrix of a tensor that has a row for each of the weights'.
+  Memory matrixOf(Tensor tensor, const Part &part, int64_t cols,
+                  int64_t stride) const;
   Val byColumn(Tensor tensor, const Part &part) const;
 
   ProductBuilder &k;
   WeightShape shape;
   const OperandFormat &format;
-  int64_t scaleCols;
+  /// Packing may pad rows of either.
+  int64_t codeStride, scaleCols;
   std::optional<Tensor> codes, scales, biases;
 };
 

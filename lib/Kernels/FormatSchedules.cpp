@@ -112,6 +112,15 @@ Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
   };
   while (k > least && worthHalving())
     k /= 2;
+
+  // So short a product is mostly its stores, which a second workgroup hides.
+  constexpr int64_t fewSteps = 4, halfOfShared = 96 * 1024;
+  int64_t slots = halfOfShared / Arithmetic(kind, arch).slotBytes(schedule);
+  if (schedule.persistent && schedule.waveCount() == 4 &&
+      depth <= fewSteps * k && slots > 2) {
+    schedule.persistent = 2;
+    schedule.slots = std::min(slots, fewSteps);
+  }
   return schedule;
 }
 
