@@ -21,7 +21,8 @@ std::vector<Candidate> untimed(const Search &search,
   });
   std::vector<Candidate> left;
   for (const TuningResult &result : contenders(results, size, Basis::Estimated))
-    if (timed + std::ssize(left) < search.limits.top)
+    if (timed + std::ssize(left) < search.limits.top &&
+        (search.tools.build || search.isBuilt(result.candidate)))
       left.push_back(result.candidate);
   return left;
 }

@@ -60,7 +60,8 @@ public:
     std::cout.flush();
     std::array<int, 2> ends{};
     pid_t parent = getpid();
-    if (pipe2(ends.data(), O_CLOEXEC) != 0 || (process = fork()) < 0)
+    process = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+    if (process < 0)
       internalError("cannot start a process: ", std::strerror(errno));
     if (process == 0)
       runChild(ends[1], parent, work);

@@ -46,8 +46,9 @@ std::string originOf(const std::string &name,
   };
   bool isOurs = isTiled("gemm_") || isTiled("attention_") ||
                 isTiled("moe_stage1_") || isTiled("moe_stage2_");
-  for (std::string_view stem : {"moe_align_", "moe_combine", "moe_clear",
-                                "softmax_vectors", "softmax_elements"})
+  for (std::string_view stem :
+       {"moe_align_", "moe_combine", "moe_clear", "moe_route", "moe_quantise_",
+        "moe_pack_", "gemm_input", "softmax_vectors", "softmax_elements"})
     isOurs |= name.starts_with(stem);
   // Other people's kernels of those names are C++, with parameters.
   return isOurs && isIdentifier(name) ? "ours" : "other";

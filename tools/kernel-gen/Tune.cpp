@@ -53,7 +53,7 @@ void timeCandidates(const TuneOptions &options, const std::string &folder) {
   std::vector<Search> searches;
   std::optional<Error> refusal;
   bool finished = true;
-  for (auto [key, estimates] :
+  for (const auto &[key, estimates] :
        TuningDatabase(indexOfCandidates(folder)).readAll()) {
     TuningDevice device;
     try {
