@@ -72,7 +72,10 @@ Fault check(const RouteProblem &route) {
   if (router.groups < 1 || experts % router.groups != 0)
     return strCat("groups is ", router.groups,
                   "; it must divide the number of experts, ", experts);
-  if (Fault fault = checkCount("top-groups", router.topGroups, router.groups))
+  // Kernels pick each of the best groups, like the best experts, in code of its
+  // own.
+  if (Fault fault = checkCount("top-groups", router.topGroups,
+                               std::min(router.groups, maxTopK)))
     return fault;
   int64_t members = experts / router.groups;
   if (router.topGroups * members < topK)

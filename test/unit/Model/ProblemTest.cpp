@@ -79,6 +79,8 @@ TEST(Problem, RefusesLayersThatContradictThemselves) {
   EXPECT_FAULT(moe.router.topGroups = 2, "top-groups is 2");
   EXPECT_FAULT((moe.router = {.bias = true, .groups = 8, .topGroups = 4}),
                "at least two");
+  EXPECT_FAULT((moe.experts = 64, moe.router = {.groups = 64, .topGroups = 33}),
+               "from 1 to 32");
   EXPECT_FAULT(moe.router.scale = NAN, "route-scale");
   EXPECT_FAULT(moe.sharedExperts = 29, "shared-experts is 29");
   EXPECT_FAULT(moe.sharedExperts = INT64_MAX, "shared-experts");
