@@ -174,25 +174,28 @@ TEST_F(CommandLine, FinishesItsWorkBehindAClosedPipe) {
   EXPECT_EQ(succeed("cat status"), "0\n");
 }
 
-TEST_F(CommandLine, BuildsPublishedModelsAtEveryDegree) {
+TEST_F(CommandLine, BuildsPublishedModels) {
   if (!sharedFile("configs"))
     GTEST_SKIP() << "KERNELGEN_TEST_DATA is not set";
   std::filesystem::create_directory_symlink(
       std::filesystem::absolute(*sharedFile("configs")), folder / "configs");
-  std::array archs{"gfx942", "gfx1201", "gfx1250"};
-  size_t turn = 0;
-  for (const char *model :
-       {"Qwen3-30B-A3B", "Qwen3-235B-A22B", "Mixtral-8x7B-v0.1"})
-    for (int tp : {1, 2, 4, 8})
-      succeed(strCat("kernel-gen moe -o out --model configs/", model,
-                     ".json --tp ", tp, " --arch ",
-                     archs[turn++ % archs.size()], tp == 8 ? " --verify" : ""));
-  for (const auto &file :
-       std::filesystem::directory_iterator(folder / "configs"))
-    succeed(strCat(
-        "kernel-gen attention --causal --tp 8 --verify -o out --model configs/",
-        file.path().filename().string(), " --arch ",
-        archs[turn++ % archs.size()]));
+  // The tests of the config reader cover every model at every degree.
+  auto build = [&](std::string_view kernel, std::string_view model,
+                   std::string_view flags) {
+    succeed(strCat("kernel-gen ", kernel, " -o out --model configs/", model,
+                   ".json ", flags));
+  };
+  build("moe", "Qwen3-30B-A3B", "--tp 8 --arch gfx1201 --verify");
+  build("moe", "Mixtral-8x7B-v0.1", "--arch gfx1250");
+  build("moe", "Llama-4-Scout-17B-16E-Instruct", "--tp 2 --arch gfx1151");
+  build("moe", "DeepSeek-V3", "--tp 8 --arch gfx942");
+  succeed("kernel-gen verify out --size 2");
+  build("moe", "gpt-oss-120b", "--tp 4 --arch gfx950");
+  succeed("kernel-gen verify out --size 2");
+  build("attention", "Qwen3-30B-A3B", "--causal --tp 8 --arch gfx942 --verify");
+  build("attention", "Kimi-K2-Instruct",
+        "--causal --tp 8 --arch gfx1250 --verify");
+  build("attention", "gpt-oss-20b", "--causal --tp 8 --arch gfx1201 --verify");
   expectRefusal("kernel-gen attention --arch gfx942 -o out --model "
                 "configs/gpt-oss-20b.json",
                 {"window of 128", "--causal"});

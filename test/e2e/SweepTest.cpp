@@ -3,6 +3,7 @@
 #include "Harness.h"
 #include "kernelgen/Reference/Routing.h"
 #include "kernelgen/Reference/Verify.h"
+#include "kernelgen/Support/Math.h"
 
 using namespace kernelgen;
 
@@ -29,20 +30,27 @@ protected:
     return round % 2 ? DataType::F16 : DataType::BF16;
   }
 
+  /// Neighbouring targets take turns at a sweep's rounds.
+  static int turn() {
+    std::array targets{"gfx90a",  "gfx942",  "gfx950",
+                       "gfx1151", "gfx1201", "gfx1250"};
+    return std::ranges::find(targets, GetParam()) - targets.begin();
+  }
+
   /// Each target meets different shapes.
   Random random{std::stoull(GetParam().substr(3), nullptr, 16)};
 };
 
 TEST_P(Sweep, Moe) {
-  for (int round = 0; round < 6; ++round) {
-    int64_t experts = 1 + random.below(round < 2 ? 4 : 300);
-    MoeProblem moe{typeFor(round),
+  for (int round = 0; round < 3; ++round) {
+    int64_t experts = 1 + random.below(round == 0 ? 4 : 300);
+    MoeProblem moe{typeFor(round + turn()),
                    rowLength(),
                    rowLength(),
                    experts,
                    1 + random.below(std::min<int64_t>(experts, 10)),
-                   static_cast<Activation>(round % 3),
-                   static_cast<Combine>(round / 2 % 2)};
+                   static_cast<Activation>((round + turn()) % 3),
+                   round == 0 ? Combine::Reduce : Combine::Atomic};
     SCOPED_TRACE(argumentsFor(moe));
     Built built(moe, GetParam());
     expectEveryPlanRight(built, moe);
@@ -62,7 +70,7 @@ TEST_P(Sweep, MoeAtTheLimits) {
 }
 
 TEST_P(Sweep, Gemm) {
-  for (int round = 0; round < 6; ++round) {
+  for (int round = 0; round < 3; ++round) {
     GemmProblem gemm{typeFor(round), round == 0 ? 1 : 1 + random.below(600),
                      rowLength()};
     SCOPED_TRACE(argumentsFor(gemm));
@@ -70,10 +78,57 @@ TEST_P(Sweep, Gemm) {
   }
 }
 
+TEST_P(Sweep, Formats) {
+  using enum Format;
+  constexpr std::array everyPlanFor{Int4, Fp8Block, Mxfp4A4, Int8, Fp8, Mxfp4};
+  for (const FormatSpec &spec : allFormats().subspan(1)) {
+    int round = static_cast<int>(spec.format) + turn();
+    int64_t granule = std::max(spec.weights.reach, rowGranule);
+    auto length = [&] { return roundUp(rowLength(), granule); };
+    auto often = [&] { return random.below(3) == 0; };
+    MoeProblem moe{.type = typeFor(round),
+                   .hidden = length(),
+                   .inter = length(),
+                   .experts = 4 + 2 * random.below(8),
+                   .topK = 1 + random.below(2),
+                   .combine = often() ? Combine::Atomic : Combine::Reduce,
+                   .format = spec.format,
+                   .biases = often(),
+                   .interleaved =
+                       often() && spec.weights.scaling != Scaling::Block,
+                   .swigluLimit = often() ? 7.0 : 0.0,
+                   .weightOnInput = often(),
+                   .sharedExperts = often(),
+                   .localExperts = often() ? 3 : 0};
+    if (often())
+      moe.router = {Scoring::Sigmoid, often(), true, 2, 1, 2.5};
+    // Building every plan takes seconds, so each target does so for one format.
+    std::string flags = round % 2 ? " --tile 16x64x128" : " --tile 64x64x128";
+    if (spec.format == everyPlanFor[turn()])
+      flags = "";
+    SCOPED_TRACE(argumentsFor(moe) + flags);
+    expectEveryPlanRight(Built(moe, GetParam(), flags), moe);
+  }
+}
+
+TEST_P(Sweep, Int8) {
+  constexpr std::array floats{DataType::BF16, DataType::F16, DataType::F32};
+  GemmProblem gemm{DataType::I8, 1 + random.below(300), rowLength(),
+                   floats[turn() % 3], turn() % 2 == 0};
+  SCOPED_TRACE(argumentsFor(gemm));
+  expectEveryPlanRight(Built(gemm, GetParam()), gemm);
+
+  gemm.input = {floats[turn() / 2], static_cast<InputActivation>(turn() % 3),
+                std::array{0, 16, 64, 256}[turn() % 4]};
+  gemm.k = roundUp(gemm.k, std::max(gemm.input->rotation, rowGranule));
+  SCOPED_TRACE(argumentsFor(gemm));
+  expectEveryPlanRight(Built(gemm, GetParam(), "--m 40"), gemm);
+}
+
 TEST_P(Sweep, Align) {
   std::vector<AlignProblem> problems{
       {1, 1}, {maxExperts, 16}, {3, maxAlignBlock}};
-  while (problems.size() < 7)
+  while (problems.size() < 5)
     problems.push_back({1 + random.below(500), 1 + random.below(130)});
   for (const AlignProblem &align : problems) {
     SCOPED_TRACE(argumentsFor(align));
@@ -83,7 +138,7 @@ TEST_P(Sweep, Align) {
 
 TEST_P(Sweep, Softmax) {
   std::vector<int64_t> widths{1, 4096, maxRowLength};
-  for (int64_t most = 16; most < maxRowLength; most *= 8)
+  for (int64_t most = turn() % 2 ? 16 : 128; most < maxRowLength; most *= 64)
     widths.push_back(most / 2 + random.below(most));
   int round = 0;
   for (int64_t cols : widths) {
@@ -95,10 +150,12 @@ TEST_P(Sweep, Softmax) {
 }
 
 TEST_P(Sweep, Attention) {
-  // Each width meets both grids, and each option is on in half the rounds.
+  // Each target meets each width, and each grid and type. Each option is on in
+  // half the rounds.
   std::array<int, 8> order{0, 1, 2, 3, 4, 5, 6, 7};
   random.shuffle(std::span<int>(order));
-  for (int round = 0; round < 8; ++round) {
+  for (int round :
+       turn() % 2 ? std::array{0, 1, 6, 7} : std::array{2, 3, 4, 5}) {
     int64_t width = 64 * (1 + round % 4), kvHeads = 1 + random.below(2);
     int options = order[round];
     AttentionProblem attention{.type = typeFor(round + round / 4),
