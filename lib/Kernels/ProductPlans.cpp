@@ -65,6 +65,7 @@ void launchProduct(Planner &planner, Launches &launches,
 std::vector<Selection> gemmChoices(const Target &target,
                                    const GemmProblem &problem, kg::GemmOp op) {
   ProductShape shape{{problem.type}, problem.n, problem.k, "m", maxGemmRows};
+  shape.singleScale = problem.singleScale;
   if (std::optional<StringRef> schedule = op.getSchedule())
     return {given(target, shape, *schedule)};
   std::vector<Selection> choices = selectSchedules(target, shape);

@@ -180,7 +180,8 @@ void Selector::apply(const Rule &rule, std::span<const Rule> later) {
   if (rule.family.value_or(arch.family) != arch.family ||
       (!rule.chip.empty() && rule.chip != chip.name) ||
       shape.n < rule.leastCols || shape.k < rule.leastDepth ||
-      (rule.dividesDepth && shape.k % rule.schedule.tile.k != 0))
+      (rule.isTight &&
+       (shape.k % rule.schedule.tile.k != 0 || shape.singleScale)))
     return;
   Selection choice{rule.schedule, gridTest(rule),
                    rule.mostRows ? sizeWithRows(*rule.mostRows) : shape.maxSize,

@@ -142,12 +142,18 @@ def test_minimax_h3s_deepest_layer_gets_its_tile(kernel_gen, arch, tile):
     assert launched == ["gemm_input", f"gemm_{tile}"]
 
 
-@pytest.mark.parametrize("n", [5376, 5375])
-@pytest.mark.parametrize("k", [14336, 14344])
-def test_the_fullest_tiles_spill_at_no_edge(kernel_gen, n, k):
-    report = kernel_gen(
-        f"gemm --dtype int8 --m 3802 --n {n} --k {k} --arch gfx1151,gfx1201 --json -o out"
-    )
-    for target in json.loads(report.stdout)["targets"]:
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "--n 5376 --k 14336 --out-dtype f32",
+        "--n 5376 --k 14336 --single-scale",
+        "--n 5375 --k 14336",
+        "--n 5376 --k 14344",
+        "--n 5375 --k 14344 --out-dtype fp16",
+    ],
+)
+def test_the_fullest_tiles_spill_at_no_edge(kernel_gen, shape):
+    command = f"gemm --dtype int8 --m 3802 {shape} --arch gfx1151,gfx1201 --json -o out"
+    for target in json.loads(kernel_gen(command).stdout)["targets"]:
         (kernel,) = target["kernels"]
         assert kernel["vgpr_spills"] == kernel["scratch_bytes"] == 0

@@ -27,6 +27,7 @@ struct ProductShape {
     int64_t topK, experts, held;
   };
   std::optional<Routing> routing;
+  bool singleScale = false;
 };
 
 /// A schedule, and all that must hold for it to serve.
@@ -50,8 +51,8 @@ struct Rule {
   /// The rows are those of one matrix, on average.
   int64_t leastRows = 0, leastCols = 0, leastDepth = 0;
   std::optional<int64_t> mostRows;
-  /// A partial tile of K takes registers, which some tiles cannot spare.
-  bool dividesDepth = false;
+  /// It would spill with a partial tile of K, or with a single scale.
+  bool isTight = false;
   Grid grid = Grid::Anything;
   /// It serves past `mostRows` where its rounds of workgroups would end sooner
   /// than those of every later rule.

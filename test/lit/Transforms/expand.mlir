@@ -42,3 +42,29 @@ module attributes {kg.target = "gfx1250"} {
 module attributes {kg.target = "gfx942"} {
   kg.gemm {type = bf16, n = 4096, k = 1000, m = 1}
 }
+
+// -----
+
+// One launch writes the tables of slots, from logits or from the given ids.
+// CHECK-LABEL: kg.target = "gfx950"
+// CHECK: kg.kernel @moe_route(
+// CHECK-SAME: kg.name = "slot_experts", kg.shape = ["tokens", "3"]
+// CHECK-SAME: kg.name = "topk_ids", kg.shape = ["tokens", "2"], kg.unless = "router_logits"
+// CHECK-SAME: kg.name = "expert_map", kg.shape = ["9"]
+// CHECK: kg.kernel @moe_align_16(
+// CHECK-SAME: kg.name = "slot_experts"
+module attributes {kg.target = "gfx950"} {
+  kg.moe {type = bf16, hidden = 64, inter = 64, experts = 8, top_k = 2,
+          shared_experts = 1, local_experts = 4, schedule = "tile=16x64x64"}
+}
+
+// -----
+
+// The selector's rules become predicates over the rows and the device's units.
+// CHECK-LABEL: kg.target = "gfx1151"
+// CHECK: kg.plan "rows16" when "m <= 8" launches [@gemm_input, @gemm_16x64x128]
+// CHECK: kg.plan "rows256" when "m >= 512 && ceildiv(m, 256) * 64 % units == 0" launches [@gemm_input, @gemm_256x128x128] {reason = "K is very deep
+// CHECK: kg.plan "rows64" when "1"
+module attributes {kg.target = "gfx1151"} {
+  kg.gemm {type = i8, n = 8192, k = 14336, input_type = bf16}
+}

@@ -92,7 +92,9 @@ TEST(RadeonInt8, DeepProductsTakeDeepTiles) {
   EXPECT_EQ(int8("gfx1100", 64, 4096, 2040), "64x64x64/4");
 }
 
-TEST(RadeonInt8, FourWavesHoldATileOnlyWhereItDividesK) {
+TEST(RadeonInt8, FourWavesHoldATileOnlyWhereTheyDoNotSpill) {
+  ProductShape single{{I8}, 4096, 4224, "m", most, {}, /*singleScale=*/true};
+  EXPECT_EQ(chosen("gfx1201", single, 4096, {}), "128x128x128/8");
   EXPECT_EQ(int8("gfx1201", 4096, 4096, 4224), "128x128x128/4");
   EXPECT_EQ(int8("gfx1201", 4096, 4096, 4216), "128x128x128/8");
 }
