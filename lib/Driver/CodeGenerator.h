@@ -5,10 +5,18 @@
 
 #include "kernelgen/Driver/Compile.h"
 #include "kernelgen/Lowering/Passes.h"
+#include "kernelgen/Support/Error.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
 namespace kernelgen {
+
+/// A kernel does not fit its target's registers.
+struct Spill : Error {
+  explicit Spill(const std::string &what)
+      : Error(ErrorKind::BadInput,
+              what + ". Use a smaller tile or more waves") {}
+};
 
 struct GeneratedCode {
   /// A linked code object, or PTX.

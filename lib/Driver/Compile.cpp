@@ -25,10 +25,14 @@ namespace {
 /// One kernel, alone in a module, on its way to its files.
 struct Job {
   OwningOpRef<ModuleOp> module;
-  std::string file;
+  std::string file, chip, tile;
   BundleFiles files;
   std::exception_ptr error;
+  bool spills = false;
 };
+
+/// By chip, the tiles that its selector must do without.
+using SpillingTiles = std::map<std::string, std::set<std::string>>;
 
 void createProblemOp(ImplicitLocOpBuilder &builder, const GemmProblem &p,
                      const CompileOptions &options) {
@@ -143,7 +147,7 @@ GeneratedCode generateWithoutSpills(ModuleOp module, const Target &target,
     if (GeneratedCode lean = generateCode(module, target, aim, options);
         !findSpills(lean.codeObject))
       return lean;
-  badInput(*findSpills(code.codeObject), ". Use a smaller tile or more waves");
+  throw Spill(*findSpills(code.codeObject));
 }
 
 void compileKernel(Session &session, Job &job, const CompileOptions &options) {
@@ -174,16 +178,20 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
 
 /// Schedules a copy of `source` for one target, and adds a job for each kernel.
 void scheduleFor(const Target &target, Session &session, ModuleOp source,
-                 const CompileOptions &options, Manifest &manifest,
+                 const CompileOptions &options,
+                 const std::set<std::string> &spilling, Manifest &manifest,
                  std::vector<Job> &jobs) {
   OwningOpRef<ModuleOp> module = source.clone();
   (*module)->setAttr(kg::targetKey,
                      StringAttr::get(&session.context(), target.id()));
-  for (kg::ProblemOp problem : module->getOps<kg::ProblemOp>())
+  for (kg::ProblemOp problem : module->getOps<kg::ProblemOp>()) {
+    for (const std::string &tile : spilling)
+      avoidTile(problem, tile);
     if (options.tuned)
       for (const TunedChoice &choice : options.tuned(manifest, target))
         addTunedChoice(problem, choice.name, choice.when.str(), choice.schedule,
                        choice.exp2, choice.reason);
+  }
   PassManager passes(&session.context());
   addSchedulingPasses(passes, {options.hoistDescriptors, options.pinSgprs});
   session.check(passes.run(*module));
@@ -193,10 +201,47 @@ void scheduleFor(const Target &target, Session &session, ModuleOp source,
     ModuleOp own = ModuleOp::create(module->getLoc());
     own->setAttr(kg::targetKey, (*module)->getAttr(kg::targetKey));
     module->lookupSymbol(kernel.name)->moveBefore(own.getBody(), own.end());
-    jobs.push_back({own, kernel.file});
+    jobs.push_back({own, kernel.file, description.target.arch, kernel.tile});
   }
   manifest.tensors = std::move(description.tensors);
   manifest.targets.push_back(std::move(description.target));
+}
+
+/// Every target is scheduled first, so that bad input costs no time in LLVM. A
+/// tile that a selector chose, and that then spills, is withdrawn from it.
+std::vector<Job> compileTargets(Session &session, ModuleOp source,
+                                ArrayRef<Target> targets, bool selects,
+                                const CompileOptions &options,
+                                Manifest &manifest) {
+  SpillingTiles spilling;
+  while (true) {
+    std::vector<Job> jobs;
+    manifest.targets.clear();
+    for (const Target &target : targets)
+      scheduleFor(target, session, source, options,
+                  spilling[std::string(target.chip().name)], manifest, jobs);
+    (void)failableParallelForEach(&session.context(), jobs, [&](Job &job) {
+      try {
+        compileKernel(session, job, options);
+      } catch (const std::exception &error) {
+        job.error = std::current_exception();
+        job.spills = dynamic_cast<const Spill *>(&error) != nullptr;
+      }
+      return failure(job.error && !job.spills);
+    });
+
+    SpillingTiles before = spilling;
+    for (const Job &job : jobs) {
+      if (!job.error)
+        continue;
+      if (!selects || !job.spills || job.tile.empty() ||
+          before[job.chip].contains(job.tile))
+        std::rethrow_exception(job.error);
+      spilling[job.chip].insert(job.tile);
+    }
+    if (spilling == before)
+      return jobs;
+  }
 }
 
 CompiledBundle compileModule(Session &session, ModuleOp source,
@@ -223,25 +268,14 @@ CompiledBundle compileModule(Session &session, ModuleOp source,
       "kernel-gen " KERNELGEN_VERSION ", LLVM " LLVM_VERSION_STRING;
   if (problem)
     bundle.manifest.problem = problemToJson(problem.getProblem());
-  // Every target is scheduled first, so that bad input costs no time in LLVM.
-  std::vector<Job> jobs;
-  for (const Target &target :
-       chooseTargets(source, static_cast<bool>(problem), options.targets))
-    scheduleFor(target, session, source, options, bundle.manifest, jobs);
-
-  (void)failableParallelForEach(&session.context(), jobs, [&](Job &job) {
-    try {
-      compileKernel(session, job, options);
-    } catch (const std::exception &) {
-      job.error = std::current_exception();
-    }
-    return failure(static_cast<bool>(job.error));
-  });
-  for (Job &job : jobs) {
-    if (job.error)
-      std::rethrow_exception(job.error);
+  bool selects =
+      isa_and_present<kg::GemmOp, kg::MoeOp>(problem.getOperation()) &&
+      !problem->hasAttr("schedule");
+  for (Job &job : compileTargets(
+           session, source,
+           chooseTargets(source, static_cast<bool>(problem), options.targets),
+           selects, options, bundle.manifest))
     bundle.files.merge(job.files);
-  }
   for (TargetSpec &target : bundle.manifest.targets)
     for (KernelSpec &kernel : target.kernels)
       if (std::string cubin =

@@ -35,8 +35,8 @@ std::optional<std::string> assemblePtx(const std::string &ptx,
                   printable(messages, mostShown),
                   ". Without it on the PATH, the bundle holds only PTX");
   if (llvm::StringRef(messages).contains("spilled"))
-    badInput(file, " does not fit the registers of ", target.chip().name,
-             ": it would spill. Use a smaller tile or more waves");
+    throw Spill(strCat(file, " does not fit the registers of ",
+                       target.chip().name, ": it would spill"));
   return std::string(asText(MappedFile(output).bytes()));
 }
 

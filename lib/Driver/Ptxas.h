@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_LIB_DRIVER_PTXAS_H
 #define KERNELGEN_LIB_DRIVER_PTXAS_H
 
-#include "kernelgen/Target/Target.h"
+#include "CodeGenerator.h"
 
 namespace kernelgen {
 

@@ -15,6 +15,8 @@ namespace {
 
 /// A discardable attribute of a problem op: a dictionary for each choice.
 constexpr StringLiteral tunedKey = "tuned";
+/// Another: a dictionary whose names are the "MxN" of tiles to avoid.
+constexpr StringLiteral avoidedKey = "avoided";
 
 StringRef textOf(DictionaryAttr choice, StringRef field) {
   auto text = choice.getAs<StringAttr>(field);
@@ -96,6 +98,20 @@ void Planner::plan(StringRef name, const Expr &when,
   plan.setName((textOf(tuned, "name") + "_" + name).str());
   plan.setPredicate((Expr::parse(textOf(tuned, "when")) && when).str());
   plan.setReason(textOf(tuned, "reason"));
+}
+
+std::vector<std::string> avoidedTiles(Operation *problem) {
+  std::vector<std::string> tiles;
+  if (auto avoided = problem->getAttrOfType<DictionaryAttr>(avoidedKey))
+    for (NamedAttribute tile : avoided)
+      tiles.push_back(tile.getName().str());
+  return tiles;
+}
+
+void avoidTile(kg::ProblemOp op, StringRef tile) {
+  NamedAttrList avoided(op->getAttrOfType<DictionaryAttr>(avoidedKey));
+  avoided.set(tile.rsplit('x').first, UnitAttr::get(op.getContext()));
+  op->setAttr(avoidedKey, avoided.getDictionary(op.getContext()));
 }
 
 void expandProblem(kg::ProblemOp op) {

@@ -46,6 +46,11 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
   bool hasProducer = arch.staging == Staging::Producer;
   if (hasProducer && arithmetic.unpacks())
     s.atom = arch.atoms.back().size();
+  // One wave on a SIMD cannot unpack as fast as the weights arrive.
+  if (hasProducer && arithmetic.unpacks() && s.isDecode()) {
+    s.tile.n *= 2;
+    s.waves[Col] *= 2;
+  }
   // Waves that share weights would each unpack them.
   if (arithmetic.unpacks() && s.tile.n >= 32 * s.waveCount())
     s.waves = {1, s.waveCount()};

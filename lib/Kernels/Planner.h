@@ -42,8 +42,12 @@ private:
   std::string suffix;
 };
 
+/// As "MxN"; see `avoidTile`.
+std::vector<std::string> avoidedTiles(mlir::Operation *problem);
+
 /// The launches that route a layer's tokens, and sort its slots into blocks.
-std::vector<std::string> addMoeFront(Planner &planner, const MoeProblem &problem, int64_t block);
+std::vector<std::string> addMoeFront(Planner &planner,
+                                     const MoeProblem &problem, int64_t block);
 
 void addPlans(Planner &planner, kg::GemmOp op);
 void addPlans(Planner &planner, kg::MoeOp op);

@@ -66,6 +66,7 @@ std::vector<Selection> gemmChoices(const Target &target,
                                    const GemmProblem &problem, kg::GemmOp op) {
   ProductShape shape{{problem.type}, problem.n, problem.k, "m", maxGemmRows};
   shape.singleScale = problem.singleScale;
+  shape.avoided = avoidedTiles(op);
   if (std::optional<StringRef> schedule = op.getSchedule())
     return {given(target, shape, *schedule)};
   std::vector<Selection> choices = selectSchedules(target, shape);
@@ -94,14 +95,15 @@ int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
 
 std::vector<Selection> moeChoices(const Target &target,
                                   const MoeProblem &problem, ProductKind kind,
-                                  std::optional<StringRef> schedule) {
+                                  kg::MoeOp op) {
   ProductShape shape{kind,
                      2 * problem.inter,
                      problem.hidden,
                      "tokens",
                      nearTokens(target.arch(), problem),
                      {{problem.topK, problem.experts, problem.heldExperts()}}};
-  if (schedule)
+  shape.avoided = avoidedTiles(op);
+  if (std::optional<StringRef> schedule = op.getSchedule())
     return {given(target, shape, *schedule)};
   std::vector<Selection> choices = selectSchedules(target, shape);
   if (shape.maxSize == maxTokens)
@@ -110,8 +112,9 @@ std::vector<Selection> moeChoices(const Target &target,
   // Longer addresses take registers that the largest tile cannot spare.
   constexpr int64_t farRows = 128;
   std::vector<ScheduleRow> table = productSchedules(target.arch(), kind);
-  auto far = llvm::find_if(llvm::reverse(table), [](const ScheduleRow &row) {
-    return row.schedule.tile.m <= farRows;
+  auto far = llvm::find_if(llvm::reverse(table), [&](const ScheduleRow &row) {
+    return row.schedule.isDecode() ||
+           (row.schedule.tile.m <= farRows && !shape.avoids(row.schedule));
   });
   shape.maxSize = maxTokens;
   choices.push_back(forAll(shape, far->schedule,
@@ -195,17 +198,15 @@ void addPlans(Planner &planner, kg::MoeOp op) {
       packs = true;
     }
 
-  std::optional<StringRef> schedule = op.getSchedule();
   for (bool packed : {true, false}) {
     if (packed && !packs)
       continue;
     ProductKind kind{problem.type, /*matrices=*/2, problem.format, packed};
-    std::vector<Selection> choices =
-        moeChoices(target, problem, kind, schedule);
+    std::vector<Selection> choices = moeChoices(target, problem, kind, op);
     addPlans(planner, "tokens", choices, kind, [&](const Selection &choice) {
       return moeLaunches(planner,
                          {problem, choice.schedule, choice.upTo, packed},
-                         choice.suffix, /*fitsDepth=*/!schedule);
+                         choice.suffix, /*fitsDepth=*/!op.getSchedule());
     });
   }
 }

@@ -205,8 +205,12 @@ void Selector::offer(Selection choice) {
 
 std::vector<Selection> Selector::select() {
   std::vector<Rule> rules = productRules(arch, shape);
+  std::erase_if(rules,
+                [&](const Rule &rule) { return shape.avoids(rule.schedule); });
   for (size_t i = 0; i < rules.size(); ++i)
     apply(rules[i], std::span(rules).subspan(i + 1));
+  if (choices.empty())
+    internalError("every tile spills on ", chip.name);
   // On another device, it must also take what those left out would have.
   choices.back().when = shape.routing ? size <= shape.maxSize : 1;
   choices.back().upTo = shape.maxSize;
@@ -214,6 +218,10 @@ std::vector<Selection> Selector::select() {
 }
 
 } // namespace
+
+bool ProductShape::avoids(const Schedule &s) const {
+  return std::ranges::count(avoided, strCat(s.tile.m, 'x', s.tile.n)) != 0;
+}
 
 std::vector<Selection> selectSchedules(const Target &target,
                                        const ProductShape &shape) {

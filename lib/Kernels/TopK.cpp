@@ -17,7 +17,7 @@ using enum DataType;
 using kg::Combiner;
 
 constexpr int32_t idCount = 1 << 16;
-constexpr int32_t nanKey = -0x7fc00000;
+constexpr int32_t nanKey = -0x7fc00000, infinityBits = 0x7f800000;
 
 /// Turns a sign and a magnitude into two's complement, and back.
 Val recode(Val bits) { return select(bits < 0, INT32_MIN - bits, bits); }
@@ -32,7 +32,9 @@ Val nextAfter(Val last, Val values, Combiner direction) {
 } // namespace
 
 Val keyOf(Val number) {
-  return select(number.abs() >= 0.0, recode(number.bitsAs(I32)), nanKey);
+  // Not |x| >= 0, which ptxas 13.0 takes to hold for NaN too.
+  Val bits = number.bitsAs(I32);
+  return select((bits & INT32_MAX) <= infinityBits, recode(bits), nanKey);
 }
 
 Val numberOf(Val key) { return recode(key).bitsAs(F32); }

@@ -18,6 +18,9 @@ void addTunedChoice(kg::ProblemOp op, llvm::StringRef name,
                     llvm::StringRef when, llvm::StringRef schedule,
                     llvm::StringRef exp2, llvm::StringRef reason);
 
+/// Keeps the selector from tiles of that one's M and N. It is "MxNxK".
+void avoidTile(kg::ProblemOp op, llvm::StringRef tile);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_KERNELS_EXPAND_H

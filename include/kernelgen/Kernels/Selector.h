@@ -28,6 +28,10 @@ struct ProductShape {
   };
   std::optional<Routing> routing;
   bool singleScale = false;
+  /// The "MxN" of tiles that have been found to spill.
+  std::vector<std::string> avoided;
+
+  bool avoids(const Schedule &schedule) const;
 };
 
 /// A schedule, and all that must hold for it to serve.

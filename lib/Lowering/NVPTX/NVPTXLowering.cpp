@@ -235,6 +235,15 @@ bool NVPTXLowering::accessOnce(Value address, Type vector, Value &data) {
 
 /// LLVM would want a library for the transcendental functions.
 Value NVPTXLowering::shortcut(Operation *op, ValueRange operands) {
+  // Told to store the low byte of a float's register, ptxas 13.0 converts the
+  // float instead.
+  if (isa<arith::TruncIOp>(op) &&
+      op->getOperand(0).getDefiningOp<arith::BitcastOp>() &&
+      operands[0].getType().isInteger(32)) {
+    Value low = ptx(builder.getI32Type(), "and.b32 $0, $1, 0xffff;", operands);
+    return wrap(low).as(builder, kg::elementOf(op->getResult(0).getType()));
+  }
+
   auto quotient = dyn_cast<arith::DivFOp>(op);
   if (quotient && quotient.getFastmath() == arith::FastMathFlags::afn &&
       operands[1].getType().isF32() && matchPattern(operands[0], m_OneFloat()))
