@@ -79,7 +79,7 @@ def stage1(targets: list[Target]) -> Rows:
 
 
 def int8(targets: list[Target]) -> Rows:
-    """INT8 GEMM at 3,802×5,376×14,336"""
+    """INT8 GEMM at M 3,802, N 5,376 and K 14,336"""
     yield ["Target", "Kernel", *KERNEL_HEADINGS, "Lower"]
     for target in (each for each in targets if each.name in INT8_TARGETS):
         (ours,) = build("gemm --dtype int8 --m 3802 --n 5376 --k 14336", target)

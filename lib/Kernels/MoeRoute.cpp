@@ -1,7 +1,7 @@
 //===- MoeRoute.cpp - From a token's logits to its experts ----------------===//
 //
 // A token's row stays in registers, with each group padded to a power of two.
-// Up to 1,024 padded experts, it stays within one wave and needs no barrier.
+// Up to 512 padded experts, it stays within one wave and needs no barrier.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,7 +21,7 @@ namespace {
 using enum DataType;
 using kg::Combiner;
 
-constexpr int64_t vector = 4, mostPerThread = 32;
+constexpr int64_t vector = 4, mostPerThread = 16;
 /// More would lengthen each reduction by as much as they save on the rest.
 constexpr int64_t usualLanes = 32;
 constexpr int64_t leastThreads = 64;
