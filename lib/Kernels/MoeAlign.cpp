@@ -33,7 +33,8 @@ enum TableRow { Before = 0, Rest = 1, Cursor = 0, Padding = 1 };
 class AlignBuilder : public KernelBuilder {
 public:
   AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
-               const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds);
+               const AlignProblem &problem, const Expr &topK,
+               DeclareTensor declareIds);
 
   void build() {
     count();
@@ -72,12 +73,12 @@ private:
 };
 
 AlignBuilder::AlignBuilder(mlir::ModuleOp module, llvm::StringRef name,
-                           const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds)
+                           const AlignProblem &problem, const Expr &topK,
+                           DeclareTensor declareIds)
     : KernelBuilder(module, name,
                     threadCount / kg::targetOf(module).arch().waveSize),
       problem(problem), tableWidth(std::bit_ceil<uint64_t>(problem.experts)),
-      slots(Expr::named("tokens") * topK),
-      ids(declareIds(*this)),
+      slots(Expr::named("tokens") * topK), ids(declareIds(*this)),
       out(*this, problem, slots), table(shared({2, tableWidth}, I32)) {
   Expr grid = min(max(ceilDiv(slots, chunk), out.length / fillTile + 1),
                   Expr(maxGroups));
@@ -195,7 +196,8 @@ SortedSlots::SortedSlots(KernelBuilder &k, const AlignProblem &problem,
       total(k.tensor("num_tokens_post_pad", I32, {Expr(1)})) {}
 
 void buildAlign(mlir::ModuleOp module, llvm::StringRef name,
-                const AlignProblem &problem, const Expr &topK, DeclareTensor declareIds) {
+                const AlignProblem &problem, const Expr &topK,
+                DeclareTensor declareIds) {
   AlignBuilder(module, name, problem, topK, declareIds).build();
 }
 

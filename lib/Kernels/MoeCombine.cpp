@@ -48,8 +48,7 @@ void buildMoeCombine(mlir::ModuleOp module, llvm::StringRef name,
                      const MoeProblem &p) {
   RowBuilder k(module, name, p);
   int64_t count = p.slotsPerToken();
-  Memory ids = slotExperts(k, p)
-                   .view(k.token * count, 1, count, 0);
+  Memory ids = slotExperts(k, p).view(k.token * count, 1, count, 0);
   Memory slots =
       k.tensor("slot_out", p.type, {k.tokens * count, p.hidden})
           .view(k.token * (count * p.hidden), count, p.hidden, p.hidden);

@@ -143,14 +143,15 @@ TEST(Selector, SplitsADeepDecodeThatWouldLeaveHalfOfTheUnitsIdle) {
 TEST(Selector, KeepsWhatWasTimedOnAnH100) {
   constexpr const char *decode = "16x128x128/4", *few = "64x128x128/4";
   constexpr const char *large = "128x256x64/8";
-  for (auto [shape, tokens, tile] : {std::tuple(qwen, 16, decode),
-                                     {qwen, 512, few},
-                                     {qwen, 4096, large},
-                                     {mixtral, 16, decode},
-                                     {mixtral, 512, large},
-                                     {mixtral, 4096, large},
-                                     {layer(4096, 384, 128, 8), 37, decode},
-                                     {layer(4096, 384, 128, 8), 1000, large}})
+  for (const auto &[shape, tokens, tile] :
+       {std::tuple(qwen, 16, decode),
+        {qwen, 512, few},
+        {qwen, 4096, large},
+        {mixtral, 16, decode},
+        {mixtral, 512, large},
+        {mixtral, 4096, large},
+        {layer(4096, 384, 128, 8), 37, decode},
+        {layer(4096, 384, 128, 8), 1000, large}})
     EXPECT_EQ(moe("sm_90a", shape, tokens), tile) << tokens;
   for (int64_t side : {4096, 8192})
     EXPECT_EQ(bf16("sm_90a", side, side, side), large);
