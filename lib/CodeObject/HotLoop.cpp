@@ -3,9 +3,12 @@
 #include "kernelgen/CodeObject/HotLoop.h"
 
 #include "Flow.h"
+#include "kernelgen/CodeObject/Route.h"
 #include "kernelgen/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
+
+#include <queue>
 
 namespace kernelgen {
 namespace {
@@ -72,7 +75,8 @@ std::vector<Node> buildGraph(std::span<const DecodedInstruction> code) {
 
 /// The forward path from `first` to `last` with the most matrix work, then the
 /// fewest instructions. It is empty if there is no such path.
-HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
+std::vector<size_t> cheapestPath(std::span<const Node> nodes, size_t first,
+                                 size_t last) {
   struct Path {
     /// Flops and negated length, so that greater is better.
     std::pair<int64_t, int64_t> merit{-1, 0};
@@ -90,15 +94,56 @@ HotLoop cheapestTrip(std::span<const Node> nodes, size_t first, size_t last) {
         best[to - first] = step;
   }
 
+  std::vector<size_t> path;
+  if (best.back().merit.first >= 0)
+    for (size_t at = last; at != noInstruction; at = best[at - first].previous)
+      path.push_back(at);
+  std::ranges::reverse(path);
+  return path;
+}
+
+HotLoop tally(std::span<const Node> nodes, std::span<const size_t> path) {
   HotLoop trip;
-  if (best.back().merit.first < 0)
-    return trip;
-  for (size_t at = last; at != noInstruction; at = best[at - first].previous) {
+  for (size_t at : path) {
     ++(trip.mix.*nodes[at].kind);
     ++trip.instructions;
     trip.flops += nodes[at].flops;
   }
   return trip;
+}
+
+/// What lies between `from` and `to`, without either; empty if nothing does.
+std::vector<size_t> shortestLink(std::span<const DecodedInstruction> code,
+                                 std::span<const Node> nodes,
+                                 std::span<const size_t> from,
+                                 std::span<const size_t> to) {
+  constexpr size_t lastResort = 1 << 20;
+  // The length so far, an instruction, and the one before it.
+  using Step = std::tuple<size_t, size_t, size_t>;
+  std::priority_queue<Step, std::vector<Step>, std::greater<>> steps;
+  for (size_t at : from)
+    steps.emplace(0, at, at);
+  std::vector<size_t> previous(nodes.size(), noInstruction), link;
+  while (!steps.empty()) {
+    auto [length, at, before] = steps.top();
+    steps.pop();
+    if (previous[at] != noInstruction)
+      continue;
+    previous[at] = before;
+    if (std::ranges::binary_search(to, at)) {
+      for (at = before; previous[at] != at; at = previous[at])
+        link.push_back(at);
+      break;
+    }
+    auto [next, target] = nodes[at].successors;
+    bool skips = code[at].mnemonic() == "s_cbranch_execz";
+    if (next != noInstruction)
+      steps.emplace(length + 1, next, at);
+    if (target != noInstruction)
+      steps.emplace(length + (skips ? lastResort : 1), target, at);
+  }
+  std::ranges::reverse(link);
+  return link;
 }
 
 } // namespace
@@ -113,7 +158,7 @@ std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code) {
     size_t first = nodes[last].successors.target;
     if (first >= last || (latestStart && first <= *latestStart))
       continue;
-    HotLoop loop = cheapestTrip(nodes, first, last);
+    HotLoop loop = tally(nodes, cheapestPath(nodes, first, last));
     if (!loop.flops)
       continue;
     latestStart = first;
@@ -129,6 +174,37 @@ std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code) {
       hottest = loop;
   }
   return hottest;
+}
+
+std::optional<Route> findRoute(std::span<const DecodedInstruction> code) {
+  std::vector<Node> nodes = buildGraph(code);
+  std::vector<size_t> ends;
+  for (size_t at = 0; at < code.size(); ++at)
+    if (code[at].mnemonic() == "s_endpgm")
+      ends.push_back(at);
+  auto indexOf = [&](uint64_t address) {
+    return std::ranges::find(code, address, &DecodedInstruction::address) -
+           code.begin();
+  };
+
+  Route route;
+  if (std::optional<HotLoop> loop = findHotLoop(code)) {
+    route.trip = cheapestPath(nodes, indexOf(loop->start), indexOf(loop->end));
+    route.before = shortestLink(code, nodes, std::array{size_t{0}}, route.trip);
+    if (route.trip.front() != 0)
+      route.before.insert(route.before.begin(), 0);
+    route.after = shortestLink(code, nodes, route.trip, ends);
+    return route;
+  }
+  for (size_t end : ends)
+    if (std::vector<size_t> path = cheapestPath(nodes, 0, end);
+        tally(nodes, path).flops > tally(nodes, route.trip).flops)
+      route.trip = std::move(path);
+  return route.trip.empty() ? std::nullopt : std::optional(route);
+}
+
+uint64_t matrixFlopsOf(const DecodedInstruction &instruction) {
+  return matrixFlops(instruction.mnemonic());
 }
 
 std::string InstructionMix::str() const {

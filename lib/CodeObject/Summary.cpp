@@ -2,47 +2,16 @@
 
 #include "kernelgen/CodeObject/Summary.h"
 
-#include "Processors.h"
 #include "kernelgen/CodeObject/Hazards.h"
 #include "kernelgen/CodeObject/HotLoop.h"
+#include "kernelgen/CodeObject/Occupancy.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
-
-#include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
 
 namespace kernelgen {
 namespace {
-
-/// How many allocations of `size`, rounded up to `granule`, fit in `pool`.
-uint64_t timesFitting(uint64_t pool, uint64_t size, uint64_t granule) {
-  return pool / llvm::alignTo(std::max<uint64_t>(size, 1), granule);
-}
-
-unsigned occupancyOf(const Processor &processor, const KernelCode &kernel) {
-  const KernelMetadata &metadata = kernel.metadata;
-  unsigned waveSize = kernel.descriptor.waveSize();
-  unsigned widening = waveSize > processor.nativeWaveSize ? 2 : 1;
-  uint64_t perSimd = std::min<uint64_t>(
-      processor.maxWavesPerSimd,
-      timesFitting(processor.vgprsPerSimd / widening, metadata.vgprs,
-                   processor.vgprGranule / widening));
-  if (processor.sgprsPerSimd)
-    perSimd = std::min(perSimd,
-                       timesFitting(processor.sgprsPerSimd, metadata.sgprs, 1));
-
-  // Waves arrive as whole workgroups, which share the SIMDs and LDS of a unit.
-  constexpr unsigned simds = 4;
-  uint64_t wavesPerGroup =
-      llvm::divideCeil(std::max(metadata.maxThreads, 1U), waveSize);
-  uint64_t groups = perSimd * simds / wavesPerGroup;
-  if (kernel.descriptor.ldsBytes)
-    groups = std::min(groups, timesFitting(processor.ldsKiBPerUnit << 10,
-                                           kernel.descriptor.ldsBytes,
-                                           processor.ldsGranule));
-  return llvm::divideCeil(groups * wavesPerGroup, simds);
-}
 
 KernelSummary describe(const CodeObject &object, const KernelCode &kernel) {
   return {.name = kernel.name,
@@ -56,7 +25,7 @@ KernelSummary describe(const CodeObject &object, const KernelCode &kernel) {
           .ldsBytes = kernel.descriptor.ldsBytes,
           .waveSize = kernel.descriptor.waveSize(),
           .threads = kernel.metadata.maxThreads,
-          .occupancy = occupancyOf(processorNamed(object.arch), kernel)};
+          .occupancy = occupancyOf(object.arch, kernel).wavesPerSimd()};
 }
 
 std::vector<KernelSummary> forEachKernel(

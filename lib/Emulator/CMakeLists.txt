@@ -7,6 +7,7 @@ kg_library(Emulator
           Statement.cpp TensorTransfer.cpp Transpose.cpp VectorAlu.cpp
           VectorDecoder.cpp VectorDot.cpp VectorFloat.cpp VectorInteger.cpp
           VectorTable.cpp Workgroup.cpp
+          Timing/Costs.cpp Timing/Simd.cpp Timing/Timing.cpp
   LINKS KGCodeObject KGRuntime KGSupport Threads::Threads)
 # Results must not depend on whether the host can fuse a multiply and an add.
 target_compile_options(KGEmulator PRIVATE -ffp-contract=off -fno-math-errno)

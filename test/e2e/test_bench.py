@@ -232,6 +232,23 @@ def test_shipped_workloads_are_estimated_without_running(kernel_gen, name, flags
     assert "estimated us" in text
 
 
+def test_estimates_follow_the_code_and_inspect_shows_why(kernel_gen):
+    found = []
+    for tile in "16x64x64", "128x128x64":
+        flags = f"--n 4096 --k 4096 --arch gfx942 --schedule tile={tile} -o {tile}"
+        kernel_gen(f"gemm {flags}")
+        report = json.loads(kernel_gen(f"inspect {tile} --json").stdout)
+        loop = report["targets"][0]["kernels"][0]["estimated"]
+        busy = loop["matrix_busy_percent"]
+        assert busy + sum(loop["waiting_percent"].values()) == pytest.approx(100, 0.01)
+        timed = kernel_gen(f"bench {tile} --size 8192 --device emu --no-check --json")
+        row = json.loads(timed.stdout)["rows"][0]
+        assert row["roofline_percent"] < busy
+        found.append((busy, row["roofline_percent"]))
+    assert all(small < large for small, large in zip(*found, strict=True))
+    assert "estimated matrix use" in kernel_gen("inspect 16x64x64").stdout
+
+
 def test_the_emulator_gives_estimates_and_never_its_own_time(bench):
     report = bench("moe --size 4,64 --device emu")
     assert report == bench("moe --size 4,64 --device emu")

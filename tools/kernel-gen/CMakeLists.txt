@@ -36,7 +36,7 @@ if(KERNELGEN_BUILD_COMPILER)
     TunedBuild.cpp
   )
   target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)
-  set_property(SOURCE Devices.cpp Main.cpp Tune.cpp APPEND PROPERTY
+  set_property(SOURCE Devices.cpp Main.cpp Measuring.cpp Tune.cpp APPEND PROPERTY
     COMPILE_DEFINITIONS KERNELGEN_HAS_COMPILER)
 endif()
 set_property(SOURCE Main.cpp APPEND PROPERTY

@@ -4,6 +4,7 @@
 
 #include "Commands.h"
 #include "kernelgen/CodeObject/Summary.h"
+#include "kernelgen/Emulator/Timing.h"
 #include "kernelgen/Runtime/Bundle.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/File.h"
@@ -25,16 +26,46 @@ constexpr size_t maxNameLength = 200;
 constexpr std::string_view legend =
     "Occupancy is waves a SIMD. Hot loop is matrix/VALU/SALU/LDS/memory/other "
     "instructions\nin one trip. Overhead is its VALU, SALU, LDS and memory "
-    "instructions per MFLOP.\nAll are static counts, not speeds.\n";
+    "instructions per MFLOP.\nAll are static counts, not speeds. The last "
+    "column is estimated by a model: how busy\nthe matrix unit is in the hot "
+    "loop, and what it mostly waits for.\n";
+
+struct InspectedKernel : KernelSummary {
+  std::optional<LoopTiming> timing;
+};
+
+std::vector<InspectedKernel> inspectKernels(std::span<const std::byte> file,
+                                            std::string_view source) {
+  CodeObject object = CodeObject::read(file, source);
+  std::vector<InspectedKernel> kernels;
+  for (const KernelCode &code : object.kernels) {
+    InspectedKernel kernel{summarize(object, code)};
+    if (std::optional<TimingModel> model = TimingModel::of(object, code);
+        model && kernel.hotLoop)
+      kernel.timing = model->timeLoop(model->occupancy().groups);
+    kernels.push_back(std::move(kernel));
+  }
+  return kernels;
+}
+
+double percent(double share) { return std::round(share * 1000) / 10; }
+
+std::string describe(const LoopTiming &timing) {
+  std::string busy = strCat(std::lround(timing.busy * 100), "% busy");
+  return busy.starts_with("100")
+             ? busy
+             : strCat(busy, ", ", nameOf(timing.mainWait()));
+}
 
 Table kernelTable(Cells headings) {
   headings.insert(headings.end(),
                   {"VGPRs", "SGPRs", "spills", "scratch", "LDS", "threads",
-                   "occupancy", "instructions", "hot loop", "overhead"});
+                   "occupancy", "instructions", "hot loop", "overhead",
+                   "estimated matrix use"});
   return Table(std::move(headings));
 }
 
-void addKernelRow(Table &table, Cells cells, const KernelSummary &kernel) {
+void addKernelRow(Table &table, Cells cells, const InspectedKernel &kernel) {
   for (unsigned count :
        {kernel.vgprs, kernel.sgprs, kernel.vgprSpills + kernel.sgprSpills,
         kernel.scratchBytes, kernel.ldsBytes, kernel.threads, kernel.occupancy,
@@ -44,6 +75,7 @@ void addKernelRow(Table &table, Cells cells, const KernelSummary &kernel) {
   cells.push_back(loop ? loop->mix.str() : "-");
   cells.push_back(
       loop ? strCat(std::fixed, std::setprecision(1), loop->overhead) : "-");
+  cells.push_back(kernel.timing ? describe(*kernel.timing) : "-");
   table.addRow(std::move(cells));
 }
 
@@ -66,7 +98,16 @@ Json toJson(const HotLoop &loop) {
           {"overhead_per_mflop", std::round(loop.overhead * 10) / 10}};
 }
 
-Json toJson(const KernelSummary &kernel) {
+Json toJson(const LoopTiming &timing) {
+  Json waits = Json::object();
+  for (size_t cause = 0; cause < waitCauses; ++cause)
+    waits[nameOf(static_cast<WaitCause>(cause))] = percent(timing.waits[cause]);
+  return {{"cycles_per_trip", std::lround(timing.cycles)},
+          {"matrix_busy_percent", percent(timing.busy)},
+          {"waiting_percent", waits}};
+}
+
+Json toJson(const InspectedKernel &kernel) {
   return {{"name", kernel.name},
           {"arch", kernel.arch},
           {"vgprs", kernel.vgprs},
@@ -81,6 +122,7 @@ Json toJson(const KernelSummary &kernel) {
           {"occupancy", kernel.occupancy},
           {"instructions", kernel.instructions},
           {"hot_loop", kernel.hotLoop ? toJson(*kernel.hotLoop) : Json()},
+          {"estimated", kernel.timing ? toJson(*kernel.timing) : Json()},
           {"hazards", kernel.hazards}};
 }
 
@@ -92,7 +134,7 @@ void print(const Json &json) {
 struct BundledKernel {
   const KernelSpec *spec;
   /// Absent for PTX, whose registers and instructions the driver chooses.
-  std::optional<KernelSummary> summary;
+  std::optional<InspectedKernel> summary;
 };
 using KernelsByName = std::map<std::string, BundledKernel>;
 
@@ -103,8 +145,8 @@ KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
       kernels.emplace(spec.name, BundledKernel{&spec});
       continue;
     }
-    std::vector<KernelSummary> found =
-        summarize(bundle.codeObject(spec), spec.file);
+    std::vector<InspectedKernel> found =
+        inspectKernels(bundle.codeObject(spec), spec.file);
     auto summary = std::ranges::find(found, spec.name, &KernelSummary::name);
     if (summary == found.end())
       badInput(quote(spec.file), " has no kernel ", quote(spec.name),
@@ -188,7 +230,8 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
                                   {"bytes", packing.bytes},
                                   {"kernel", packing.launch.kernel}});
   for (const KernelSpec &spec : target.kernels) {
-    const std::optional<KernelSummary> &summary = kernels.at(spec.name).summary;
+    const std::optional<InspectedKernel> &summary =
+        kernels.at(spec.name).summary;
     Json kernel = summary ? toJson(*summary)
                           : Json{{"name", spec.name},
                                  {"arch", target.arch},
@@ -204,17 +247,17 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
 }
 
 void inspectCodeObject(const std::filesystem::path &path, bool json) {
-  std::vector<KernelSummary> kernels =
-      summarize(MappedFile(path).bytes(), path.native());
+  std::vector<InspectedKernel> kernels =
+      inspectKernels(MappedFile(path).bytes(), path.native());
   std::ranges::for_each(kernels, warnOfHazards);
   if (json) {
     Json list = Json::array();
-    for (const KernelSummary &kernel : kernels)
+    for (const InspectedKernel &kernel : kernels)
       list.push_back(toJson(kernel));
     return print({{"kernels", list}});
   }
   Table table = kernelTable({"kernel", "target"});
-  for (const KernelSummary &kernel : kernels)
+  for (const InspectedKernel &kernel : kernels)
     addKernelRow(table, {printable(kernel.name, maxNameLength), kernel.arch},
                  kernel);
   std::cout << table << '\n'

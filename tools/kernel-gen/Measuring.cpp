@@ -6,12 +6,40 @@
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
+#ifdef KERNELGEN_HAS_COMPILER
+#include "kernelgen/Emulator/Timing.h"
+#include "kernelgen/Runtime/Manifest.h"
+#endif
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 
 namespace kernelgen {
 
 Estimate estimateLaunch(const LaunchToEstimate &launch) {
+#ifdef KERNELGEN_HAS_COMPILER
+  if (launch.arch.starts_with("gfx")) {
+    const auto &[kernel, grid, work, tiled] = launch.stage;
+    const Peaks &peaks = launch.peaks;
+    std::optional<TimingModel> model;
+    if (tiled.tiles > 0) {
+      CodeObject object = CodeObject::read(launch.code, kernel->file);
+      model = TimingModel::of(object, object.kernel(kernel->name));
+    }
+    // A kernel without products only moves its bytes.
+    auto [seconds, limit] =
+        estimateTime(model, {.units = peaks.units,
+                             .hertz = peaks.hertz,
+                             .bytesPerSecond = peaks.bytesPerSecond,
+                             .groups = grid[0] * grid[1] * grid[2],
+                             .tiles = tiled.tiles,
+                             .flops = tiled.flops,
+                             .fetchedBytes = tiled.operandBytes,
+                             .distinctBytes = work.bytes});
+    if (model || tiled.tiles == 0)
+      return {seconds, std::string(limit)};
+  }
+#endif
   return estimateByRoofline(launch);
 }
 
