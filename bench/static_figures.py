@@ -36,6 +36,12 @@ ATTENTION = "attention --heads 32 --kv-heads 4 --head-dim 128 --causal"
 # The overhead of AITER's hand-written causal attention (commit e4048607a5). It was
 # counted once, by the same rule, and is not built here.
 AITER_GFX1250 = 394
+# Likewise its two-stage fp8 MoE on gfx942, and its dense GEMMs on the others.
+AITER_FORMATS = {
+    "gfx942": {"fp8": 35},
+    "gfx950": {"mxfp4_a4": 11},
+    "gfx1250": {"mxfp8": 23, "mxfp4_a4": 14},
+}
 INT8_TARGETS = ("gfx942", "gfx950", "gfx1151", "gfx1201")
 
 # A section yields its headings, then its rows. A bool says whether a goal is met.
@@ -76,6 +82,37 @@ def stage1(targets: list[Target]) -> Rows:
             kept = ours["occupancy"] >= peer["occupancy"]
             lower = overhead(ours) < overhead(peer)
             yield [target.name, name, *describe(peer), lower and kept]
+
+
+def formats(targets: list[Target]) -> Rows:
+    """Quantised MoE at the largest tile"""
+    yield ["Target", "Format", "Stage", *KERNEL_HEADINGS, "AITER's", "Within 1.5 times"]
+    for target in targets:
+        for name, peer in AITER_FORMATS.get(target.name, {}).items():
+            kernels = build(f"{LAYER} --weights {name}", target)
+            for stage in 1, 2:
+                ours = largest(named(kernels, f"stage{stage}"))
+                met = overhead(ours) <= 1.5 * peer
+                yield [target.name, name, stage, *describe(ours), peer, met]
+
+
+def small_mxfp4(targets: list[Target]) -> Rows:
+    """MXFP4 stage 1 on gfx1250"""
+    yield ["Format", "Instructions", "Tensor loads", "Rebuilding", "≤ 700, 8 and 0"]
+    small = "moe --inter 128 --experts 1 --topk 1 --tile 16x64x128"
+    for target in (each for each in targets if each.has_tdm):
+        for name in "mxfp4", "mxfp4_a8", "mxfp4_a4":
+            short, *longer = (
+                named(
+                    build(f"{small} --weights {name} --hidden {h}", target), "stage1"
+                )[0]
+                for h in (256, 2880, 4096, 7168)
+            )
+            size, loads = short["instructions"], short["assembly"].count("tensor_load")
+            loops = [read_k_loop(kernel["assembly"]) for kernel in longer]
+            rebuilding = max(loop.rebuilding for loop in loops if loop)
+            met = size <= 700 and loads <= 8 and rebuilding == 0
+            yield [name, size, loads, rebuilding, met]
 
 
 def int8(targets: list[Target]) -> Rows:
@@ -246,7 +283,7 @@ def verifying(targets: list[Target]) -> Rows:
 
 
 SECTIONS: list[Callable[[list[Target]], Rows]] = [
-    *(stage1, int8, attention, softmax, spilling),
+    *(stage1, formats, small_mxfp4, int8, attention, softmax, spilling),
     *(k_loops, descriptor_passes, cold_build, verifying),
 ]
 

@@ -214,6 +214,8 @@ std::vector<Selection> Selector::select() {
   // On another device, it must also take what those left out would have.
   choices.back().when = shape.routing ? size <= shape.maxSize : 1;
   choices.back().upTo = shape.maxSize;
+  for (const std::string &tile : shape.avoided)
+    choices.back().reason += strCat("; ", tile, " would spill");
   return choices;
 }
 

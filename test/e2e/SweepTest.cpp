@@ -80,7 +80,7 @@ TEST_P(Sweep, Gemm) {
 
 TEST_P(Sweep, Formats) {
   using enum Format;
-  constexpr std::array everyPlanFor{Int4, Fp8Block, Mxfp4A4, Int8, Fp8, Mxfp4};
+  constexpr std::array everyPlanFor{Int4, Fp8Block, Mxfp4A8, Int8, Fp8, Mxfp4};
   for (const FormatSpec &spec : allFormats().subspan(1)) {
     int round = static_cast<int>(spec.format) + turn();
     int64_t granule = std::max(spec.weights.reach, rowGranule);

@@ -25,7 +25,8 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     `i8` stands for `"u8"` or `"f8e4m3"`.
 
     A tensor with `kg.unless = "OTHER"` is the caller's to give exactly when the
-    optional OTHER is absent; otherwise it is workspace. One with `kg.packed`
+    optional OTHER is absent; otherwise it is workspace. One with
+    `kg.optional = "OTHER"` comes exactly when OTHER does. One with `kg.packed`
     lies in the arrangement of that name, in which it has the argument's shape.
     The kernel that writes it so, from the plain tensor of the same name, belongs
     to no plan. Predicates may ask whether a call's weights are `packed`.

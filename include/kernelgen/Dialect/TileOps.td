@@ -175,7 +175,8 @@ def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
     two numbers each, low nibble first. Each number is multiplied by its scale,
     if there are any, and rounded to nearest even. Neighbours in a row share a
     scale: an E8M0 byte, or a number of the result's type. No element leaves its
-    thread, which holds at least pairs of neighbours.
+    thread, which holds at least pairs of neighbours. The coding `e2m1_dealt` is
+    that of packed weights on `sm_90a`.
 
     ```mlir
     %w = kg.unpack "e2m1" %codes scales(%powers : tensor<64x2xi8, #s>)

@@ -39,6 +39,8 @@ def SliceMma : KG_KernelPass<"kg-slice-mma"> {
     AMD's matrix instructions read registers. A `kg.mma` with a shared operand
     becomes, for each slice of K, 16-byte loads and a product of them.
     Neighbouring products of one left operand take turns, and share its loads.
+    Codes that the instruction cannot take go through `kg.unpack`, which is all
+    that this pass does on `sm_90a`.
   }];
 }
 

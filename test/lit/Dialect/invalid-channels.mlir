@@ -65,12 +65,12 @@ module attributes {kg.target = "sm_90a"} {
     // expected-error @+1 {{may index only rows, and only without a map}}
     kg.copy %v[%n, %columns] : !kg.view<f16>[i32, !columns] to %slot : !tile on %channel
   }
-  kg.kernel @unaligned(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
+  kg.kernel @unaligned(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %map: !kg.tensor_map<!tile> {kg.name = "x", kg.shape = ["1", "1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 4 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
     %slot = kg.alloc : !tile
     %channel = kg.channel slots 2
-    // expected-error @+1 {{needs rows that are known to start and end at multiples of 16 bytes}}
-    kg.copy %v[%n, %n] : !kg.view<f16>[i32, i32] to %slot : !tile on %channel
+    // expected-error @+1 {{needs rows that are known to start and end at multiples of 16 bytes, to use a map}}
+    kg.copy %v[%n, %n] : !kg.view<f16>[i32, i32] to %slot : !tile on %channel using %map : !kg.tensor_map<!tile>
   }
 }

@@ -24,14 +24,14 @@ module attributes {kg.target = "gfx950"} {
       attributes {waves = 1 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
     %slot = kg.alloc : !kg.shared<16x32xf16, #kg.swizzle<padding = 8, flips = [8]>>
-    // expected-error @+1 {{needs one slot, with no padding, no panels and no flips of less than 16 bytes}}
+    // expected-error @+1 {{needs one slot, with no padding, no panels and no flips of less than a lane loads}}
     kg.load_to_shared %v[%n, %n] : !view[i32, i32] to %slot : !kg.shared<16x32xf16, #kg.swizzle<padding = 8, flips = [8]>>
   }
   kg.kernel @unaligned(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 1 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
     %slot = kg.alloc : !tile
-    // expected-error @+1 {{needs aligned runs of 16 bytes, which are known to lie within 2 GiB}}
+    // expected-error @+1 {{needs aligned runs of 16 bytes, or in shorter rows of 4, which are known to lie within 2 GiB}}
     kg.load_to_shared %v[%n, %n] : !view[i32, i32] to %slot : !tile
   }
   kg.kernel @indices(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]})

@@ -126,7 +126,7 @@ module attributes {kg.target = "gfx1201"} {
   }
   kg.kernel @mma_element() attributes {waves = 1 : i32, grid = ["1"]} {
     %c = arith.constant dense<0.0> : !tile
-    // expected-error @+1 {{multiplies bf16 or f16 into f32}}
+    // expected-error @+1 {{multiplies bf16, f16 or i8}}
     %d = kg.mma %c, %c, %c : !tile, !tile, !tile
   }
   kg.kernel @mma_mixed() attributes {waves = 1 : i32, grid = ["1"]} {

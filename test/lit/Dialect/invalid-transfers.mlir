@@ -25,9 +25,30 @@ module attributes {kg.target = "gfx1250"} {
   kg.kernel @long_rows(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 1 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
-    // expected-error @+1 {{copies 16 rows of 2048 bytes; the tensor data mover needs a row for each wave, of 16 to 1024 bytes}}
+    // expected-error @+1 {{copies 16 rows of 2048 bytes; the tensor data mover needs a row for each wave, of up to 1024 bytes}}
     %d = kg.descriptor %v[%n, %n] : !view[i32, i32]
         -> !kg.descriptor<!kg.shared<16x1024xf16>, gather = 0, inside = [true, true]>
+  }
+  kg.kernel @short_rows(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
+    // expected-error @+1 {{cannot pad rows of under 16 bytes}}
+    %d = kg.descriptor %v[%n, %n] : !view[i32, i32]
+        -> !kg.descriptor<!kg.shared<16x2xf16, #kg.swizzle<padding = 8>>, gather = 0, inside = [true, true]>
+  }
+  kg.kernel @lone_twin(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
+    // expected-error @+1 {{can have a twin only with two waves, and no gather}}
+    %d = kg.descriptor %v[%n, %n] twin %s : !view[i32, i32] -> !plain
+  }
+  kg.kernel @stray_twin(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
+      attributes {waves = 2 : i32, grid = ["1"]} {
+    %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
+    %d = kg.descriptor %v[%n, %n] twin %s : !view[i32, i32] -> !plain
+    %slot = kg.alloc : !tile
+    // expected-error @+1 {{needs its twin to be the same slot of another ring}}
+    kg.issue %d to %slot : !plain, !tile and %slot : !tile
   }
   kg.kernel @flips(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 1 : i32, grid = ["1"]} {
