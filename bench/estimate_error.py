@@ -58,7 +58,7 @@ def estimate(launches: Sequence[Launch], constants: list[float]) -> Floats:
 
 def ratios(rows: list[Row], constants: list[float]) -> Floats:
     published = np.array([row.seconds for row in rows])
-    return estimate([row.launch for row in rows], constants) / published
+    return np.asarray(estimate([row.launch for row in rows], constants) / published)
 
 
 def is_fitted(row: Row) -> bool:

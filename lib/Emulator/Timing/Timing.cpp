@@ -21,6 +21,20 @@ struct TimingModel::Kernel {
   double tripFlops = 0, wholeFlops = 0, tripMatrixCycles = 0;
 };
 
+namespace {
+
+/// Hand-written kernels may declare a larger workgroup than can be launched.
+Occupancy fittingOccupancy(std::string_view arch, KernelCode kernel) {
+  Occupancy occupancy = occupancyOf(arch, kernel);
+  while (occupancy.groups == 0 && occupancy.wavesPerGroup > 1) {
+    kernel.metadata.maxThreads /= 2;
+    occupancy = occupancyOf(arch, kernel);
+  }
+  return occupancy;
+}
+
+} // namespace
+
 std::string_view nameOf(WaitCause cause) {
   constexpr std::array<std::string_view, waitCauses> names{
       "valu", "salu", "lds", "loads", "barrier"};
@@ -36,7 +50,7 @@ std::optional<TimingModel> TimingModel::of(const CodeObject &object,
                                            const KernelCode &kernel) {
   std::vector<DecodedInstruction> code = disassemble(object, kernel);
   std::optional<Route> route = findRoute(code);
-  Kernel priced{pipelineOf(object.arch), occupancyOf(object.arch, kernel)};
+  Kernel priced{pipelineOf(object.arch), fittingOccupancy(object.arch, kernel)};
   if (!route || priced.occupancy.groups == 0)
     return std::nullopt;
 

@@ -167,6 +167,13 @@ TEST(Timing, ATilePaysForTheCodeAroundItsLoop) {
   EXPECT_DOUBLE_EQ(cyclesOf(times(100, add) + mfma), 100 * 4 + 16);
 }
 
+TEST(Timing, AWorkgroupTooLargeToLaunchIsHalvedUntilItFits) {
+  // A unit holds 32 waves.
+  Occupancy occupancy = modelOf("gfx942", loop(mfma), 128).value().occupancy();
+  EXPECT_EQ(occupancy.wavesPerGroup, 32U);
+  EXPECT_EQ(occupancy.groups, 1U);
+}
+
 TEST(Timing, ThereIsNoModelWithoutKnownProducts) {
   EXPECT_FALSE(modelOf("gfx942", loop(add)));
   EXPECT_FALSE(modelOf(
