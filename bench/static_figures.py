@@ -110,7 +110,7 @@ def small_mxfp4(targets: list[Target]) -> Rows:
             )
             size, loads = short["instructions"], short["assembly"].count("tensor_load")
             loops = [read_k_loop(kernel["assembly"]) for kernel in longer]
-            rebuilding = max(loop.rebuilding for loop in loops if loop)
+            rebuilding = max(loop.rebuilds for loop in loops if loop)
             met = size <= 700 and loads <= 8 and rebuilding == 0
             yield [name, size, loads, rebuilding, met]
 

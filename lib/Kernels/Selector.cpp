@@ -207,6 +207,8 @@ std::vector<Selection> Selector::select() {
   std::vector<Rule> rules = productRules(arch, shape);
   std::erase_if(rules,
                 [&](const Rule &rule) { return shape.avoids(rule.schedule); });
+  if (!rules.empty())
+    rules.back().mostRows.reset();
   for (size_t i = 0; i < rules.size(); ++i)
     apply(rules[i], std::span(rules).subspan(i + 1));
   if (choices.empty())
