@@ -7,6 +7,9 @@
 
 namespace kernelgen {
 
+/// Dealt weights lie in panels of this many columns, which no tile may pass.
+inline constexpr int64_t panelDepth = 256;
+
 /// A target that lacks a format's instruction multiplies 16-bit floats instead:
 /// the weights are unpacked in registers, and the activations are stored as the
 /// values of their codes. The numbers are the same.

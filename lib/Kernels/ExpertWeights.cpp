@@ -41,15 +41,20 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
   const OperandFormat &format = arithmetic.format.weights;
   int64_t rows = shape.matrices * shape.rows;
   std::vector<WeightPacking> packings;
+  // A step of K is then one run of memory, for the codes and for the scales.
+  if (arithmetic.b == Coding::E2M1Dealt) {
+    int64_t depth = roundUp(shape.depth, panelDepth);
+    return {{shape.name, "e2m1_dealt_in_panels", U8, rows,
+             format.codeCols(shape.depth), format.codeCols(depth), arithmetic.b,
+             format.codeCols(panelDepth)},
+            {shape.name + "_scale", "in_panels", U8, rows,
+             format.scaleCols(shape.depth), format.scaleCols(depth),
+             Coding::None, format.scaleCols(panelDepth)}};
+  }
   // A main loop would spend more on the change than on its products.
-  // Rows then also start at cache lines, as the tiles in them do.
-  constexpr int64_t lineBytes = 128;
-  if (int64_t cols = format.codeCols(shape.depth);
-      arithmetic.b != format.coding)
-    packings.push_back({shape.name,
-                        std::string(codingNames.nameOf(arithmetic.b)),
-                        format.codeType(p.type), rows, cols,
-                        roundUp(cols, lineBytes), arithmetic.b});
+  if (arithmetic.b == Coding::E4M3Fnuz)
+    packings.push_back({shape.name, "e4m3fnuz", F8E4M3, rows, shape.depth,
+                        shape.depth, arithmetic.b});
 
   DataType type = format.scaleType(p.type);
   int64_t cols = format.scaleCols(shape.depth);
@@ -62,8 +67,10 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
 
 void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
                   const WeightPacking &packing, int64_t experts) {
-  constexpr int64_t threads = 256, vector = 16, width = 128;
-  const auto &[tensor, tag, type, rows, cols, packedCols, coding] = packing;
+  constexpr int64_t threads = 256, vector = 16;
+  const auto &[tensor, tag, type, rows, cols, packedCols, coding, panel] =
+      packing;
+  int64_t width = panel ? panel : 128;
   KernelBuilder k(module, name, threads / kg::targetOf(module).arch().waveSize);
   Layout layout = k.coalesced({threads * vector / width, width}, vector);
   int64_t height = layout.shape()[Row];
@@ -80,16 +87,20 @@ void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
     tile = toFnuz(tile);
   if (coding == Coding::E2M1Dealt)
     tile = deal(k, tile);
-  ofExpert(k.packedTensor(tag, tensor, type, {experts, rows, packedCols}),
-           packedCols)
-      .store(tile, row, col);
+  Tensor packed =
+      k.packedTensor(tag, tensor, type, {experts, rows, packedCols});
+  if (!panel)
+    return ofExpert(packed, packedCols).store(tile, row, col);
+  Val first = (k.blockId(2).to(I64) * packedCols + col) * rows;
+  packed.view(first, rows, panel, panel).store(tile, row, 0);
 }
 
 ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                              WeightShape given, bool packed)
     : k(k), shape(std::move(given)), format(k.arithmetic.format.weights),
-      codeStride(format.codeCols(shape.depth)),
-      scaleCols(format.scaleCols(shape.depth)) {
+      codeCols(format.codeCols(shape.depth)),
+      scaleCols(format.scaleCols(shape.depth)),
+      inPanels(k.arithmetic.b == Coding::E2M1Dealt) {
   std::vector<WeightPacking> packings;
   if (packed)
     packings = packingsOf(p, shape, k.target().arch());
@@ -101,7 +112,7 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
     return k.packedTensor(isPacked ? packing->tag : "", name, type,
                           {p.heldExperts(), shape.matrices * rows, cols});
   };
-  codes = declare(shape.name, format.codeType(p.type), shape.rows, codeStride);
+  codes = declare(shape.name, format.codeType(p.type), shape.rows, codeCols);
   if (format.isQuantised())
     scales = declare(shape.name + "_scale", format.scaleType(p.type),
                      format.scaleRows(shape.rows), scaleCols);
@@ -110,23 +121,42 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                       {p.heldExperts(), shape.matrices * shape.rows});
 }
 
-Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part, int64_t cols,
-                               int64_t stride) const {
+Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part,
+                               int64_t cols) const {
   Val first = part.expert * (shape.matrices * shape.rows) +
               part.matrix * (shape.interleaved ? 1 : shape.rows);
-  return tensor.view(first * stride, shape.rows, cols,
-                     shape.interleaved ? shape.matrices * stride : stride);
+  return tensor.view(first * cols, shape.rows, cols,
+                     shape.interleaved ? shape.matrices * cols : cols);
+}
+
+/// Rows past a matrix's last are those of another, and their results are
+/// dropped.
+Memory ExpertWeights::panelsOf(Tensor tensor, const Part &part,
+                               ProductBuilder::Panels panels,
+                               int64_t cols) const {
+  int64_t skipped = part.matrix * (shape.interleaved ? 1 : shape.rows);
+  Val first = part.expert * (shape.matrices * shape.rows * cols) +
+              skipped * panels.cols;
+  int64_t rows = (cols / panels.cols - 1) * panels.rows + shape.rows;
+  return tensor.view(first, rows, panels.cols,
+                     panels.cols * (shape.interleaved ? shape.matrices : 1));
 }
 
 ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
                                            bool readOnce) const {
-  ProductBuilder::Rows rows{
-      .view = matrixOf(*codes, part, format.codeCols(shape.depth), codeStride),
-      .first = part.col,
-      .inside = part.inside,
-      .readOnce = readOnce};
+  ProductBuilder::Rows rows{.view = matrixOf(*codes, part, codeCols),
+                            .first = part.col,
+                            .inside = part.inside,
+                            .readOnce = readOnce};
   if (k.arithmetic.fetchesBScales())
-    rows.scales = matrixOf(*scales, part, scaleCols, scaleCols);
+    rows.scales = matrixOf(*scales, part, scaleCols);
+  if (inPanels) {
+    int64_t height = shape.rows * (shape.interleaved ? 1 : shape.matrices);
+    rows.panels = {format.codeCols(panelDepth), height};
+    rows.scalePanels = {format.scaleCols(panelDepth), height};
+    rows.view = panelsOf(*codes, part, rows.panels, codeCols);
+    rows.scales = panelsOf(*scales, part, rows.scalePanels, scaleCols);
+  }
   if (k.arithmetic.scalesBlocks()) {
     // A part that lies past the matrix is dropped, so any scales will do.
     int64_t blocks = format.scaleRows(shape.rows);
@@ -140,7 +170,7 @@ ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
 Val ExpertWeights::byColumn(Tensor tensor, const Part &part) const {
   Layout row = k.tileLayout().collapsed(Row);
   if (shape.interleaved)
-    return matrixOf(tensor, part, 1, 1)
+    return matrixOf(tensor, part, 1)
         .load(row.transposed(), part.col, 0, {part.inside, true})
         .transpose();
   Val offset = (part.expert * shape.matrices + part.matrix) * shape.rows;

@@ -29,6 +29,8 @@ struct WeightPacking {
   int64_t rows, cols, packedCols;
   /// Unless None, what its codes are changed to.
   Coding coding = Coding::None;
+  /// Unless 0, all rows of this many columns come before the next ones.
+  int64_t panel = 0;
 };
 
 /// Those of the stage's weights and scales that this target would have packed.
@@ -60,15 +62,17 @@ public:
 
 private:
   /// One matrix of a tensor that has a row for each of the weights'.
-  Memory matrixOf(Tensor tensor, const Part &part, int64_t cols,
-                  int64_t stride) const;
+  Memory matrixOf(Tensor tensor, const Part &part, int64_t cols) const;
+  Memory panelsOf(Tensor tensor, const Part &part,
+                  ProductBuilder::Panels panels, int64_t cols) const;
   Val byColumn(Tensor tensor, const Part &part) const;
 
   ProductBuilder &k;
   WeightShape shape;
   const OperandFormat &format;
   /// Packing may pad rows of either.
-  int64_t codeStride, scaleCols;
+  int64_t codeCols, scaleCols;
+  bool inPanels;
   std::optional<Tensor> codes, scales, biases;
 };
 

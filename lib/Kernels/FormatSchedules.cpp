@@ -42,7 +42,7 @@ bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
 
 Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
                      const Architecture &arch) {
-  constexpr int64_t mostUnpacked = 256, mostSlots = 8;
+  constexpr int64_t mostSlots = 8;
   bool hasProducer = arch.staging == Staging::Producer;
   if (hasProducer && arithmetic.unpacks())
     s.atom = arch.atoms.back().size();
@@ -57,13 +57,13 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
   // In decode, the weights are all that moves.
   s.tile.k *= 4 / (s.isDecode() ? arithmetic.bBytes(2) : arithmetic.aBytes(2));
   if (arithmetic.unpacks())
-    s.tile.k = std::min(s.tile.k, mostUnpacked);
+    s.tile.k = std::min(s.tile.k, panelDepth);
   s.tile.k = arithmetic.scalesBlocks()
                  ? arithmetic.leastDepth()
                  : std::max(s.tile.k, leastGoodDepth(arithmetic, arch, s.atom));
 
   if (hasProducer && s.isDecode())
-    s.slots = mostSlots;
+    s.slots = arithmetic.unpacks() ? mostSlots / 2 : mostSlots;
   int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
   while (true) {
     // Waves share their peaks through shared memory.

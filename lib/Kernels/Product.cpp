@@ -27,6 +27,20 @@ ProductBuilder::ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
     op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
 }
 
+/// Each launch of a split product takes only the tensors that it touches.
+ProductBuilder::~ProductBuilder() {
+  for (unsigned i = op().getNumArguments(); share != Share::Whole && i-- > 0;) {
+    mlir::Value tensor = op().getArgument(i);
+    if (!llvm::isa<kg::PointerType>(tensor.getType()) ||
+        !llvm::all_of(tensor.getUsers(),
+                      [](mlir::Operation *view) { return view->use_empty(); }))
+      continue;
+    while (!tensor.use_empty())
+      tensor.user_begin()->erase();
+    (void)op().eraseArgument(i);
+  }
+}
+
 void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
                                  int64_t cols,
                                  llvm::function_ref<void(Val, Val)> body) {
@@ -61,22 +75,31 @@ Memory ProductBuilder::partialSums(Val part, size_t matrix) const {
 void ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
                              int64_t depth,
                              llvm::function_ref<void(Vals)> finish) {
-  Vals sums(weights.size());
-  if (share != Share::Finish)
-    sums = sumOverDepth(a, weights, depth);
-  for (auto [matrix, sum] : llvm::enumerate(sums)) {
-    if (share == Share::Part) {
+  Vals sums = share == Share::Finish ? addParts(weights.size())
+                                     : sumOverDepth(a, weights, depth);
+  for (auto [matrix, sum] : llvm::enumerate(sums))
+    if (share == Share::Part)
       partialSums(part, matrix).store(sum, 0, 0, inside);
-      continue;
-    }
-    for (int64_t i = 0; share == Share::Finish && i < schedule.split; ++i) {
-      Val addend = partialSums(i, matrix).load(layout, 0, 0, inside);
-      sum = i == 0 ? addend : sum + addend;
-    }
-    sum = sum.to(DataType::F32);
-  }
+    else
+      sum = sum.to(DataType::F32);
   if (share != Share::Part)
     finish(sums);
+}
+
+Vals ProductBuilder::addParts(size_t count) {
+  auto add = [&](Val part, Vals sums) {
+    for (auto [matrix, sum] : llvm::enumerate(sums))
+      sum = sum + partialSums(part, matrix).load(layout, 0, 0, inside);
+    return sums;
+  };
+  Vals sums(count, constant(arithmetic.factors.sumType(), 0).broadcast(layout));
+  // Without a loop, all parts are loaded at once.
+  constexpr size_t mostRegisters = 128;
+  if (count * layout.registerCount() * schedule.split > mostRegisters)
+    return loop(0, schedule.split, 1, sums, add);
+  for (int64_t i = 0; i < schedule.split; ++i)
+    sums = add(i, sums);
+  return sums;
 }
 
 Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
@@ -99,9 +122,11 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
     Point shape;
     Val rows;
     Hints hints;
+    Panels panels;
   };
   llvm::SmallVector<Source> sources;
-  auto add = [&](const Rows &side, Memory view, Point shape, bool readOnce) {
+  auto add = [&](const Rows &side, Memory view, Point shape,
+                 bool readOnce = false, Panels panels = {}) {
     Val rows = side.first;
     if (side.indices) {
       Layout column = fetchedRows(view, shape);
@@ -109,25 +134,32 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
           !sources.empty() && sources.back().rows.layout() == column;
       rows = areLoaded ? sources.back().rows : side.indices(column);
     }
-    sources.push_back({view, shape, rows, {side.inside, true, readOnce}});
+    sources.push_back(
+        {view, shape, rows, {side.inside, true, readOnce}, panels});
   };
   const FormatSpec &format = arithmetic.format;
-  add(a, a.view, {height, k / packingOf(arithmetic.a)}, false);
+  add(a, a.view, {height, k / packingOf(arithmetic.a)});
   if (arithmetic.fetchesAScales())
-    add(a, *a.scales, {height, format.activations.scaleCols(k)}, false);
+    add(a, *a.scales, {height, format.activations.scaleCols(k)});
   for (const Rows &b : weights)
-    add(b, b.view, {width, k / packingOf(arithmetic.b)}, b.readOnce);
+    add(b, b.view, {width, k / packingOf(arithmetic.b)}, b.readOnce, b.panels);
   for (const Rows &b : weights)
     if (arithmetic.fetchesBScales())
-      add(b, *b.scales, {width, format.weights.scaleCols(k)}, false);
+      add(b, *b.scales, {width, format.weights.scaleCols(k)}, false,
+          b.scalePanels);
 
   auto fetch = [&](Val step) {
     Memories tiles;
     llvm::SmallDenseMap<int64_t, Val> cols;
-    for (const auto &[view, shape, rows, hints] : sources) {
+    for (const auto &[view, shape, rows, hints, panels] : sources) {
       if (!cols.contains(shape[Col]))
         cols[shape[Col]] = last * shape[Col] - step * shape[Col];
-      tiles.push_back(view.fetch(shape, rows, cols[shape[Col]], hints));
+      Val row = rows, col = cols[shape[Col]];
+      if (panels.cols) {
+        row = rows + col / panels.cols * panels.rows;
+        col = (last - step) % (panels.cols / shape[Col]) * shape[Col];
+      }
+      tiles.push_back(view.fetch(shape, row, col, hints));
     }
     return tiles;
   };

@@ -20,6 +20,12 @@ public:
   /// Loads a tile's row numbers, as a column of that layout.
   using Indices = std::function<Val(const Layout &)>;
 
+  /// Unless 0, a view holds only `cols` of a matrix's columns. The next ones
+  /// lie `rows` further down.
+  struct Panels {
+    int64_t cols = 0, rows = 0;
+  };
+
   /// One side of a product: rows of a view, from an origin or by index.
   struct Rows {
     Memory view;
@@ -32,11 +38,13 @@ public:
     bool inside = false;
     /// Whether no other tile is expected to need them.
     bool readOnce = false;
+    Panels panels, scalePanels;
   };
 
   ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
                  const Schedule &schedule, ProductKind kind,
                  Share share = Share::Whole);
+  ~ProductBuilder();
 
   /// The shape of one matrix's tile of the output, and its layout.
   Point tileShape() const { return layout.shape(); }
@@ -58,6 +66,7 @@ public:
 private:
   Vals sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth);
   Vals addStep(const Memories &tiles, Vals sums, const Vals &blockScales);
+  Vals addParts(size_t count);
   Memory partialSums(Val part, size_t matrix) const;
 
   Schedule schedule;

@@ -133,6 +133,8 @@ void checkFormat(const Schedule &s, const Target &target, ProductKind kind) {
   if (arithmetic.scalesBlocks() && (s.tile.k != least || s.tile.n > 2 * least))
     refuse(s, target, format, " needs a K of ", least, " and an N of at most ",
            2 * least);
+  if (arithmetic.b == Coding::E2M1Dealt && s.tile.k > panelDepth)
+    refuse(s, target, format, " needs a K of at most ", panelDepth);
   if (arithmetic.unpacks() && !target.arch()
                                    .findAtom(arithmetic.factors, s.atom)
                                    ->readsRegisters(MmaSide::B))
@@ -201,7 +203,7 @@ void checkShape(const Schedule &s, const Target &target, Factors factors,
                  atom->sliceDepth()};
   if (s.tile.m < least.m || s.tile.n < least.n || s.tile.k < least.k)
     refuse(s, target, "with ", s.waves[Row], "x", s.waves[Col],
-           " waves the least is ", least.str());
+           " waves the least is ", least.str(), ", at atom=", s.atom);
   if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
     refuse(s, target, s.waveCount(), " waves are more than ",
            maxWorkgroupThreads, " threads");

@@ -21,15 +21,16 @@ std::string flagsFor(const Router &router) {
 }
 
 std::string flagsFor(const MoeProblem &moe) {
-  return strCat("moe --dtype ", nameOf(moe.type), " --hidden ", moe.hidden,
-                " --inter ", moe.inter, " --experts ", moe.experts, " --topk ",
-                moe.topK, " --act ", nameOf(moe.activation), " --combine ",
-                nameOf(moe.combine), " --weights ", nameOf(moe.format),
-                flagsFor(moe.router), moe.biases ? " --biases" : "",
-                moe.interleaved ? " --interleaved" : "", " --swiglu-limit ",
-                moe.swigluLimit, moe.weightOnInput ? " --weight-on-input" : "",
-                " --shared-experts ", moe.sharedExperts, " --local-experts ",
-                moe.localExperts);
+  return strCat(
+      "moe --dtype ", nameOf(moe.type), " --hidden ", moe.hidden, " --inter ",
+      moe.inter, " --experts ", moe.experts, " --topk ", moe.topK, " --act ",
+      nameOf(moe.activation), " --combine ", nameOf(moe.combine), " --weights ",
+      nameOf(moe.format), flagsFor(moe.router), moe.biases ? " --biases" : "",
+      moe.interleaved ? " --interleaved" : "",
+      moe.swigluLimit != 0 ? strCat(" --swiglu-limit ", moe.swigluLimit) : "",
+      moe.weightOnInput ? " --weight-on-input" : "", " --shared-experts ",
+      moe.sharedExperts,
+      moe.localExperts ? strCat(" --local-experts ", moe.localExperts) : "");
 }
 
 std::string flagsFor(const AlignProblem &align) {

@@ -51,8 +51,11 @@ MoeProblem toProblem(const MoeOptions &options) {
     requireShape(options.sizeOptions);
     problem.format = overrides.format.value_or(Format::Plain);
   }
-  if (options.activation)
+  if (options.activation) {
     problem.activation = *parseActivation(*options.activation);
+    // It replaces the whole of a model's activation, clamp and all.
+    problem.swigluLimit = options.given.swigluLimit;
+  }
   problem.combine = *parseCombine(options.combine);
   return problem;
 }
@@ -69,6 +72,7 @@ std::vector<CLI::Option *> addVariantOptions(CLI::App &command,
        command
            .add_option("--swiglu-limit", given.swigluLimit,
                        "Use gpt-oss's activation, clamped at this")
+           ->check(CLI::PositiveNumber.description(""))
            ->type_name("X"),
        command.add_flag("--weight-on-input", given.weightOnInput,
                         "The routing weight multiplies an expert's input")});
@@ -104,7 +108,8 @@ void addMoeCommand(CLI::App &app) {
       command, "--shared-experts", given.sharedExperts,
       "Experts that take every token (default: the model's, or 0)");
   addIntegerOption(command, "--local-experts", given.localExperts,
-                   "The weights hold only this many, placed by expert_map");
+                   "The weights hold only this many, placed by expert_map")
+      ->check(CLI::Range(int64_t{1}, maxExperts).description(""));
   command
       .add_option("--act", options->activation,
                   "The gate's activation (default: the model's, or silu)")

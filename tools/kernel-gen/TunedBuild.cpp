@@ -4,6 +4,7 @@
 
 #include "Devices.h"
 #include "Tune.h"
+#include "kernelgen/Kernels/Schedule.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -90,8 +91,11 @@ void search(const CLI::App &command, SearchOptions options,
   std::vector<Candidate> candidates{{}};
   for (const std::string &schedule :
        std::set(options.schedules.begin(), options.schedules.end()))
-    if (!schedule.empty())
+    if (!schedule.empty()) {
+      // One that does not fit is dropped later, but a misspelt one is an error.
+      readSchedule(schedule, [](auto, auto) { return Schedule(); });
       candidates.push_back({schedule});
+    }
   if (options.schedules.empty())
     candidates = listCandidates(problem, standard.targets.front());
   // Half of the budget is kept for what follows the builds.
