@@ -9,6 +9,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -31,6 +32,49 @@ void checkNesting(const std::filesystem::path &path, StringRef text) {
       if (StringRef(")]}>").contains(c) && previous != '-' && depth > 0)
         --depth;
       previous = c;
+    }
+  }
+}
+
+bool isInName(char c) {
+  return llvm::isAlnum(c) || StringRef("_$.-").contains(c);
+}
+
+/// An argument is followed by ":", and a list of results ends in "=".
+bool mayDefine(StringRef text, size_t nameLength) {
+  constexpr size_t mostBytes = 4096;
+  StringRef after = text.take_front(mostBytes).drop_while([](char c) {
+    return isInName(c) || llvm::isSpace(c) || c == ',' || c == '%';
+  });
+  bool endsInGroup = after.consume_front(":") && !after.empty() &&
+                     llvm::isDigit(after.front());
+  return text.substr(nameLength).ltrim().starts_with(":") || endsInGroup ||
+         after.empty() || after.starts_with("=");
+}
+
+/// When MLIR 22 fails on a file in which a name came before its definition, it
+/// may write to freed memory. No region here has two blocks, so no valid file
+/// has such a name. This finds those whose first mention cannot be a
+/// definition.
+void checkDefinitions(const std::filesystem::path &path, StringRef text) {
+  llvm::StringSet<> mentioned;
+  for (StringRef rest = text; !rest.empty();) {
+    rest =
+        rest.drop_until([](char c) { return StringRef("%\"/").contains(c); });
+    if (rest.starts_with("//")) {
+      rest = rest.split('\n').second;
+    } else if (rest.consume_front("\"")) {
+      while (!rest.empty() && !rest.consume_front("\""))
+        rest = rest.substr(rest.front() == '\\' ? 2 : 1);
+    } else if (rest.consume_front("%")) {
+      StringRef name = rest.take_while(isInName);
+      if (mentioned.insert(name).second && !mayDefine(rest, name.size()))
+        badInput(path.string(), ':',
+                 text.drop_back(rest.size()).count('\n') + 1, ": %",
+                 printable(name, maxMessageLength),
+                 " is used before it is defined");
+    } else {
+      rest = rest.substr(1);
     }
   }
 }
@@ -76,6 +120,7 @@ OwningOpRef<ModuleOp> Session::parse(const std::filesystem::path &path) {
   StringRef text = contents;
   text.consume_front("\xEF\xBB\xBF");
   checkNesting(path, text);
+  checkDefinitions(path, text);
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
       text, ParserConfig(&mlirContext), path.string());
   check(success(static_cast<bool>(module)));

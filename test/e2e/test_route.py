@@ -168,7 +168,7 @@ def assert_is_layer(out, tensors, places, weights):
 @each_wave
 @pytest.mark.parametrize(("shared", "local"), [(0, 0), (2, 0), (0, 5), (2, 5)])
 def test_a_layer_takes_logits_or_ids(kernel_gen, arch, shared, local):
-    flags = f"--shared-experts {shared} --local-experts {local}"
+    flags = f"--shared-experts {shared}" + f" --local-experts {local}" * bool(local)
     kernel_gen(f"{LAYER} {flags} --arch {arch} -o out")
     tensors = layer_inputs(local or 12 + shared)
     places = np.arange(12 + shared)

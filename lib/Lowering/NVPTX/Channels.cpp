@@ -30,17 +30,17 @@ bool usesLanes(kg::KernelOp kernel) {
                       [](kg::ChannelOp op) { return op.getByLanes(); });
 }
 
-/// Whether the matrix unit reads a tile that the producer's lanes copied.
-bool multipliesLanesCopies(Value channel) {
-  return llvm::any_of(channel.getUsers(), [](Operation *user) {
+/// Whether one of those ops may read a tile that is copied on the channel.
+template <typename... Readers>
+bool isReadBy(Value channel, bool onlyLanesCopies) {
+  return llvm::any_of(channel.getUsers(), [&](Operation *user) {
     auto copy = dyn_cast<kg::CopyOp>(user);
-    if (!copy || copy.getMap())
+    if (!copy || (onlyLanesCopies && copy.getMap()))
       return false;
     auto slot = copy.getSlot().getDefiningOp<kg::SliceOp>();
     return !slot ||
            llvm::any_of(slot.getRing().getUsers(), [](Operation *slice) {
-             return llvm::any_of(slice->getUsers(),
-                                 llvm::IsaPred<kg::MmaOp, kg::TransposeOp>);
+             return llvm::any_of(slice->getUsers(), llvm::IsaPred<Readers...>);
            });
   });
 }
@@ -131,7 +131,8 @@ void NVPTXLowering::lower(kg::CommitOp op) {
 void NVPTXLowering::lower(kg::AcquireOp op) {
   awaitSlot(op.getChannel(), Side::Full);
   // The matrix unit does not read by the path on which lanes write.
-  if (multipliesLanesCopies(op.getChannel()))
+  if (isReadBy<kg::MmaOp, kg::TransposeOp>(op.getChannel(),
+                                           /*onlyLanesCopies=*/true))
     ptx("fence.proxy.async.shared::cta;");
   parts[op] = {slotAt(op.getChannel(), Cursor::Next).value()};
   advance(op.getChannel(), Cursor::Next);
@@ -139,6 +140,9 @@ void NVPTXLowering::lower(kg::AcquireOp op) {
 
 void NVPTXLowering::lower(kg::ReleaseOp op) {
   Value channel = op.getChannel();
+  // One lane speaks for all, so their reads must come before it.
+  if (isReadBy<kg::LoadOp>(channel, /*onlyLanesCopies=*/false))
+    ptx("bar.warp.sync -1;");
   ptxInOneLane(
       "mbarrier.arrive.shared::cta.b64 _, [$0];",
       barrierOf(channel, Side::Empty, slotAt(channel, Cursor::Oldest)).value());
