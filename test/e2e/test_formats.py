@@ -165,9 +165,24 @@ def test_gpt_oss_checkpoints_give_each_block_an_axis(kernel_gen):
         ("--weights fp16", "--dtype, bf16"),
         ("--groups 3 --top-groups 1", "groups is 3"),
         ("--local-experts 5", "local-experts is 5"),
+        ("--local-experts 0", "--local-experts"),
+        ("--swiglu-limit 0", "--swiglu-limit"),
     ],
 )
 def test_refusals_name_the_field(kernel_gen, flags, message):
     layer = "moe --hidden 128 --inter 96 --experts 4 --topk 1 --arch gfx942 -o out"
     assert message in kernel_gen(f"{layer} {flags}", 2).stderr
     assert not Path("out").exists()
+
+
+def test_the_end_of_a_split_takes_no_operands_and_fits_a_large_tile(kernel_gen):
+    schedule = "--schedule tile=64x64x64,split=8"
+    kernel_gen(f"gemm --dtype int8 --n 64 --k 512 {schedule} --arch gfx1151 -o out")
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    parts, finish = (
+        {argument.get("tensor") for argument in launch["arguments"]} - {None}
+        for launch in manifest["targets"][0]["plans"][0]["launches"]
+    )
+    assert parts == {"a", "b"}
+    assert finish == {"a_scale", "b_scale", "bias", "out"}
+    kernel_gen("verify out")
