@@ -44,7 +44,7 @@ void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
 /// A stage's weights, with their scales and biases.
 class ExpertWeights {
 public:
-  ExpertWeights(ProductBuilder &k, const MoeProblem &problem, WeightShape shape,
+  ExpertWeights(ProductBuilder &k, const MoeProblem &problem, WeightShape given,
                 bool packed);
 
   /// One matrix's part of a tile of the output.
