@@ -153,7 +153,6 @@ Val Val::reciprocal() const {
 
 Val Val::abs() const { return make<math::AbsFOp>(ir); }
 
-Val Val::roundEven() const { return make<math::RoundEvenOp>(ir); }
 
 Val Val::log2() const { return make<math::Log2Op>(ir); }
 

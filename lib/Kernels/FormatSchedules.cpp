@@ -13,26 +13,28 @@
 namespace kernelgen {
 namespace {
 
+const MatrixAtom &atomOf(const Schedule &s, const Arithmetic &arithmetic) {
+  return *arithmetic.arch.findAtom(arithmetic.factors, s.atom);
+}
+
 /// The K from which on nothing is fetched in the slow way.
-int64_t leastGoodDepth(const Arithmetic &arithmetic, const Architecture &arch,
-                       int64_t atom) {
-  int64_t depth =
-      std::max({int64_t{32}, arithmetic.leastDepth(),
-                arch.findAtom(arithmetic.factors, atom)->sliceDepth()});
+int64_t leastGoodDepth(const Schedule &s, const Arithmetic &arithmetic) {
+  int64_t depth = std::max({int64_t{32}, arithmetic.leastDepth(),
+                            atomOf(s, arithmetic).sliceDepth()});
   while (arithmetic.fetchesBScales() && arithmetic.copiesWholeWords() &&
          arithmetic.bScaleBytes(depth) < 4)
     depth *= 2;
   return depth;
 }
 
-bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
-                  const Architecture &arch) {
+bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic) {
+  const Architecture &arch = arithmetic.arch;
   auto [needed, available] = registerBudget(s, arch, arithmetic.words(s));
   if (!arithmetic.unpacks())
     return needed <= available;
   // A warpgroup unpacks a whole step at once. Others need room to work on
   // a few fragments.
-  const MatrixAtom &atom = *arch.findAtom(arithmetic.factors, s.atom);
+  const MatrixAtom &atom = atomOf(s, arithmetic);
   int64_t unpacked =
       atom.isWarpgroup()
           ? s.tile.n * s.tile.k / 2 / (s.waveCount() * arch.waveSize)
@@ -40,8 +42,8 @@ bool hasRegisters(const Schedule &s, const Arithmetic &arithmetic,
   return needed + unpacked <= available;
 }
 
-Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
-                     const Architecture &arch) {
+Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic) {
+  const Architecture &arch = arithmetic.arch;
   constexpr int64_t mostSlots = 8;
   bool hasProducer = arch.staging == Staging::Producer;
   if (hasProducer && arithmetic.unpacks())
@@ -60,7 +62,7 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
     s.tile.k = std::min(s.tile.k, panelDepth);
   s.tile.k = arithmetic.scalesBlocks()
                  ? arithmetic.leastDepth()
-                 : std::max(s.tile.k, leastGoodDepth(arithmetic, arch, s.atom));
+                 : std::max(s.tile.k, leastGoodDepth(s, arithmetic));
 
   if (hasProducer && s.isDecode())
     s.slots = arithmetic.unpacks() ? mostSlots / 2 : mostSlots;
@@ -72,7 +74,7 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
                           : 0;
     bool hasMemory =
         s.slots * arithmetic.slotBytes(s) + scratch <= arch.sharedBytes;
-    if (hasMemory && hasRegisters(s, arithmetic, arch))
+    if (hasMemory && hasRegisters(s, arithmetic))
       return s;
     if (!hasMemory && s.slots > fewestSlots) {
       --s.slots;
@@ -81,7 +83,7 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic,
     Axis axis = s.tile.n > s.tile.m && s.tile.n > 64 ? Col : Row;
     int64_t &extent = axis == Row ? s.tile.m : s.tile.n;
     extent /= 2;
-    const MatrixAtom &atom = *arch.findAtom(arithmetic.factors, s.atom);
+    const MatrixAtom &atom = atomOf(s, arithmetic);
     int64_t eachWave = atom.result.shape()[axis] / atom.leastWaves()[axis];
     s.waves[axis] =
         std::min(s.waves[axis], extent / (eachWave * (axis == Col ? 2 : 1)));
@@ -96,7 +98,7 @@ std::vector<ScheduleRow> productSchedules(const Architecture &arch,
   std::vector<ScheduleRow> rows;
   for (ScheduleRow row : productSchedules(arch.family)) {
     if (arithmetic.format.weights.isQuantised())
-      row.schedule = fitToFormat(row.schedule, arithmetic, arch);
+      row.schedule = fitToFormat(row.schedule, arithmetic);
     // A tile that has shrunk to the height of an earlier one replaces it.
     while (!rows.empty() && rows.back().schedule.tile.m >= row.schedule.tile.m)
       rows.pop_back();
@@ -107,7 +109,8 @@ std::vector<ScheduleRow> productSchedules(const Architecture &arch,
 
 Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
                     ProductKind kind) {
-  int64_t least = leastGoodDepth({kind, arch}, arch, schedule.atom);
+  Arithmetic arithmetic(kind, arch);
+  int64_t least = leastGoodDepth(schedule, arithmetic);
   int64_t &k = schedule.tile.k;
   // In decode, bytes in flight matter and idle products do not.
   auto worthHalving = [&] {
@@ -120,7 +123,7 @@ Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
 
   // So short a product is mostly its stores, which a second workgroup hides.
   constexpr int64_t fewSteps = 4, halfOfShared = 96 * 1024;
-  int64_t slots = halfOfShared / Arithmetic(kind, arch).slotBytes(schedule);
+  int64_t slots = halfOfShared / arithmetic.slotBytes(schedule);
   if (schedule.persistent && schedule.waveCount() == 4 &&
       depth <= fewSteps * k && slots > 2) {
     schedule.persistent = 2;

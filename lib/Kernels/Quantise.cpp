@@ -24,12 +24,14 @@ SmallFloat shapeOf(Coding coding) {
   return coding == Coding::E2M1 ? SmallFloat{1, 0, 28} : SmallFloat{3, -6, 24};
 }
 
-/// Beside this power of two, an f32 has just the coding's steps at |x|.
-Val magicFor(Val x, SmallFloat shape) {
+/// Rounds |x| by adding a power of two beside which an f32 has just the
+/// coding's steps.
+Val roundMagnitude(Val x, SmallFloat shape) {
   Val exponent = max(x.bitsAs(I32) & infinity,
                      (exponentBias + shape.leastExponent) << mantissaBits);
-  return (exponent + ((mantissaBits - shape.mantissaBits) << mantissaBits))
-      .bitsAs(F32);
+  Val magic = (exponent + ((mantissaBits - shape.mantissaBits) << mantissaBits))
+                  .bitsAs(F32);
+  return x.abs() + magic - magic;
 }
 
 } // namespace
@@ -57,8 +59,7 @@ Scale scaleFor(Val peak, const OperandFormat &format) {
 }
 
 Val roundToCoding(Val x, Coding coding) {
-  Val magic = magicFor(x, shapeOf(coding));
-  Val magnitude = x.abs() + magic - magic;
+  Val magnitude = roundMagnitude(x, shapeOf(coding));
   return (magnitude.bitsAs(I32) | (x.bitsAs(I32) & signBit)).bitsAs(F32);
 }
 
@@ -68,8 +69,7 @@ Val encode(Val x, Coding coding) {
 
   // With its least exponent moved to f32's, a number's bits are its code's.
   SmallFloat shape = shapeOf(coding);
-  Val magic = magicFor(x, shape);
-  Val low = (x.abs() + magic - magic) *
+  Val low = roundMagnitude(x, shape) *
             std::ldexp(1.0, 1 - exponentBias - shape.leastExponent);
   Val code = low.bitsAs(I32) >> (mantissaBits - shape.mantissaBits);
   Val sign = (x.bitsAs(I32) & signBit) >> shape.signShift;

@@ -59,7 +59,6 @@ public:
   /// Within one unit in the last place.
   Val reciprocal() const;
   Val abs() const;
-  Val roundEven() const;
   Val log2() const;
   /// The number of bits that an i32 needs.
   Val bitWidth() const;
