@@ -6,6 +6,7 @@ option(KERNELGEN_BUILD_COMPILER
        "Build the compiler and the emulator, which need LLVM" ON)
 cmake_dependent_option(KERNELGEN_BUILD_TESTS "Build the tests" ON
                        KERNELGEN_BUILD_COMPILER OFF)
+option(KERNELGEN_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +28,9 @@ endif()
 add_subdirectory(lib)
 add_subdirectory(tools)
 include(cmake/Install.cmake)
+if(KERNELGEN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(KERNELGEN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

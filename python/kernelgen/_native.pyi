@@ -1,0 +1,60 @@
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, final
+
+version: str
+
+class Error(RuntimeError):
+    """A device or kernel-gen itself failed, or a kernel faulted in the emulator."""
+
+@final
+class Packed:
+    """A packed weight, to pass in place of the plain one. It holds its memory."""
+
+@final
+class Program:
+    """A bundle's kernels on one device. Threads may share it.
+
+    Tensors are DLPack arrays on that device, by their names in the manifest. They
+    are never copied or converted. None stands for an absent one.
+    """
+
+    @property
+    def arch(self) -> str:
+        """The target that was loaded."""
+
+    @property
+    def needs_workspace(self) -> bool:
+        """False if `workspace_size` is 0 for every call."""
+
+    def workspace_size(self, tensors: dict[str, Any]) -> int:
+        """The bytes for this call and all smaller ones; 0 in the emulator.
+
+        Outputs may be left out.
+        """
+
+    def launch(
+        self, tensors: dict[str, Any], workspace: Any = None, stream: int = 0
+    ) -> None:
+        """Checks the call and queues its kernels; the emulator runs them at once.
+
+        The workspace is any contiguous array that is aligned to 256 bytes.
+        `stream` is a hipStream_t or a cudaStream_t.
+        """
+
+    def packed_size(self, name: str) -> int:
+        """The bytes of that tensor when packed, or 0 if this target does not."""
+
+    def pack(self, name: str, plain: Any, memory: Any, stream: int = 0) -> Packed:
+        """Queues a kernel that packs `plain` into `memory`, a contiguous array."""
+
+@final
+class Bundle:
+    @staticmethod
+    def open(path: str | PathLike[str]) -> Bundle: ...
+    def manifest(self) -> str: ...
+    def output_shapes(
+        self, shapes: Mapping[str, Sequence[int]], arch: str
+    ) -> dict[str, list[int]]: ...
+    def load_on_gpu(self, device: str, index: int, arch: str) -> Program: ...
+    def load_on_emulator(self, arch: str, factory: object) -> Program: ...
