@@ -1,11 +1,7 @@
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(MLIR REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/mlir)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
-
-# Only a library that links this target can include LLVM's headers.
-add_library(KGUsesLLVM INTERFACE)
-target_include_directories(KGUsesLLVM SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(KGUsesLLVM INTERFACE LLVM)
+include(cmake/StaticLLVM.cmake)
 
 # kg_tablegen(SOURCE STEM KIND) generates STEM.h.inc and STEM.cpp.inc, and adds
 # them to `tablegen_outputs`.

@@ -12,6 +12,8 @@ kg_mock_driver(Cuda cuda 1)
 kg_mock_driver(Hip amdhip64 7)
 target_sources(KGMockHip PRIVATE MockHipQueue.cpp)
 target_link_libraries(KGMockHip PRIVATE KGEmulator KGRuntime)
+# Its LLVM must not mix with that of the program that loads it.
+target_link_options(KGMockHip PRIVATE LINKER:--exclude-libs,ALL)
 
 kg_test(Cuda SOURCES CudaTest.cpp LINKS KGMockCuda KGTestHelpers kernelgen_rt)
 kg_test(Hip
