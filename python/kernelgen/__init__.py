@@ -4,6 +4,7 @@ from kernelgen._bundle import Bundle, TensorSpec
 from kernelgen._compile import compile
 from kernelgen._native import Error, Packed, Program
 from kernelgen._native import version as __version__
+from kernelgen._tune import tune
 
 __all__ = [
     "Bundle",
@@ -13,4 +14,5 @@ __all__ = [
     "TensorSpec",
     "__version__",
     "compile",
+    "tune",
 ]

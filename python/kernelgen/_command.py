@@ -2,17 +2,26 @@
 
 import functools
 import os
+import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn, TypeAlias
 
-from kernelgen._native import Error
+from kernelgen import _native
 
-PROGRAM = Path(__file__).parent / "kernel-gen"
+PROGRAM = Path(_native.__file__).with_name("kernel-gen")
 
 _BAD_INPUT = 2
 _ERROR_PREFIX = "kernel-gen: error: "
+_DIE_WITH_PARENT = """
+import ctypes, os, signal, sys
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 Scalar: TypeAlias = str | int | float | os.PathLike[str]
 Option: TypeAlias = Scalar | Sequence[Scalar] | None
@@ -21,8 +30,6 @@ Option: TypeAlias = Scalar | Sequence[Scalar] | None
 @functools.cache
 def has_compiler() -> bool:
     """The compiler and the emulator are built together, or neither is."""
-    from importlib.util import find_spec
-
     return find_spec("kernelgen._emulator") is not None
 
 
@@ -56,24 +63,46 @@ def text(name: str, value: Option) -> str:
     return word
 
 
-def run(arguments: Sequence[str]) -> str:
-    """Returns what kernel-gen prints, or raises its error."""
-    import subprocess
+def refuse(options: Mapping[str, Option], *names: str) -> None:
+    """Some flags are ours to give."""
+    for name in names:
+        if name in options:
+            raise TypeError(f"the option {name!r} is only for the command line")
 
-    result = subprocess.run(
-        [PROGRAM, *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if result.returncode == 0:
-        return result.stdout
-    message = result.stderr.rpartition(_ERROR_PREFIX)[2].strip()
-    if result.returncode == _BAD_INPUT:
+
+def run(arguments: Sequence[str], search: bool = False) -> str:
+    """Returns what kernel-gen prints, or raises its error.
+
+    A `search` shows its progress, and is killed if this process is: left on the GPU,
+    it would disturb the times of the search that takes its place.
+    """
+    launcher = [sys.executable, "-IS", "-c", _DIE_WITH_PARENT] if search else []
+    said = ""
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        subprocess.Popen(
+            [*launcher, PROGRAM, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        ) as process,
+    ):
+        try:
+            for line in process.stderr or ():
+                said += line
+                if search and _ERROR_PREFIX not in said:
+                    print(line, end="", file=sys.stderr)
+            status = process.wait()
+        finally:
+            process.kill()
+        if status == 0:
+            output.seek(0)
+            return output.read()
+    message = said.rpartition(_ERROR_PREFIX)[2].strip()
+    if status == _BAD_INPUT:
         raise ValueError(message)
-    raise Error(f"kernel-gen ended with status {result.returncode}: {message}")
+    raise _native.Error(f"kernel-gen ended with status {status}: {message}")
 
 
 def main() -> NoReturn:

@@ -13,7 +13,6 @@ from kernelgen._command import Option
 
 _KERNELS = ("moe", "route", "align", "attention", "softmax", "gemm")
 _FILE_OPTIONS = ("model", "tuning_db")
-_OWN_OPTIONS = ("help", "json", "output")
 
 
 def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bundle:
@@ -24,9 +23,7 @@ def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bun
     """
     if kernel not in _KERNELS:
         raise ValueError(f"kernel is {kernel!r}; it must be one of {_KERNELS}")
-    for name in _OWN_OPTIONS:
-        if name in options:
-            raise TypeError(f"compile() does not take the option {name!r}")
+    _command.refuse(options, "help", "json", "output")
     options = {"arch": arch, **options}
     flags = _command.flags(options)
     request = _request(kernel, options)

@@ -1,0 +1,49 @@
+"""kernelgen.tune: `kernel-gen tune`, here or on the GPUs of a Ray cluster."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kernelgen import _command, _native
+from kernelgen._command import Option
+
+_KERNELS = ("moe", "attention", "softmax", "gemm")
+
+
+def tune(
+    kernel: str,
+    *,
+    arch: str,
+    tuning_db: str | os.PathLike[str] = "tuning.db",
+    schedule: str | Sequence[str] = (),
+    ray: bool | Mapping[str, Any] = False,
+    **options: Option,
+) -> list[dict[str, Any]]:
+    """Adds the fastest schedules to `tuning_db`, and returns each size's winner.
+
+    The options are those of `kernel-gen tune KERNEL`, spelt as for `compile`. With
+    `ray`, each size is timed by a task of the cluster that `ray.init` has joined; a
+    mapping holds those tasks' options.
+    """
+    if kernel not in _KERNELS:
+        raise ValueError(f"kernel is {kernel!r}; it must be one of {_KERNELS}")
+    _command.refuse(options, "candidates", "csv", "help", "json")
+    if not _command.has_compiler():
+        raise _native.Error("this runtime-only kernelgen cannot build candidates")
+    search = ["tune", kernel, *_command.flags({"arch": arch})]
+    for each in [schedule] if isinstance(schedule, str) else schedule:
+        search += _command.flags({"schedule": each})
+
+    if ray is False:
+        search += _command.flags({**options, "tuning_db": tuning_db, "json": True})
+        reports = [json.loads(_command.run(search, search=True))]
+    else:
+        from kernelgen import _ray
+
+        reports = _ray.spread(search, options, tuning_db, {} if ray is True else ray)
+    if not all(report["finished"] for report in reports):
+        warnings.warn("the budget ran out before the search ended", stacklevel=2)
+    winners = [winner for report in reports for winner in report["results"]]
+    return sorted(winners, key=lambda winner: winner["size"])
