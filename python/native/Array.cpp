@@ -22,7 +22,7 @@ struct ExchangeApi {
 };
 
 /// The table of a type that can describe its arrays without running Python.
-/// For PyTorch that is over ten times as fast as `__dlpack__`.
+/// PyTorch's `__dlpack__` takes microseconds for each tensor.
 const ExchangeApi *exchangeApiOf(nb::handle type) {
   constexpr const char *tag = "dlpack_exchange_api";
   static nb::handle attribute =

@@ -108,7 +108,8 @@ void LoadedProgram::emulate(CallTensors tensors) const {
       ranges.push_back({specs[index].name, tensor->address,
                         tensor->layout.empty()
                             ? footprintOf(specs[index], *tensor).bytes
-                            : dispatcher().packingOf(index)->bytes});
+                            : dispatcher().packingOf(index)->bytes,
+                        specs[index].role != TensorRole::Input});
 
   std::scoped_lock lock(emulatorInUse);
   Mirror mirror(*device, std::move(ranges));
@@ -158,7 +159,8 @@ void LoadedProgram::emulatePacking(size_t index, TensorRef plain,
   if (bytes != 0) {
     dispatcher().checkConstant(index, plain);
     ranges = {{spec.name, plain.address, footprintOf(spec, plain).bytes},
-              {"memory", memory.address, std::min(bytes, memory.bytes)}};
+              {"memory", memory.address, std::min(bytes, memory.bytes),
+               /*written=*/true}};
   }
   std::scoped_lock lock(emulatorInUse);
   Mirror mirror(*device, std::move(ranges));

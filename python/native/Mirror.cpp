@@ -2,6 +2,11 @@
 
 #include "Mirror.h"
 
+#include "kernelgen/Support/Error.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
 namespace kernelgen::python {
 namespace {
 
@@ -11,6 +16,19 @@ std::span<std::byte> hostBytes(DeviceAddress address, int64_t count) {
 
 int64_t leadOf(const Mirror::Range &range) {
   return range.address % maxAlignment;
+}
+
+/// PyTorch shares views of storage that it has freed, and never says that
+/// memory is read-only. The kernel's copy reports what ours would crash on.
+void checkAccess(const Mirror::Range &range) {
+  for (DeviceAddress end : {range.address, range.address + range.bytes - 1}) {
+    std::byte spare{};
+    iovec from{hostBytes(end, 1).data(), 1};
+    iovec to = range.written ? from : iovec{&spare, 1};
+    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT)
+      badInput("the memory of '", range.name, "' cannot be ",
+               range.written ? "written" : "read");
+  }
 }
 
 } // namespace
@@ -24,6 +42,7 @@ Mirror::Mirror(Device &device, std::vector<Range> ranges) : device(device) {
   std::erase_if(ranges, [](const Range &range) {
     return range.address == 0 || range.bytes == 0;
   });
+  std::ranges::for_each(ranges, checkAccess);
   std::ranges::sort(ranges, {}, &Range::address);
   for (auto next = ranges.begin(); next != ranges.end();) {
     Range joined = *next++;

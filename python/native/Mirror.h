@@ -18,6 +18,7 @@ public:
     std::string_view name;
     DeviceAddress address = 0;
     int64_t bytes = 0;
+    bool written = false;
   };
 
   Mirror(Device &device, std::vector<Range> ranges);

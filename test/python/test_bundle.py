@@ -154,6 +154,20 @@ def test_torch_tensors(softmax):
             program.launch({"x": wrong, "out": out})
 
 
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_memory_that_torch_should_not_share(softmax, tmp_path):
+    import torch
+
+    freed = torch.zeros(4, COLS)[2:]
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="memory of 'x' cannot be read"):
+        softmax.run(x=freed)
+    np.save(tmp_path / "out.npy", X)
+    mapped = torch.from_numpy(np.load(tmp_path / "out.npy", mmap_mode="r"))
+    with pytest.raises(ValueError, match="memory of 'out' cannot be written"):
+        softmax.run(x=X, out=mapped)
+
+
 def test_opening_a_bundle_loads_nothing_heavy(softmax):
     run_python(f"""
 import sys, kernelgen
