@@ -18,6 +18,7 @@ std::unique_ptr<kernelgen::Device> create() {
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_emulator, module) {
   module.attr("factory") = nanobind::capsule(reinterpret_cast<void *>(create),
                                              "kernelgen._emulator.factory");

@@ -75,6 +75,7 @@ void translate(const std::exception_ptr &thrown, void *otherKinds) {
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_native, module) {
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
   // Programs are kept to the end on purpose, since a graph may hold a kernel.
@@ -86,6 +87,7 @@ NB_MODULE(_native, module) {
   module.attr("Error") = error;
   nb::register_exception_translator(translate, error.ptr());
 
+  // NOLINTNEXTLINE(bugprone-unused-raii)
   nb::class_<Packed>(module, "Packed", nb::is_final());
 
   nb::class_<LoadedProgram>(module, "Program", nb::is_final())
