@@ -14,7 +14,6 @@ import fcntl
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -102,6 +101,8 @@ class Entry:
         return None
 
     def _add(self, note: str, build: Callable[[Path], None]) -> Bundle:
+        import tempfile
+
         with tempfile.TemporaryDirectory(prefix=".", dir=self._folder) as scratch:
             draft = Path(scratch, "bundle")
             build(draft)

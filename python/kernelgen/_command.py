@@ -2,9 +2,7 @@
 
 import functools
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,6 +74,10 @@ def run(arguments: Sequence[str], search: bool = False) -> str:
     A `search` shows its progress, and is killed if this process is: left on the GPU,
     it would disturb the times of the search that takes its place.
     """
+    # These would be a third of the time that importing the package takes.
+    import subprocess
+    import tempfile
+
     launcher = [sys.executable, "-IS", "-c", _DIE_WITH_PARENT] if search else []
     said = ""
     with (
