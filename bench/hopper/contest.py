@@ -61,9 +61,11 @@ def start() -> str:
     return f"{torch.cuda.get_device_name()}, {versions}"
 
 
-def our_call(work: Work, folder: Path, bundle: Path) -> Callable[[], Tensors]:
+def our_call(
+    work: Work, folder: Path, bundle: Path, pack: bool = True
+) -> Callable[[], Tensors]:
     outputs = work.poisoned_outputs()
-    launch = open_bundle(folder / LIBRARY, bundle).bind(work.inputs | outputs)
+    launch = open_bundle(folder / LIBRARY, bundle).bind(work.inputs | outputs, pack)
 
     def call() -> Tensors:
         launch()
@@ -90,6 +92,10 @@ def run_row(row: Row, folder: Path, with_peers: bool, by_kernel: bool) -> Figure
     for label, bundle in row.builds_in(folder).items():
         try:
             ours[label] = checked(work, our_call(work, folder, bundle))
+            opened = open_bundle(folder / LIBRARY, bundle)
+            if "w1" in work.inputs and opened.packed_size(b"w1").value:
+                plain = our_call(work, folder, bundle, pack=False)
+                ours[f"{label} unpacked"] = checked(work, plain)
         except RuntimeError as error:
             figures.failures[label] = str(error)
     for name, call in (work.peers() if with_peers else {}).items():

@@ -23,7 +23,8 @@ ROUNDS = 3
 def agrees(row: Row, folder: Path, bundle: Path, program: str) -> bool:
     torch.manual_seed(0)
     work = make_work(row.shape)
-    call = Bundle(folder / LIBRARY, bundle).bind(work.inputs | work.poisoned_outputs())
+    tensors = work.inputs | work.poisoned_outputs()
+    call = Bundle(folder / LIBRARY, bundle).bind(tensors, pack=True)
     ours: list[float] = []
     theirs: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -119,6 +119,7 @@ class Row:
 
 QWEN3_30B = (2048, 768, 128, 8)
 QWEN3_235B_TP4 = (4096, 384, 128, 8)
+OLMOE = (2048, 1024, 64, 8)
 MIXTRAL = (4096, 14336, 8, 2)
 DEEPSEEK_V3_TP8 = (7168, 256, 257, 9)
 GPT_OSS_20B = (2880, 2880, 32, 4)
@@ -157,11 +158,16 @@ ROWS = [
     *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
-    # No schedule is to be tuned on these.
+    # No size was tuned for these, but their losses led to the tiles that replaced a
+    # second row tile.
     *(Row(f"untuned/qwen3-235b-tp4/{t}", Moe(*QWEN3_235B_TP4, t)) for t in (37, 1000)),
     Row("untuned/qwen3-30b-skewed/512", Moe(*QWEN3_30B, 512, "skewed")),
     Row("untuned/qwen3-30b-skewed/4096", Moe(*QWEN3_30B, 4096, "skewed")),
-    Row("untuned/attention-gqa/3000", Attention(4, 3000, 32, 4)),
+    # These have had no part in any choice.
+    *(Row(f"unseen/olmoe/{t}", Moe(*OLMOE, t)) for t in (100, 1300)),
+    Row("unseen/qwen3-235b-tp4/2500", Moe(*QWEN3_235B_TP4, 2500)),
+    Row("unseen/olmoe-skewed/700", Moe(*OLMOE, 700, "skewed")),
+    Row("unseen/attention-gqa/3000", Attention(4, 3000, 32, 4)),
 ]
 
 

@@ -54,7 +54,6 @@ class Bundle:
         self.api = ctypes.CDLL(str(library.resolve()))
         self.api.kgLastError.restype = c_char_p
         self.handle = c_void_p()
-        self.packed: list[torch.Tensor | None] = []
         device = torch.cuda.current_device()
         self.check(self.api.kgOpen(bytes(folder), KG_CUDA, device, byref(self.handle)))
 
@@ -62,10 +61,14 @@ class Bundle:
         if status != 0:
             raise RuntimeError(self.api.kgLastError().decode())
 
+    def packed_size(self, name: bytes) -> c_size_t:
+        size = c_size_t()
+        self.check(self.api.kgPackedSize(self.handle, name, byref(size)))
+        return size
+
     def pack(self, entry: KgTensor) -> torch.Tensor | None:
         """Changes the entry, if the bundle packs it, and returns its new memory."""
-        size, packed = c_size_t(), KgTensor()
-        self.check(self.api.kgPackedSize(self.handle, entry.name, byref(size)))
+        size, packed = self.packed_size(entry.name), KgTensor()
         if not size.value:
             return None
         memory = torch.empty(size.value, dtype=torch.uint8, device="cuda")
@@ -74,15 +77,15 @@ class Bundle:
         entry.data, entry.layout = packed.data, packed.layout
         return memory
 
-    def bind(self, tensors: dict[str, torch.Tensor]) -> Callable[[], None]:
+    def bind(self, tensors: dict[str, torch.Tensor], pack: bool) -> Callable[[], None]:
         """A call on the current stream, with a workspace that starts as NaNs."""
         array = (KgTensor * len(tensors))(*map(describe, tensors, tensors.values()))
-        self.packed += map(self.pack, array)
+        packed = [self.pack(entry) for entry in array if pack]
         call, size = (self.handle, array, c_size_t(len(tensors))), c_size_t()
         self.check(self.api.kgWorkspaceSize(*call, byref(size)))
         workspace = torch.full((size.value,), 0xFF, dtype=torch.uint8, device="cuda")
 
-        def launch() -> None:
+        def launch(kept_alive: object = packed) -> None:
             memory = c_void_p(workspace.data_ptr())
             self.check(self.api.kgLaunch(*call, memory, size, current_stream()))
 

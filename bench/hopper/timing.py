@@ -78,13 +78,18 @@ def fastest(candidates: Iterable[Call]) -> Call:
 
 
 def kernel_times(replay: Callable[[], None]) -> dict[str, float]:
-    """The median of each kernel. One that starts early also counts its wait."""
+    """The median of each kernel, less any time in which the one before still ran."""
     activities = [torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=activities, acc_events=True) as profile:
         medians([replay], 5)
     samples = defaultdict(list)
-    for event in profile.events():
-        on_gpu = event.device_type == torch.autograd.DeviceType.CUDA
-        if on_gpu and event.name != "read_words":
-            samples[event.name].append(event.time_range.elapsed_us())
+    events = [
+        e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA
+    ]
+    busy_until = 0.0
+    for event in sorted(events, key=lambda event: event.time_range.end):
+        span = event.time_range
+        if event.name != "read_words":
+            samples[event.name].append(span.end - max(span.start, busy_until))
+        busy_until = span.end
     return {name: statistics.median(times) for name, times in samples.items()}

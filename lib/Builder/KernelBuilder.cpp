@@ -179,12 +179,13 @@ Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
 }
 
 Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
-                       bool readAhead) {
+                       bool readAhead, std::optional<Val> rows) {
   SmallVector<Value> scales{a.scales, b.scales};
   llvm::erase(scales, Value());
   return {builder,
           kg::MmaOp::create(builder, a.tile, b.tile, accumulator.value(),
-                            scales, {a.coding, b.coding}, readAhead)};
+                            scales, {a.coding, b.coding}, readAhead,
+                            rows ? toIndex(*rows) : Value())};
 }
 
 Vals KernelBuilder::withOperands(

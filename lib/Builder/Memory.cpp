@@ -57,7 +57,9 @@ Memory Memory::transpose() const {
 Memory Memory::fetch(Point shape, Val row, Val col, Hints hints) const {
   Type type = kg::SharedType::get(builder->getContext(), shape,
                                   kg::elementOf(ir.getType()), {});
-  return {*builder, access<kg::FetchOp>(type, row, col, hints)};
+  auto fetch = access<kg::FetchOp>(type, row, col, hints);
+  fetch.setCommon(hints.common);
+  return {*builder, fetch};
 }
 
 Memory Tensor::view(Val offset, Val rows, Val cols, Val stride) const {

@@ -62,6 +62,7 @@ LogicalResult CopyOp::verify() {
                          << "multiples of " << copyBytes
                          << " bytes, to use a map";
   return failure(
+      failed(verifyCommon(*this, getCommon())) ||
       failed(verifySameElement(*this, getMemory().getType(), tile)) ||
       failed(verifyRole(*this, Role::Producer, getChannel())));
 }

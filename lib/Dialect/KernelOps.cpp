@@ -207,6 +207,8 @@ LogicalResult KernelOp::verify() {
     return emitOpError("needs a grid of one to three dimensions");
   if (static_cast<int32_t>(getOccupancy().value_or(1)) < 1)
     return emitOpError("needs an occupancy of at least 1");
+  if (getPaired() && targetOf(*this).arch().staging != Staging::Producer)
+    return emitOpError("cannot be paired on this target");
   if (getFunctionType().getNumResults() != 0)
     return emitOpError("cannot return values");
   if (failed(verifyName(*this, getSymName())) || failed(verifyText(*this)) ||

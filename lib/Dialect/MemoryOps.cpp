@@ -69,6 +69,8 @@ LogicalResult FetchOp::verify() {
     return emitOpError("must be yielded, once, by a stream's fetch region");
   if (getType().isRing() || getType().getSwizzleAttr())
     return emitOpError("yields one tile, whose swizzle the compiler chooses");
+  if (failed(verifyCommon(*this, getCommon())))
+    return failure();
   Place place = getPlace();
   Point column{getType().getShape()[Row], 1};
   if (place.isIndexed(Col) ||

@@ -193,13 +193,13 @@ LogicalResult UnpackOp::verify() {
 
 void MmaOp::build(OpBuilder &builder, OperationState &state, Value a, Value b,
                   Value accumulator, ValueRange scales,
-                  std::array<Coding, 2> codings, bool readAhead) {
+                  std::array<Coding, 2> codings, bool readAhead, Value rows) {
   auto name = [&](Coding coding) {
     return coding == Coding::None || coding == Coding::I8
                ? StringAttr()
                : builder.getStringAttr(codingNames.nameOf(coding));
   };
-  build(builder, state, accumulator.getType(), a, b, accumulator, scales,
+  build(builder, state, accumulator.getType(), a, b, accumulator, scales, rows,
         name(codings[0]), name(codings[1]), readAhead);
 }
 

@@ -19,6 +19,14 @@ mlir::LogicalResult verifyBroadcasts(mlir::Operation *op, llvm::StringRef what,
 mlir::LogicalResult verifySameElement(mlir::Operation *op, mlir::Type a,
                                       mlir::Type b);
 
+/// Of a fetch or a copy.
+inline mlir::LogicalResult verifyCommon(mlir::Operation *op, bool isCommon) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  if (isCommon && !(kernel && kernel.getPaired()))
+    return op->emitOpError("can be common only in a paired kernel");
+  return mlir::success();
+}
+
 } // namespace kernelgen::kg
 
 #endif // KERNELGEN_LIB_DIALECT_VERIFIERS_H

@@ -37,7 +37,10 @@ std::optional<Memory> Activations::scales(Val count) const {
 }
 
 ProductBuilder::Rows Activations::from(Val count, Val first) const {
-  return {codes(count), scales(count), first, {}, /*inside=*/true};
+  return {.view = codes(count),
+          .scales = scales(count),
+          .first = first,
+          .inside = true};
 }
 
 ProductBuilder::Rows

@@ -24,7 +24,12 @@ Arithmetic::Arithmetic(const ProductKind &kind, const Architecture &arch)
   } else if (kind.packed && b == Coding::E2M1 && floatType == DataType::BF16 &&
              arch.atoms.front().isWarpgroup()) {
     b = Coding::E2M1Dealt;
+    panelDepth = mostUnpackedDepth;
   }
+  // The widest rows that the copy engine swizzles.
+  constexpr int64_t panelBytes = 128;
+  if (kind.packed && arch.staging == Staging::Producer && !unpacks())
+    panelDepth = panelBytes / bBytes(1);
   sumsTwice = scalesBlocks() || (a == Coding::E4M3 && arch.hasShortFp8Sums);
 }
 

@@ -7,8 +7,8 @@
 
 namespace kernelgen {
 
-/// Dealt weights lie in panels of this many columns, which no tile may pass.
-inline constexpr int64_t panelDepth = 256;
+/// The most K that a wave has the registers to unpack.
+inline constexpr int64_t mostUnpackedDepth = 256;
 
 /// A target that lacks a format's instruction multiplies 16-bit floats instead:
 /// the weights are unpacked in registers, and the activations are stored as the
@@ -25,6 +25,9 @@ struct Arithmetic {
   Factors factors;
   /// Whether each step is summed apart, and then added to the total in f32.
   bool sumsTwice = false;
+  /// Unless 0, the weights are packed in panels of this many columns, so that a
+  /// step reads one run of memory.
+  int64_t panelDepth = 0;
 
   bool unpacks() const { return a == Coding::None && b != Coding::None; }
   bool scalesBlocks() const { return format.weights.scaling == Scaling::Block; }

@@ -41,15 +41,19 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
   const OperandFormat &format = arithmetic.format.weights;
   int64_t rows = shape.matrices * shape.rows;
   std::vector<WeightPacking> packings;
-  // A step of K is then one run of memory, for the codes and for the scales.
-  if (arithmetic.b == Coding::E2M1Dealt) {
-    int64_t depth = roundUp(shape.depth, panelDepth);
-    return {{shape.name, "e2m1_dealt_in_panels", U8, rows,
-             format.codeCols(shape.depth), format.codeCols(depth), arithmetic.b,
-             format.codeCols(panelDepth)},
-            {shape.name + "_scale", "in_panels", U8, rows,
-             format.scaleCols(shape.depth), format.scaleCols(depth),
-             Coding::None, format.scaleCols(panelDepth)}};
+  if (int64_t panel = arithmetic.panelDepth) {
+    int64_t depth = roundUp(shape.depth, panel);
+    bool isDealt = arithmetic.b == Coding::E2M1Dealt;
+    packings.push_back(
+        {shape.name, isDealt ? "e2m1_dealt_in_panels" : "in_panels",
+         format.codeType(p.type), rows, format.codeCols(shape.depth),
+         format.codeCols(depth), arithmetic.b, format.codeCols(panel)});
+    if (arithmetic.fetchesBScales())
+      packings.push_back({shape.name + "_scale", "in_panels", U8, rows,
+                          format.scaleCols(shape.depth),
+                          format.scaleCols(depth), Coding::None,
+                          format.scaleCols(panel)});
+    return packings;
   }
   // A main loop would spend more on the change than on its products.
   if (arithmetic.b == Coding::E4M3Fnuz)
@@ -99,8 +103,7 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                              WeightShape given, bool packed)
     : k(k), shape(std::move(given)), format(k.arithmetic.format.weights),
       codeCols(format.codeCols(shape.depth)),
-      scaleCols(format.scaleCols(shape.depth)),
-      inPanels(k.arithmetic.b == Coding::E2M1Dealt) {
+      scaleCols(format.scaleCols(shape.depth)) {
   std::vector<WeightPacking> packings;
   if (packed)
     packings = packingsOf(p, shape, k.target().arch());
@@ -150,12 +153,14 @@ ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
                             .readOnce = readOnce};
   if (k.arithmetic.fetchesBScales())
     rows.scales = matrixOf(*scales, part, scaleCols);
-  if (inPanels) {
+  if (int64_t panel = k.arithmetic.panelDepth) {
     int64_t height = shape.rows * (shape.interleaved ? 1 : shape.matrices);
-    rows.panels = {format.codeCols(panelDepth), height};
-    rows.scalePanels = {format.scaleCols(panelDepth), height};
+    rows.panels = {format.codeCols(panel), height};
     rows.view = panelsOf(*codes, part, rows.panels, codeCols);
-    rows.scales = panelsOf(*scales, part, rows.scalePanels, scaleCols);
+    if (rows.scales) {
+      rows.scalePanels = {format.scaleCols(panel), height};
+      rows.scales = panelsOf(*scales, part, rows.scalePanels, scaleCols);
+    }
   }
   if (k.arithmetic.scalesBlocks()) {
     // A part that lies past the matrix is dropped, so any scales will do.

@@ -21,7 +21,7 @@ struct WeightShape {
   bool interleaved;
 };
 
-/// A tensor of bytes that gains from being packed, and how it is.
+/// A tensor that gains from being packed, and how it is.
 struct WeightPacking {
   std::string tensor, tag;
   DataType type;
@@ -72,7 +72,6 @@ private:
   const OperandFormat &format;
   /// Packing may pad rows of either.
   int64_t codeCols, scaleCols;
-  bool inPanels;
   std::optional<Tensor> codes, scales, biases;
 };
 

@@ -59,7 +59,7 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic) {
   // In decode, the weights are all that moves.
   s.tile.k *= 4 / (s.isDecode() ? arithmetic.bBytes(2) : arithmetic.aBytes(2));
   if (arithmetic.unpacks())
-    s.tile.k = std::min(s.tile.k, panelDepth);
+    s.tile.k = std::min(s.tile.k, mostUnpackedDepth);
   s.tile.k = arithmetic.scalesBlocks()
                  ? arithmetic.leastDepth()
                  : std::max(s.tile.k, leastGoodDepth(s, arithmetic));

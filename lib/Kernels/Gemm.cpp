@@ -7,7 +7,7 @@ namespace kernelgen {
 void buildGemm(mlir::ModuleOp module, llvm::StringRef name,
                const GemmProblem &p, const Schedule &schedule, Share share) {
   using enum DataType;
-  Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.tile.m);
+  Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.blockRows());
 
   ProductBuilder k(module, name, schedule, {p.type}, share);
   Tensor a = k.tensor("a", p.type, {m, p.k});

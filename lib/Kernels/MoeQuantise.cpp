@@ -71,7 +71,7 @@ void buildMoeQuantiseHidden(mlir::ModuleOp module, llvm::StringRef name,
                  .array(1)
                  .loadNumber(0, 0, inside);
   quantiseRows(k, variant, "hidden",
-               variant.maxRowTiles() * variant.schedule.tile.m, rows,
+               variant.maxRowTiles() * variant.schedule.blockRows(), rows,
                variant.problem.inter);
 }
 

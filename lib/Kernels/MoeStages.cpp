@@ -6,6 +6,9 @@
 // scatters. Padding holds the slot count, which is out of bounds wherever it is
 // used as an index.
 //
+// A cluster's workgroups share a block of one expert's rows, and take its bands
+// of 64 in turn: a block that is half padding then costs each of them half.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Activation.h"
@@ -18,10 +21,14 @@
 namespace kernelgen {
 namespace {
 
+/// The rows of a product that four waves compute together.
+constexpr int64_t bandRows = 64;
+
 /// The arguments and the grid that both stages have.
 struct Stage {
   Stage(ProductBuilder &k, const MoeVariant &variant)
-      : k(k), block(variant.schedule.tile.m),
+      : k(k), height(variant.schedule.tile.m),
+        block(variant.schedule.blockRows()),
         readOnce(variant.schedule.band == 1), tokens(Expr::named("tokens")),
         slots(tokens * variant.problem.slotsPerToken()),
         maxRowTiles(variant.maxRowTiles()),
@@ -39,15 +46,43 @@ struct Stage {
     });
   }
 
-  /// The slots of the tile that starts at `row`, as a column of that layout.
+  /// Where a row of the tile that starts at `row` lies in the sorted slots.
+  Val positionOf(Val row, Val within) const {
+    if (block == height || height <= bandRows)
+      return row + within;
+    Val band = within / bandRows * (block / height) + row % block / height;
+    return row / block * block + band * bandRows + within % bandRows;
+  }
+
+  /// The slots of that tile, as a column of that layout.
   Val slotsAt(Val row, const Layout &layout) const {
-    return sorted.slots.array(rows)
-        .load(layout.transposed(), 0, row, inside)
-        .reshape(1);
+    Memory all = sorted.slots.array(rows);
+    if (block == height)
+      return all.load(layout.transposed(), 0, row, inside).reshape(1);
+    return all.load(layout, k.constant(DataType::I32, 0).broadcast(layout),
+                    positionOf(row, k.indices(layout, Row)), inside);
+  }
+
+  /// The rows of that tile's bands that hold a slot, where waves can rest.
+  /// Tiles that share weights do not: they would fall out of step, and each
+  /// read them from memory.
+  std::optional<Val> rowsInUse(Val row) const {
+    if (!readOnce || height <= bandRows || k.arithmetic.unpacks() ||
+        k.arithmetic.sumsTwice ||
+        !k.target().arch().atoms.front().isWarpgroup())
+      return std::nullopt;
+    Val count = k.constant(DataType::I32, 0), padding = k.size(slots);
+    for (int64_t first = 0; first < height; first += bandRows) {
+      Val at = positionOf(row, k.constant(DataType::I32, first));
+      count =
+          select(sorted.slots.array(rows).loadNumber(0, at, inside) < padding,
+                 first + bandRows, count);
+    }
+    return count;
   }
 
   ProductBuilder &k;
-  int64_t block;
+  int64_t height, block;
   /// A schedule has bands only where an expert has several row tiles.
   bool readOnce;
   Expr tokens, slots, maxRowTiles;
@@ -62,7 +97,7 @@ struct Stage {
 
 Expr MoeVariant::maxRowTiles() const {
   Expr slots = Expr::named("tokens") * problem.slotsPerToken();
-  int64_t block = schedule.tile.m;
+  int64_t block = schedule.blockRows();
   return (slots + min(slots, problem.heldExperts()) * (block - 1)) / block;
 }
 
@@ -99,6 +134,7 @@ void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
     };
     std::array<ExpertWeights::Part, 2> parts{
         {{expert, 0, col, wholeCols}, {expert, 1, col, wholeCols}}};
+    std::optional<Val> used = stage.rowsInUse(row);
     auto finish = [&](Vals sums) {
       Val scales = x.rowScales(tokens, tokensIn(stage.column), stage.column);
       if (routing)
@@ -110,10 +146,12 @@ void buildMoeStage1(mlir::ModuleOp module, llvm::StringRef name,
       Val result = p.swigluLimit
                        ? clampedSwiglu(p.swigluLimit, sums[0], sums[1])
                        : activate(p.activation, sums[0], sums[1]);
-      hidden.store(result.to(p.type), stage.rows, row, col,
-                   {.rowsInside = true, .colsInside = wholeCols});
+      hidden.store(result.to(p.type), used ? row + *used : stage.rows, row, col,
+                   {.rowsInside = !used, .colsInside = wholeCols});
     };
-    k.product(x.gathered(tokens, tokensIn),
+    ProductBuilder::Rows left = x.gathered(tokens, tokensIn);
+    left.wanted = used;
+    k.product(left,
               {w1.rowsOf(parts[0], stage.readOnce),
                w1.rowsOf(parts[1], stage.readOnce)},
               p.hidden, finish);
@@ -162,7 +200,12 @@ void buildMoeStage2(mlir::ModuleOp module, llvm::StringRef name,
       parts.push_back({expert, 0, col * partCount + i * width, wholeCols});
       rows.push_back(w2.rowsOf(parts.back(), stage.readOnce));
     }
-    k.product(hidden.from(stage.rows, row), rows, p.inter, [&](Vals sums) {
+    std::optional<Val> used = stage.rowsInUse(row);
+    ProductBuilder::Rows left =
+        hidden.from(used ? row + *used : stage.rows, row);
+    left.inside = !used;
+    left.wanted = used;
+    k.product(left, rows, p.inter, [&](Vals sums) {
       if (!loadsEarly)
         loadByRow();
       Hints hints{.colsInside = wholeCols};

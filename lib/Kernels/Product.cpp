@@ -23,6 +23,7 @@ ProductBuilder::ProductBuilder(mlir::ModuleOp module, llvm::StringRef name,
                                   schedule.waves)) {
   op().setTile(schedule.tile.str());
   op().setSchedule(schedule.str());
+  op().setPaired(schedule.cluster > 1);
   if (schedule.persistent > 1 && target().arch().staging == Staging::Producer)
     op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
 }
@@ -61,6 +62,8 @@ void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
                 auto [row, col] = walkInBands(tile, rowTiles,
                                               constant(DataType::I32, colTiles),
                                               schedule.band);
+                if (int64_t cluster = schedule.cluster; cluster > 1)
+                  row = row * cluster + blockId(0) % cluster;
                 body(row * height, col * width);
               });
 }
@@ -116,7 +119,13 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
     steps = allSteps % schedule.split ? min(max(last + 1, 0), each) : each;
   }
 
-  // A step's tiles: a's codes and any scales, then each b's, then their scales.
+  // A step that is deeper than a panel takes one piece from each.
+  int64_t piece =
+      std::min(k, arithmetic.panelDepth ? arithmetic.panelDepth : k);
+  int64_t pieces = k / piece;
+
+  // A piece's tiles: a's codes and any scales, then each b's, then their
+  // scales.
   struct Source {
     Memory view;
     Point shape;
@@ -134,41 +143,51 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
           !sources.empty() && sources.back().rows.layout() == column;
       rows = areLoaded ? sources.back().rows : side.indices(column);
     }
+    bool isCommon = schedule.cluster > 1 && &side != &a;
     sources.push_back(
-        {view, shape, rows, {side.inside, true, readOnce}, panels});
+        {view, shape, rows, {side.inside, true, readOnce, isCommon}, panels});
   };
   const FormatSpec &format = arithmetic.format;
-  add(a, a.view, {height, k / packingOf(arithmetic.a)});
+  add(a, a.view, {height, piece / packingOf(arithmetic.a)});
   if (arithmetic.fetchesAScales())
-    add(a, *a.scales, {height, format.activations.scaleCols(k)});
+    add(a, *a.scales, {height, format.activations.scaleCols(piece)});
   for (const Rows &b : weights)
-    add(b, b.view, {width, k / packingOf(arithmetic.b)}, b.readOnce, b.panels);
+    add(b, b.view, {width, piece / packingOf(arithmetic.b)}, b.readOnce,
+        b.panels);
   for (const Rows &b : weights)
     if (arithmetic.fetchesBScales())
-      add(b, *b.scales, {width, format.weights.scaleCols(k)}, false,
+      add(b, *b.scales, {width, format.weights.scaleCols(piece)}, false,
           b.scalePanels);
 
-  auto fetch = [&](Val step) {
-    Memories tiles;
+  auto fetchPiece = [&](Val end, Val step, Memories &tiles) {
     llvm::SmallDenseMap<int64_t, Val> cols;
     for (const auto &[view, shape, rows, hints, panels] : sources) {
       if (!cols.contains(shape[Col]))
-        cols[shape[Col]] = last * shape[Col] - step * shape[Col];
+        cols[shape[Col]] = end * shape[Col] - step * shape[Col];
       Val row = rows, col = cols[shape[Col]];
       if (panels.cols) {
         row = rows + col / panels.cols * panels.rows;
-        col = (last - step) % (panels.cols / shape[Col]) * shape[Col];
+        col = (end - step) % (panels.cols / shape[Col]) * shape[Col];
       }
       tiles.push_back(view.fetch(shape, row, col, hints));
     }
+  };
+  auto fetch = [&](Val step) {
+    Memories tiles;
+    for (int64_t i = 0; i < pieces; ++i)
+      fetchPiece(last * pieces + i, step * pieces, tiles);
     return tiles;
   };
-  auto compute = [&](Val step, const Memories &tiles, const Vals &sums) {
+  auto compute = [&](Val step, const Memories &tiles, Vals sums) {
     Vals blockScales;
     for (const Rows &b : weights)
       if (arithmetic.scalesBlocks())
         blockScales.push_back(b.scales->loadNumber(0, last - step, inside));
-    return addStep(tiles, sums, blockScales);
+    for (int64_t i = 0; i < pieces; ++i)
+      sums = addStep(
+          llvm::ArrayRef(tiles).slice(i * sources.size(), sources.size()), sums,
+          blockScales, a.wanted);
+    return sums;
   };
   Vals zeros(weights.size(),
              constant(arithmetic.factors.sumType(), 0).broadcast(layout));
@@ -176,10 +195,10 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
                 compute);
 }
 
-Vals ProductBuilder::addStep(const Memories &tiles, Vals sums,
-                             const Vals &blockScales) {
+Vals ProductBuilder::addStep(llvm::ArrayRef<Memory> tiles, Vals sums,
+                             const Vals &blockScales, std::optional<Val> rows) {
   llvm::ArrayRef<Memory> bTiles =
-      llvm::ArrayRef(tiles).drop_front(arithmetic.fetchesAScales() ? 2 : 1);
+      tiles.drop_front(arithmetic.fetchesAScales() ? 2 : 1);
   Factor a{tiles[0].value(), arithmetic.a};
   if (arithmetic.factors.isScaled)
     a.scales = tiles[1].value();
@@ -187,7 +206,7 @@ Vals ProductBuilder::addStep(const Memories &tiles, Vals sums,
     Factor b{bTiles[matrix].value(), arithmetic.b};
     if (arithmetic.fetchesBScales())
       b.scales = bTiles[sums.size() + matrix].value();
-    return mma(a, b, sum, schedule.readAhead);
+    return mma(a, b, sum, schedule.readAhead, rows);
   };
   if (!arithmetic.sumsTwice) {
     for (auto [matrix, sum] : llvm::enumerate(sums))

@@ -34,6 +34,8 @@ public:
     Val first;
     /// Only the left operand may have these.
     Indices indices;
+    /// If set, only so many rows of the result are wanted.
+    std::optional<Val> wanted;
     /// Whether all of the tile's rows exist.
     bool inside = false;
     /// Whether no other tile is expected to need them.
@@ -65,7 +67,8 @@ public:
 
 private:
   Vals sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth);
-  Vals addStep(const Memories &tiles, Vals sums, const Vals &blockScales);
+  Vals addStep(llvm::ArrayRef<Memory> tiles, Vals sums, const Vals &blockScales,
+               std::optional<Val> rows);
   Vals addParts(size_t count);
   Memory partialSums(Val part, size_t matrix) const;
 

@@ -36,7 +36,7 @@ void addPlans(Planner &planner, StringRef size, ArrayRef<Selection> choices,
               function_ref<Launches(const Selection &)> launches) {
   std::string remark = Arithmetic(kind, planner.target().arch()).remark();
   for (const Selection &choice : choices) {
-    int64_t rows = choice.schedule.tile.m;
+    int64_t rows = choice.schedule.blockRows();
     planner.plan(strCat("rows", rows, choice.suffix,
                         choice.schedule.split > 1 ? "_split" : "",
                         kind.packed ? "_packed" : ""),
@@ -147,7 +147,7 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
                               ? nameOf(arithmetic.floatType)
                               : codingNames.nameOf(arithmetic.a);
 
-  int64_t block = plan.schedule.tile.m;
+  int64_t block = plan.schedule.blockRows();
   Launches launches = addMoeFront(planner, problem, block);
   if (quantises)
     launches.push_back(planner.kernel(strCat("moe_quantise_x_", form),

@@ -60,6 +60,22 @@ const ScheduleRow hopper[] = {
     {{{128, 256, 64}, {8, 1}, 4, 16, false, 64, 1}, std::nullopt, large},
 };
 
+// 16-bit experts on an H100. A second row tile reads the weights again, so
+// until the matrix unit is the bound, one block holds any expert's rows.
+const Rule hopperExperts[] = {
+    {.schedule = hopper[0].schedule, .reason = decode, .mostRows = 12},
+    {.schedule = hopper[1].schedule, .reason = few, .mostRows = 24},
+    {.schedule = {{128, 128, 128}, {8, 1}, 3, 1, false, 64, 1},
+     .reason = few,
+     .mostRows = 104,
+     .suffix = "_once"},
+    {.schedule = {{128, 256, 64}, {8, 1}, 4, 1, false, 64, 1, 1, 2},
+     .reason = "still bound by weights, which a pair of workgroups reads once",
+     .mostRows = 192,
+     .suffix = "_paired"},
+    {.schedule = hopper[2].schedule, .reason = large},
+};
+
 // INT8 GEMM on RDNA. The tiles and their thresholds are those that
 // comfy-kitchen measured there, with its own kernels.
 using enum Rule::Grid;
@@ -116,6 +132,9 @@ std::vector<Rule> productRules(const Architecture &arch,
   if (shape.kind.type == DataType::I8 &&
       (arch.family == Family::Rdna3 || arch.family == Family::Rdna4))
     return {std::begin(rdnaInt8), std::end(rdnaInt8)};
+  if (arch.family == Family::Hopper && shape.routing &&
+      shape.kind.format == Format::Plain)
+    return {std::begin(hopperExperts), std::end(hopperExperts)};
   std::vector<Rule> rules;
   for (auto [schedule, rows, reason] : productSchedules(arch, shape.kind)) {
     // Unlike an expert's, a GEMM's rows are known, and may fill the tile.

@@ -25,8 +25,9 @@ using Fields = std::map<std::string, std::vector<int64_t>>;
 
 Fields parseFields(std::string_view text) {
   static const std::map<std::string, std::string_view> forms{
-      {"tile", "MxNxK"}, {"waves", "MxN"}, {"slots", "N"},      {"band", "N"},
-      {"ahead", "N"},    {"atom", "N"},    {"persistent", "N"}, {"split", "N"}};
+      {"tile", "MxNxK"},   {"waves", "MxN"}, {"slots", "N"},
+      {"band", "N"},       {"ahead", "N"},   {"atom", "N"},
+      {"persistent", "N"}, {"split", "N"},   {"cluster", "N"}};
   std::string lower = llvm::StringRef(text).lower();
   llvm::SmallVector<llvm::StringRef> items;
   llvm::StringRef(lower).split(items, ',');
@@ -37,9 +38,8 @@ Fields parseFields(std::string_view text) {
     auto form = forms.find(key.trim().str());
     if (form == forms.end() || fields.contains(form->first))
       badInput("the schedule has ", quote(item),
-               "; it takes tile, waves, slots, band, ahead, atom, persistent "
-               "and split, "
-               "each once");
+               "; it takes tile, waves, slots, band, ahead, atom, persistent, "
+               "split and cluster, each once");
     llvm::SmallVector<llvm::StringRef> parts;
     value.split(parts, 'x');
     std::vector<int64_t> &numbers = fields[form->first];
@@ -48,6 +48,8 @@ Fields parseFields(std::string_view text) {
     int64_t most = form->first == "ahead" ? 1 : maxExtent;
     if (form->first == "split")
       most = maxSplit;
+    if (form->first == "cluster")
+      most = 2;
     for (llvm::StringRef part : parts)
       if (int64_t n = 0;
           !part.trim().getAsInteger(10, n) && n >= least && n <= most)
@@ -133,8 +135,6 @@ void checkFormat(const Schedule &s, const Target &target, ProductKind kind) {
   if (arithmetic.scalesBlocks() && (s.tile.k != least || s.tile.n > 2 * least))
     refuse(s, target, format, " needs a K of ", least, " and an N of at most ",
            2 * least);
-  if (arithmetic.b == Coding::E2M1Dealt && s.tile.k > panelDepth)
-    refuse(s, target, format, " needs a K of at most ", panelDepth);
   if (arithmetic.unpacks() && !target.arch()
                                    .findAtom(arithmetic.factors, s.atom)
                                    ->readsRegisters(MmaSide::B))
@@ -160,7 +160,8 @@ std::string Schedule::str() const {
   return strCat("tile=", tile.str(), ",waves=", waves[Row], 'x', waves[Col],
                 ",slots=", slots, ",band=", band, ",ahead=", readAhead,
                 ",atom=", atom, ",persistent=", persistent,
-                split > 1 ? strCat(",split=", split) : "");
+                split > 1 ? strCat(",split=", split) : "",
+                cluster > 1 ? strCat(",cluster=", cluster) : "");
 }
 
 Schedule readSchedule(
@@ -182,6 +183,7 @@ Schedule readSchedule(
   s.readAhead = field("ahead").value_or(s.readAhead);
   s.persistent = field("persistent").value_or(s.persistent);
   s.split = field("split").value_or(s.split);
+  s.cluster = field("cluster").value_or(s.cluster);
   return s;
 }
 
@@ -207,6 +209,8 @@ void checkShape(const Schedule &s, const Target &target, Factors factors,
   if (s.waveCount() * arch.waveSize > maxWorkgroupThreads)
     refuse(s, target, s.waveCount(), " waves are more than ",
            maxWorkgroupThreads, " threads");
+  if (s.cluster > 1 && (arch.staging != Staging::Producer || s.split > 1))
+    refuse(s, target, "a cluster needs sm_90a, and no split");
   int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
   int64_t mostSlots = arch.staging == Staging::Registers ? 2 : maxRingSlots;
   if (s.slots < fewestSlots || s.slots > mostSlots)

@@ -7,13 +7,15 @@ namespace kernelgen {
 void forEachItem(KernelBuilder &k, const Schedule &schedule,
                  const Expr &maxCount, Val count,
                  llvm::function_ref<void(Val)> body, bool inPairs) {
-  Val group = k.blockId(0);
+  int64_t cluster = schedule.cluster;
+  Val group = k.blockId(0) / cluster;
   if (!schedule.persistent) {
-    k.setGrid({maxCount});
+    k.setGrid({maxCount * cluster});
     return k.when(group < count, [&] { body(group); });
   }
-  Expr grid = min(maxCount, Expr::named("units") * schedule.persistent);
-  k.setGrid({grid});
+  Expr grid =
+      min(maxCount, Expr::named("units") * schedule.persistent / cluster);
+  k.setGrid({grid * cluster});
   Val groups = k.size(grid);
   if (!inPairs)
     return k.loop(group, count, groups, body);

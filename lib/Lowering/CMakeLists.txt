@@ -8,7 +8,7 @@ kg_mlir_library(Lowering
           AMDGPU/DirectLoads.cpp AMDGPU/Hazards.cpp AMDGPU/MachinePasses.cpp
           AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp
           NVPTX/Channels.cpp NVPTX/Copies.cpp NVPTX/Matrix.cpp
-          NVPTX/NVPTXLowering.cpp ${passes}
+          NVPTX/NVPTXLowering.cpp NVPTX/Outbox.cpp ${passes}
           Unpacking.cpp AMDGPU/Unpacking.cpp NVPTX/Unpacking.cpp
   LINKS KGBuilder MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
         MLIRPass MLIRROCDLToLLVMIRTranslation)

@@ -51,7 +51,9 @@ SmallVector<kg::MmaOp> tailOf(scf::ForOp loop) {
             *op = yield->getPrevNode();
   while (isa_and_present<kg::ReleaseOp>(op))
     op = op->getPrevNode();
+  // A pair has one ring's worth in flight for two, so it frees each slot early.
   if (!isa_and_present<kg::MmaOp>(op) ||
+      loop->getParentOfType<kg::KernelOp>().getPaired() ||
       matchPattern(loop.getUpperBound(), m_One()))
     return {};
   SmallVector<kg::MmaOp> run = kg::runOf(cast<kg::MmaOp>(op));

@@ -161,10 +161,18 @@ void RoleSplitter::addRings(kg::StreamOp stream) {
     kg::SharedType type = fetch.getType();
     type = type.withSwizzle(
         choosePanels(type.getShape(), kg::elementBytesOf(type)));
-    group->routes.push_back(
-        {fetch, tile,
-         kg::AllocOp::create(builder, type.getRingType(stream.getSlots())),
-         mapFor(fetch, type, kernel)});
+    Route route{
+        fetch, tile,
+        kg::AllocOp::create(builder, type.getRingType(stream.getSlots())),
+        mapFor(fetch, type, kernel)};
+    // The engine's copies need not queue behind the lanes'. Beside scales, that
+    // order takes more registers than the producer has.
+    group->routes.insert(llvm::find_if(group->routes,
+                                       [&](const Route &other) {
+                                         return route.map && !other.map &&
+                                                !lanesRead;
+                                       }),
+                         route);
   }
   // The producer must not wait for a slot that is needed later than another.
   llvm::sort(list, [](const Group &a, const Group &b) {
@@ -252,7 +260,8 @@ void RoleSplitter::fill(const Group &group) {
         builder, route.fetch.getLoc(), produced.lookup(place.memory),
         produced.lookupOrDefault(place.coordinates[Row]),
         produced.lookupOrDefault(place.coordinates[Col]), place.inside[Row],
-        place.inside[Col], place.nontemporal, tile, group.channel, route.map);
+        place.inside[Col], place.nontemporal, tile, group.channel, route.map,
+        route.map && route.fetch.getCommon());
   }
   kg::CommitOp::create(builder, group.channel);
 }

@@ -71,7 +71,9 @@ public:
     Coding coding = Coding::None;
     mlir::Value scales;
   };
-  Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead);
+  /// If `rows` is given, no later row of the result is wanted.
+  Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead,
+          std::optional<Val> rows);
 
   /// The part of a view, from `row` on, that is the left operand of a product.
   struct LeftOperand {

@@ -12,6 +12,8 @@ struct Hints {
   bool rowsInside = false;
   bool colsInside = false;
   bool nontemporal = false;
+  /// See kg.fetch.
+  bool common = false;
 };
 
 inline constexpr Hints inside{.rowsInside = true, .colsInside = true};

@@ -68,7 +68,8 @@ def KG_CopyOp : KG_AccessOp<"copy"> {
   let summary = "Starts to copy a tile into the reserved slot";
   let description = [{
     Coordinates are as for `kg.fetch`. With a map the copy engine does it, and
-    otherwise the producer's lanes.
+    otherwise the producer's lanes. The engine makes a `common` copy once, for both
+    workgroups of a pair.
 
     ```mlir
     kg.copy %w[%n, %k] : !kg.view<bf16>[i32, i32] to %tile : !tile on %ch
@@ -77,7 +78,7 @@ def KG_CopyOp : KG_AccessOp<"copy"> {
   }];
   let arguments = !con((ins KG_ViewType:$memory), placeArgs,
                        (ins KG_SharedType:$slot, KG_ChannelType:$channel,
-                            Optional<KG_TensorMapType>:$map));
+                            Optional<KG_TensorMapType>:$map, UnitAttr:$common));
   let assemblyFormat = placeFormat # [{
     `to` $slot `:` qualified(type($slot)) `on` $channel
     (`using` $map^ `:` qualified(type($map)))?

@@ -78,8 +78,8 @@ inline constexpr int64_t copyBytes = 16;
 inline constexpr unsigned mapLowBit = 4, mapHighBit = 34;
 inline constexpr int64_t maxMapRows = 256;
 
-/// A wave's results can leave through an outbox in shared memory, which the
-/// copy engine empties while the wave goes on. Each row is followed by a gap.
+/// A wave's results can leave through an outbox in shared memory, as whole
+/// vectors. Each row is followed by a gap.
 inline constexpr int64_t outboxRows = 16, leastOutboxCols = 16, outboxGap = 8;
 
 /// The neighbouring columns that a wave stores, or 0 if it cannot use the

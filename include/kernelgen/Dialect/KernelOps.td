@@ -31,6 +31,10 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     The kernel that writes it so, from the plain tensor of the same name, belongs
     to no plan. Predicates may ask whether a call's weights are `packed`.
 
+    With `paired`, workgroups 2n and 2n + 1 along x start together, and can share
+    what they fetch. Both must take the same steps of the same streams. Only
+    `sm_90a` has pairs.
+
     `exp2` and `exp2_key` steer `kg-select-exp2`. `kg-allocate-shared` sets
     `shared_bytes`, and `outbox` and `outbox_cols` where stores can leave through
     shared memory.
@@ -49,7 +53,7 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
                        OptionalAttr<DictArrayAttr>:$arg_attrs,
                        OptionalAttr<DictArrayAttr>:$res_attrs,
                        I32Attr:$waves, StrArrayAttr:$grid,
-                       OptionalAttr<I32Attr>:$occupancy,
+                       OptionalAttr<I32Attr>:$occupancy, UnitAttr:$paired,
                        OptionalAttr<StrAttr>:$tile,
                        OptionalAttr<StrAttr>:$schedule,
                        OptionalAttr<StrAttr>:$exp2,

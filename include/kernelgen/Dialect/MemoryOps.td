@@ -220,14 +220,16 @@ def KG_FetchOp : KG_AccessOp<"fetch", [HasParent<"StreamOp">]> {
   let description = [{
     Coordinates are as for `kg.load`, but none is negative and only rows may be
     indexed. Indices that lie outside the view must come last, and the others
-    ascend; the rows that they name are undefined.
+    ascend; the rows that they name are undefined. `common` promises that both
+    workgroups of a `paired` kernel name the same tile, which may then be read once.
 
     ```mlir
     %a = kg.fetch %x[%tokens, %k] {cols_inside}
         : !kg.view<bf16>[tensor<64x1xi32, #rows>, i32] -> !kg.shared<64x64xbf16>
     ```
   }];
-  let arguments = !con((ins Arg<KG_ViewType, "", [MemRead]>:$memory), placeArgs);
+  let arguments = !con((ins Arg<KG_ViewType, "", [MemRead]>:$memory), placeArgs,
+                       (ins UnitAttr:$common));
   let results = (outs KG_SharedType:$result);
   let assemblyFormat = placeFormat # "`->` qualified(type($result))";
 }

@@ -193,6 +193,7 @@ def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
 }
 
 def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
+    AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A product on the matrix unit";
   let description = [{
@@ -200,6 +201,8 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
     tile in the layout that the matrix instruction needs. The accumulator's
     layout chooses the instruction. `read_ahead` spends registers on reading
     each slice of a shared operand while the one before is multiplied.
+    With `rows`, only so many of the result's first rows are wanted, and the
+    others may hold anything: waves that have none of them may rest.
     Passes set `async` where the result is not there before a `kg.await`.
 
     Operands of `i8` are integers, summed in `i32`, unless `a_coding` and
@@ -217,18 +220,18 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
                        AnyTypeOf<[KG_Tile, KG_SharedType]>:$b,
                        KG_Tile:$accumulator,
                        Variadic<AnyTypeOf<[KG_Tile, KG_SharedType]>>:$scales,
-                       OptionalAttr<StrAttr>:$a_coding,
+                       Optional<I32>:$rows, OptionalAttr<StrAttr>:$a_coding,
                        OptionalAttr<StrAttr>:$b_coding, UnitAttr:$read_ahead,
                        UnitAttr:$async);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = [{
     $a `,` $b `,` $accumulator (`scales` `(` $scales^ `:` type($scales) `)`)?
-    attr-dict `:` type($a) `,` type($b) `,` type($result)
+    (`rows` $rows^)? attr-dict `:` type($a) `,` type($b) `,` type($result)
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b,
       "::mlir::Value":$accumulator, "::mlir::ValueRange":$scales,
       "std::array<::kernelgen::Coding, 2>":$codings,
-      CArg<"bool", "false">:$readAhead)>];
+      CArg<"bool", "false">:$readAhead, CArg<"::mlir::Value", "{}">:$rows)>];
   let extraClassDeclaration = [{
     /// The instruction that the types select, or null.
     const MatrixAtom *findAtom();

@@ -37,14 +37,19 @@ struct Schedule {
   int64_t persistent = 0;
   /// This many workgroups share each tile's K, in GEMM and in stage 1.
   int64_t split = 1;
+  /// This many workgroups, 1 or 2, take neighbouring row tiles and fetch their
+  /// weights once.
+  int64_t cluster = 1;
 
+  /// The rows that go through one matrix together.
+  int64_t blockRows() const { return tile.m * cluster; }
   unsigned waveCount() const { return waves[Row] * waves[Col]; }
   /// A tile so low serves only matrices that need no second one, and waits for
   /// nothing but its weights.
   bool isDecode() const { return tile.m <= 16; }
 
   /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0",
-  /// and any split.
+  /// and any split or cluster.
   std::string str() const;
 };
 

@@ -5,6 +5,9 @@
 // to wait for, the parity of its lap around the ring, and the oldest slot that
 // it holds. These are stack slots, which LLVM turns into registers.
 //
+// In a pair, either workgroup may write to the other's slots, so a slot is
+// empty only when the consumers of both have released it.
+//
 //===----------------------------------------------------------------------===//
 
 #include "NVPTXLowering.h"
@@ -143,9 +146,14 @@ void NVPTXLowering::lower(kg::ReleaseOp op) {
   // One lane speaks for all, so their reads must come before it.
   if (isReadBy<kg::LoadOp>(channel, /*onlyLanesCopies=*/false))
     ptx("bar.warp.sync -1;");
-  ptxInOneLane(
-      "mbarrier.arrive.shared::cta.b64 _, [$0];",
-      barrierOf(channel, Side::Empty, slotAt(channel, Cursor::Oldest)).value());
+  Value empty =
+      barrierOf(channel, Side::Empty, slotAt(channel, Cursor::Oldest)).value();
+  if (kernel.getPaired())
+    ptx("{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1; "
+        "@$2 mbarrier.arrive.shared::cluster.b64 _, [there]; }",
+        {empty, (thread & 1).value(), ((thread & 31) < 2).value()});
+  else
+    ptxInOneLane("mbarrier.arrive.shared::cta.b64 _, [$0];", empty);
   advance(channel, Cursor::Oldest);
 }
 
@@ -159,6 +167,8 @@ void NVPTXLowering::lower(kg::PassTurnOp) {
 
 void NVPTXLowering::initialiseBarriers() {
   int64_t lanes = kg::producerWaves * target.arch().waveSize;
+  int64_t emptiers =
+      kernel.getPaired() ? 2 * kernel.getWaves() : kernel.getWaves();
   guarded((thread == 0).value(), [&] {
     for (auto channel : kernel.getOps<kg::ChannelOp>()) {
       int64_t fillers = (channel.getEngineBytes() ? 1 : 0) +
@@ -166,7 +176,7 @@ void NVPTXLowering::initialiseBarriers() {
       for (unsigned slot = 0; slot < channel.getSlots(); ++slot)
         for (Side side : {Side::Full, Side::Empty})
           ptx("mbarrier.init.shared::cta.b64 [$0], " +
-                  Twine(side == Side::Full ? fillers : kernel.getWaves()) + ";",
+                  Twine(side == Side::Full ? fillers : emptiers) + ";",
               barrierOf(channel, side, i32(slot)).value());
     }
     ptx("fence.proxy.async.shared::cta;");
@@ -175,7 +185,8 @@ void NVPTXLowering::initialiseBarriers() {
         ptx("prefetch.tensormap [$0];", number(argument).value());
     return Values();
   });
-  ptx("bar.sync 0;");
+  ptx(kernel.getPaired() ? "barrier.cluster.arrive; barrier.cluster.wait;"
+                         : "bar.sync 0;");
 }
 
 LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
@@ -193,6 +204,12 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
   bool movesRegisters = resident > 2 && resident % groups == 0 &&
                         producerRegisters * groups < pool;
   bool isLowered = true;
+  auto leave = [&] {
+    // Its barriers must outlive the other workgroup's last releases.
+    if (kernel.getPaired())
+      ptx("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+    scf::YieldOp::create(builder);
+  };
   auto consume = [&](OpBuilder &, Location) {
     if (movesRegisters)
       ptx("setmaxnreg.inc.sync.aligned.u32 " + Twine(consumerRegisters) + ";");
@@ -207,7 +224,7 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
     inGroup(1, [&] { lower(kg::PassTurnOp()); });
     isLowered &= succeeded(lowerBlock(op.getConsumer().front()));
     inGroup(0, [&] { lower(kg::TakeTurnOp()); });
-    scf::YieldOp::create(builder);
+    leave();
   };
   auto produce = [&](OpBuilder &, Location) {
     if (movesRegisters)
@@ -224,7 +241,7 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
     } else {
       guarded((wave == 0).value(), work);
     }
-    scf::YieldOp::create(builder);
+    leave();
   };
   scf::IfOp::create(builder, (wave < kernel.getWaves()).value(), consume,
                     produce);

@@ -106,6 +106,13 @@ Value spentSums(kg::MmaOp op) {
   return {};
 }
 
+/// Where each group of four waves starts.
+Layout groupsOf(const Layout &layout) {
+  Layout groups{{}, {}, layout.waves};
+  groups.waves[0] = groups.waves[1] = {};
+  return groups;
+}
+
 std::string listOf(size_t first, size_t count) {
   return "{" +
          llvm::join(llvm::map_range(llvm::seq(first, first + count),
@@ -136,8 +143,7 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
        width *= 2)
     order.push_back(TileBit::col(log2Of(width)));
 
-  Layout group{{}, {}, layout.waves};
-  group.waves[0] = group.waves[1] = {};
+  Layout group = groupsOf(layout);
   auto describe = [&](Value operand, Axis axis) {
     Stored stored(operand);
     Val start = sharedOffset(addressIn(
@@ -210,6 +216,46 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
     tiles[kg::MmaOp(each)] = sum;
 }
 
+/// A group of waves that has no wanted row leaves the matrix unit to the other.
+/// The branch must hold the fence too, or ptxas runs one wgmma at a time.
+void NVPTXLowering::unlessResting(ArrayRef<kg::MmaOp> run,
+                                  function_ref<void()> start) {
+  kg::MmaOp first = run.front();
+  Value rows = first.getRows();
+  if (!rows || llvm::any_of(run, [&](kg::MmaOp op) {
+        return op.getRows() != rows || op.getType() != first.getType();
+      }))
+    return start();
+  auto yield = [&](auto sumsOf) {
+    Values all;
+    for (kg::MmaOp op : run)
+      for (unsigned i = 0; i < kg::layoutOf(op).registerCount(); ++i)
+        all.push_back(registersOf(sumsOf(op)).at(builder, i));
+    scf::YieldOp::create(builder, all);
+  };
+  auto branch = scf::IfOp::create(
+      builder,
+      (threadPart(groupsOf(kg::layoutOf(first)), Row) < number(rows)).value(),
+      [&](OpBuilder &, Location) {
+        start();
+        yield([](kg::MmaOp op) { return op.getResult(); });
+      },
+      [&](OpBuilder &, Location) {
+        yield([&](kg::MmaOp op) {
+          Value sums = op.getAccumulator();
+          while (llvm::is_contained(run, sums.getDefiningOp()))
+            sums = sums.getDefiningOp<kg::MmaOp>().getAccumulator();
+          return sums;
+        });
+      });
+  ValueRange rest = branch.getResults();
+  for (kg::MmaOp op : run) {
+    size_t count = kg::layoutOf(op).registerCount();
+    tiles[op] = Registers(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+}
+
 /// The last product of a run lowers all of it.
 LogicalResult NVPTXLowering::lower(kg::MmaOp op) {
   if (!op.getAsync())
@@ -244,13 +290,15 @@ LogicalResult NVPTXLowering::lower(kg::MmaOp op) {
         originals.emplace_back(operand, registersOf(operand));
         settle(operand);
       }
-  ptx("wgmma.fence.sync.aligned;");
-  for (ArrayRef<kg::MmaOp> rest = run; !rest.empty();) {
-    size_t count = rest.size() > 1 && canJoin(rest[0], rest[1]) ? 2 : 1;
-    multiply(rest.take_front(count));
-    rest = rest.drop_front(count);
-  }
-  ptx("wgmma.commit_group.sync.aligned;");
+  unlessResting(run, [&] {
+    ptx("wgmma.fence.sync.aligned;");
+    for (ArrayRef<kg::MmaOp> rest = run; !rest.empty();) {
+      size_t count = rest.size() > 1 && canJoin(rest[0], rest[1]) ? 2 : 1;
+      multiply(rest.take_front(count));
+      rest = rest.drop_front(count);
+    }
+    ptx("wgmma.commit_group.sync.aligned;");
+  });
   for (auto &[operand, registers] : llvm::reverse(originals))
     tiles[operand] = registers;
   return success();

@@ -116,6 +116,9 @@ void NVPTXLowering::startKernel(LLVM::LLVMFuncOp function) {
   if (kernel.getOccupancy() || !kernel.getOps<kg::RolesOp>().empty())
     attributes.push_back(
         builder.getStrArrayAttr({"nvvm.minctasm", std::to_string(groups)}));
+  if (kernel.getPaired())
+    attributes.push_back(
+        builder.getStrArrayAttr({"nvvm.cluster_dim", "2,1,1"}));
   function.setPassthroughAttr(builder.getArrayAttr(attributes));
 
   for (auto [i, type] : llvm::enumerate(kernel.getArgumentTypes()))
@@ -137,15 +140,6 @@ void NVPTXLowering::awaitEarlierKernel() {
   ptx("griddepcontrol.launch_dependents;");
 }
 
-/// The outbox must outlive the copies that read it.
-void NVPTXLowering::endBlock(Block &block) {
-  auto roles = dyn_cast<kg::RolesOp>(block.getParentOp());
-  if (kernel.getOutbox() && (roles ? block.getParent() == &roles.getConsumer()
-                                   : block.getParentOp() == kernel &&
-                                         kernel.getOps<kg::RolesOp>().empty()))
-    ptx("cp.async.bulk.wait_group 0;");
-}
-
 /// The launch gives the size, which may then pass 48 KiB.
 LLVM::GlobalOp NVPTXLowering::declareShared(int64_t) {
   return LLVM::GlobalOp::create(
@@ -159,12 +153,14 @@ Val NVPTXLowering::threadId() {
   return wrap(intrinsic("read.ptx.sreg.tid.x", builder.getI32Type()));
 }
 
-/// ptxas takes what one lane hands to all as uniform.
-Val NVPTXLowering::uniform(Val value) {
+Val NVPTXLowering::fromLane(Val value, Val lane) {
   return wrap(intrinsic("shfl.sync.idx.i32", builder.getI32Type(),
-                        {i32(allLanes).value(), value.value(), i32(0).value(),
+                        {i32(allLanes).value(), value.value(), lane.value(),
                          i32(lastLane).value()}));
 }
+
+/// ptxas takes what one lane hands to all as uniform.
+Val NVPTXLowering::uniform(Val value) { return fromLane(value, i32(0)); }
 
 Value NVPTXLowering::fromOtherLane(Value value, unsigned bit) {
   Type word = builder.getI32Type();

@@ -19,7 +19,6 @@ public:
 private:
   // NVPTXLowering.cpp
   void startKernel(mlir::LLVM::LLVMFuncOp function) override;
-  void endBlock(mlir::Block &block) override;
   mlir::LLVM::GlobalOp declareShared(int64_t bytes) override;
   Val threadId() override;
   Val uniform(Val value) override;
@@ -46,6 +45,7 @@ private:
   void ptxInOneLane(const llvm::Twine &text, mlir::ValueRange operands);
   mlir::Value intrinsic(llvm::StringRef name, mlir::Type result,
                         mlir::ValueRange operands = {});
+  Val fromLane(Val value, Val lane);
   Val sharedOffset(mlir::Value address);
   void awaitEarlierKernel();
 
@@ -72,11 +72,15 @@ private:
   void lower(kg::CopyOp op);
   void copyByEngine(kg::CopyOp op);
   void copyByLanes(kg::CopyOp op);
+
+  // Outbox.cpp
   bool storeOwnWay(kg::StoreOp op) override;
 
   // Matrix.cpp
   mlir::LogicalResult lower(kg::MmaOp op);
   void multiply(llvm::ArrayRef<kg::MmaOp> ops);
+  void unlessResting(llvm::ArrayRef<kg::MmaOp> run,
+                     llvm::function_ref<void()> start);
   void lower(kg::AwaitOp op);
 
   // Unpacking.cpp

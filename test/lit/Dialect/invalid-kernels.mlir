@@ -17,6 +17,8 @@ module attributes {kg.target = "gfx1201"} {
   kg.kernel @no_grid() attributes {waves = 1 : i32, grid = []} {^bb0:}
   // expected-error @+1 {{needs an occupancy of at least 1}}
   kg.kernel @idle() attributes {waves = 1 : i32, grid = ["1"], occupancy = 0 : i32} {^bb0:}
+  // expected-error @+1 {{cannot be paired on this target}}
+  kg.kernel @pair() attributes {waves = 1 : i32, grid = ["2"], paired} {^bb0:}
   // expected-error @+1 {{cannot return values}}
   kg.kernel @returns() -> i32 attributes {waves = 1 : i32, grid = ["1"]} {^bb0:}
   // expected-error @+1 {{has the name '../up'; names are up to 200 letters, digits and '_'}}

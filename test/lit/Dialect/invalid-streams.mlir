@@ -26,6 +26,15 @@ module attributes {kg.target = "gfx1201"} {
       kg.yield %a : !ring
     } compute { kg.yield }
   }
+  kg.kernel @alone(%x: !kg.ptr<f32> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f32>
+    kg.stream %n slots 1 fetch {
+      // expected-error @+1 {{can be common only in a paired kernel}}
+      %a = kg.fetch %v[%n, %n] {common} : !view[i32, i32] -> !tile
+      kg.yield %a : !tile
+    } compute { kg.yield }
+  }
   kg.kernel @indices(%x: !kg.ptr<f32> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 1 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f32>

@@ -20,7 +20,8 @@ std::string chosen(std::string_view chip, const ProductShape &shape,
                            units.value_or(target.chip().computeUnits))
                    .schedule;
   return strCat(s.tile.str(), '/', s.waveCount(),
-                s.split > 1 ? strCat(" in ", s.split) : "");
+                s.split > 1 ? strCat(" in ", s.split) : "",
+                s.cluster > 1 ? " paired" : "");
 }
 
 template <DataType Type>
@@ -142,16 +143,22 @@ TEST(Selector, SplitsADeepDecodeThatWouldLeaveHalfOfTheUnitsIdle) {
 
 TEST(Selector, KeepsWhatWasTimedOnAnH100) {
   constexpr const char *decode = "16x128x128/4", *few = "64x128x128/4";
-  constexpr const char *large = "128x256x64/8";
+  constexpr const char *once = "128x128x128/8", *large = "128x256x64/8";
+  constexpr const char *paired = "128x256x64/8 paired";
   for (const auto &[shape, tokens, tile] :
        {std::tuple(qwen, 16, decode),
-        {qwen, 512, few},
+        {qwen, 384, few},
+        {qwen, 385, once},
+        {qwen, 1664, once},
+        {qwen, 1665, paired},
+        {qwen, 3072, paired},
+        {qwen, 3073, large},
         {qwen, 4096, large},
         {mixtral, 16, decode},
-        {mixtral, 512, large},
+        {mixtral, 512, paired},
         {mixtral, 4096, large},
         {layer(4096, 384, 128, 8), 37, decode},
-        {layer(4096, 384, 128, 8), 1000, large}})
+        {layer(4096, 384, 128, 8), 1000, once}})
     EXPECT_EQ(moe("sm_90a", shape, tokens), tile) << tokens;
   for (int64_t side : {4096, 8192})
     EXPECT_EQ(bf16("sm_90a", side, side, side), large);
