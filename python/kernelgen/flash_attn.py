@@ -1,0 +1,97 @@
+"""The forward pass of FlashAttention 2's two calls, with `learnable_sink` from 4."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from kernelgen.torch._attend import attend
+from kernelgen.torch._checks import refuse, require_tensors
+from kernelgen.torch._launch import renamed
+
+__all__ = ["flash_attn_func", "flash_attn_varlen_func"]
+
+
+def flash_attn_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+    *,
+    learnable_sink: Tensor | None = None,
+) -> Any:
+    """Of tensors [B, S, H, D]. Every call is deterministic."""
+    _refuse_unsupported(dropout_p, softcap, alibi_slopes)
+    options = softmax_scale, causal, window_size, return_attn_probs
+    return _run(q, k, v, (None, None), learnable_sink, *options)
+
+
+def flash_attn_varlen_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+    block_table: Tensor | None = None,
+    *,
+    learnable_sink: Tensor | None = None,
+) -> Any:
+    """Of tensors [total, H, D]. The kernel needs no bound on the lengths."""
+    _refuse_unsupported(dropout_p, softcap, alibi_slopes)
+    refuse(block_table=block_table is not None)
+    require_tensors(cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k)
+    options = softmax_scale, causal, window_size, return_attn_probs
+    return _run(q, k, v, (cu_seqlens_q, cu_seqlens_k), learnable_sink, *options)
+
+
+def _refuse_unsupported(dropout: float, softcap: float, slopes: Tensor | None) -> None:
+    refuse(dropout_p=dropout != 0, softcap=softcap > 0, alibi_slopes=slopes is not None)
+
+
+def _run(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    starts: tuple[Tensor, Tensor] | tuple[None, None],
+    sinks: Tensor | None,
+    scale: float | None,
+    causal: bool,
+    window_size: tuple[int, int],
+    with_lse: bool,
+) -> Any:
+    require_tensors(q=q, k=k, v=v)
+    left, right = window_size
+    causal = bool(causal or right == 0)
+    if not causal and max(left, right) >= 0:
+        raise NotImplementedError(
+            f"'window_size' is {window_size}; kernelgen's windows must end at the query"
+        )
+    window = max(left + 1, 0)
+    try:
+        out, lse = attend(
+            q, k, v, starts, sinks, scale, with_lse, causal=causal, window=window
+        )
+    except (TypeError, ValueError) as error:
+        raise renamed(error, sinks="learnable_sink", scale="softmax_scale") from None
+    if lse is None:
+        return out
+    # FlashAttention gives +inf to a query that sees no key, and without dropout it
+    # returns no probabilities.
+    return out, lse.masked_fill(lse == -math.inf, math.inf), q.new_empty(0)

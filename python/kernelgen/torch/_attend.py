@@ -1,0 +1,60 @@
+"""Attention on whatever tensors a model has, copied only where the kernel needs it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelgen.torch._ops import attention, attention_with_lse
+
+# Of queries and keys, then of values.
+_WIDTHS = ((64, 64), (128, 128), (192, 128), (256, 256))
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    starts: tuple[Tensor, Tensor] | tuple[None, None],
+    sinks: Tensor | None,
+    scale: float | None,
+    with_lse: bool = False,
+    **options: Any,
+) -> tuple[Tensor, Tensor | None]:
+    """Narrower heads are padded with zeros, which change no score."""
+    width, value_width = q.shape[-1], v.shape[-1]
+    if k.shape[-1] != width:
+        raise ValueError(f"'k' has heads of {k.shape[-1]}, and 'q' of {width}")
+    for built, value_built in _WIDTHS:
+        if 0 < width <= built and value_width <= value_built:
+            break
+    else:
+        raise ValueError(
+            f"'q' has heads of {width}, and 'v' of {value_width}; "
+            "both must be from 1 to 256"
+        )
+    inputs = (
+        _fit(q, built),
+        _fit(k, built),
+        _fit(v, value_built),
+        starts[0],
+        starts[1],
+    )
+    sinks = None if sinks is None else sinks.float()
+    options["scale"] = int(width) ** -0.5 if scale is None else scale
+    if with_lse:
+        out, lse = attention_with_lse(*inputs, sinks, **options)
+    else:
+        out, lse = attention(*inputs, sinks, **options), None
+    if value_width != value_built:
+        out = out[..., :value_width].contiguous()
+    return out, lse
+
+
+def _fit(x: Tensor, width: int) -> Tensor:
+    if x.shape[-1] != width:
+        return torch.nn.functional.pad(x, (0, width - x.shape[-1])).contiguous()
+    *outer, last = x.stride()
+    if last != 1 or any(stride % 8 for stride in outer):
+        return x.contiguous()
+    return x

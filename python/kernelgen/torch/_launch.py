@@ -1,0 +1,220 @@
+"""Finds the program for a call, and launches it on PyTorch's stream and memory."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._subclasses import FakeTensor
+
+import kernelgen
+from kernelgen import Bundle, Program
+
+Options = dict[str, Any]
+
+_emulated: str | None = None
+
+
+class emulate:
+    """Runs CPU tensors as code for an AMD target, in the emulator.
+
+    It holds for the whole process: from now on, or to the end of a `with`.
+    """
+
+    def __init__(self, arch: str | None) -> None:
+        global _emulated
+        self._previous, _emulated = _emulated, arch
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        global _emulated
+        _emulated = self._previous
+
+
+class _Loaded(NamedTuple):
+    program: Program
+    workspace_bytes: dict[torch.Size, int] | None
+    """By the shape of the output, which holds all of a product's run-time sizes."""
+
+
+_loaded: dict[tuple[Any, ...], _Loaded] = {}
+
+
+def is_fake(tensors: dict[str, Any], out: Tensor) -> bool:
+    """Whether a call has only shapes. The runtime never sees it, so this checks it."""
+    if not (out.is_meta or isinstance(out, FakeTensor)):
+        return False
+    for name, tensor in tensors.items():
+        if tensor is not None and tensor.device != out.device:
+            first = next(iter(tensors))
+            raise ValueError(
+                f"'{name}' is on {tensor.device}, and '{first}' on {out.device}"
+            )
+    return True
+
+
+def launch(
+    kernel: str,
+    options: Options,
+    bundle: str | None,
+    tensors: dict[str, Any],
+    out: Tensor,
+) -> None:
+    """`options` are the build's flags. `out` is an output, and gives the device."""
+    if is_fake(tensors, out):
+        return
+    device = out.device
+    key = (kernel, bundle, device, _emulated, *options.values())
+    if (loaded := _loaded.get(key)) is None:
+        loaded = _loaded[key] = _load(kernel, options, bundle, tensors, device)
+    program, sizes = loaded
+    if out.is_cpu:
+        program.launch({name: _aligned(tensor) for name, tensor in tensors.items()})
+        return
+    workspace = None
+    if sizes is not None:
+        if (size := sizes.get(out.shape)) is None:
+            size = sizes[out.shape] = program.workspace_size(tensors)
+        # The allocator hands this out again only to later work on the same stream.
+        workspace = torch.empty(size, dtype=torch.uint8, device=device)
+    program.launch(tensors, workspace, torch._C._cuda_getCurrentRawStream(device.index))
+
+
+def _aligned(tensor: Any) -> Any:
+    """Weights that are mapped from a file lie less aligned than any GPU's would."""
+    is_dense = isinstance(tensor, Tensor) and tensor.layout == torch.strided
+    if is_dense and tensor.untyped_storage().data_ptr() % 16:
+        return tensor.clone()
+    return tensor
+
+
+def _load(
+    kernel: str,
+    options: Options,
+    path: str | None,
+    tensors: dict[str, Any],
+    device: torch.device,
+) -> _Loaded:
+    arch = _arch(device, next(iter(tensors)))
+    if path is None:
+        try:
+            bundle = kernelgen.compile(kernel, arch=arch, **options)
+        except ValueError as error:
+            raise ValueError(_in_terms_of(tensors, str(error))) from None
+    else:
+        bundle = Bundle(path)
+        _check_problem(bundle, kernel, options)
+    program = _program(bundle, device, arch)
+    return _Loaded(program, {} if program.needs_workspace else None)
+
+
+def _arch(device: torch.device, name: str) -> str:
+    """PyTorch calls AMD's GPUs "cuda" too."""
+    if device.type == "cpu" and _emulated is not None:
+        return _emulated
+    if device.type != "cuda":
+        raise ValueError(
+            f"'{name}' is on {device}; it must be on a GPU, or on the CPU after "
+            "kernelgen.torch.emulate(ARCH)"
+        )
+    gpu = torch.cuda.get_device_properties(device)
+    if torch.version.hip:
+        return str(gpu.gcnArchName).partition(":")[0]
+    return f"sm_{gpu.major}{gpu.minor}{'a' * (gpu.major >= 9)}"
+
+
+def _program(bundle: Bundle, device: torch.device, arch: str) -> Program:
+    if device.type == "cpu":
+        return bundle.load("emu", arch=arch)
+    return bundle.load("hip" if torch.version.hip else "cuda", device.index)
+
+
+def _in_terms_of(tensors: dict[str, Any], message: str) -> str:
+    """The compiler names its flags, which the caller gave as shapes and keywords."""
+    message = re.sub(r"--([\w-]+)", lambda flag: flag[1].replace("-", "_"), message)
+    shapes = (
+        f"'{name}' {list(tensor.shape)}"
+        for name, tensor in tensors.items()
+        if isinstance(tensor, Tensor)
+    )
+    return f"{message} (for {', '.join(shapes)})"
+
+
+def renamed(error: Exception, **names: str) -> Exception:
+    """The same error, for a caller that knows these arguments by other names."""
+    text = re.sub(r"(?<=')\w+(?=')", lambda old: names.get(old[0], old[0]), str(error))
+    return type(error)(text)
+
+
+def _check_problem(bundle: Bundle, kernel: str, options: Options) -> None:
+    """A prebuilt bundle may change a call's speed, but not its meaning."""
+    built = _options_of(bundle.problem or {"kind": None})
+    for name, wanted in {"kind": kernel, **options}.items():
+        found = built.get(name)
+        if isinstance(found, float) and isinstance(wanted, float):
+            if math.isclose(found, wanted, rel_tol=1e-6):
+                continue
+        elif (found or None) == (wanted or None):
+            continue
+        raise ValueError(
+            f"'bundle' was built with {name}={found!r}; the call needs {wanted!r}"
+        )
+
+
+def _options_of(problem: dict[str, Any]) -> Options:
+    options = problem | {"act": problem.get("activation")}
+    if router := problem.get("router"):
+        options |= router | {
+            "no_renormalize": not router["renormalize"],
+            "router_bias": router["bias"],
+            "route_scale": router["scale"],
+        }
+    if source := problem.get("input"):
+        act = source["activation"]
+        options |= {
+            "input": source["dtype"],
+            "act": None if act == "none" else act,
+            "rotate": source["rotation"],
+        }
+    return options
+
+
+def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:
+    """Rearranges a layer's weights and scales for the faster plans of their GPU.
+
+    Pass the results to `moe` in their place. One that was rearranged is flat, and
+    serves only as the very object that is returned.
+    """
+    results = dict(weights)
+    for name, plain in weights.items():
+        device = plain.device
+        program = _program(bundle, device, _arch(device, name))
+        if size := program.packed_size(name):
+            memory = torch.empty(size, dtype=torch.uint8, device=device)
+            # An alias, or the tensor and its handle would keep each other alive.
+            results[name] = memory.detach()
+            if plain.is_cpu:
+                handle = program.pack(name, _aligned(plain), memory)
+            else:
+                stream = torch.cuda.current_stream(device).cuda_stream
+                handle = program.pack(name, plain, memory, stream)
+            results[name].kernelgen_packed = handle, plain.shape
+    return results
+
+
+def unpack(name: str, tensor: Tensor | None) -> tuple[Any, tuple[int, ...]]:
+    """What to launch with for a stack of matrices, and its plain shape."""
+    if tensor is None:
+        return None, ()
+    if tensor.dim() == 3:
+        return tensor, tensor.shape
+    if not hasattr(tensor, "kernelgen_packed"):
+        raise ValueError(
+            f"'{name}' has shape {list(tensor.shape)}; it must have 3 dimensions, "
+            "or be a result of kernelgen.torch.pack"
+        )
+    handle, shape = tensor.kernelgen_packed
+    return handle, shape

@@ -1,0 +1,251 @@
+"""The calls of vLLM, FlashAttention and comfy-kitchen."""
+
+import enum
+import functools
+import math
+from types import SimpleNamespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from kernelgen.comfy_kitchen import int8_linear
+from kernelgen.flash_attn import flash_attn_func, flash_attn_varlen_func
+from kernelgen.vllm import fused_experts, moe_align_block_size
+
+from . import plain
+from .plain import Layer, assert_rows_close, exact, integers, randn
+
+FP8, INT8 = torch.float8_e4m3fn, torch.int8
+PER_ROW = {"per_act_token_quant": True, "per_out_ch_quant": True}
+CONFIGS = {
+    "fp8": {"quant_dtype": FP8, "weight_quant_dtype": FP8, **PER_ROW},
+    "int8": {"quant_dtype": INT8, "weight_quant_dtype": INT8, **PER_ROW},
+    "fp8_block": {
+        "quant_dtype": FP8,
+        "weight_quant_dtype": FP8,
+        "block_shape": [128, 128],
+    },
+    "mxfp4_a8": {"quant_dtype": "mxfp8", "weight_quant_dtype": "mxfp4"},
+    "int4_g64": {"weight_quant_dtype": "int4", "block_shape": [0, 64]},
+}
+
+
+def quant_config(**fields):
+    """The public attributes of vLLM 0.35's FusedMoEQuantConfig."""
+    names = """quant_dtype weight_quant_dtype per_act_token_quant per_out_ch_quant
+        block_shape w1_scale w2_scale a1_scale a2_scale a1_gscale a2_gscale w1_zp w2_zp
+        g1_alphas g2_alphas w1_bias w2_bias gemm1_alpha gemm1_beta gemm1_clamp_limit"""
+    return SimpleNamespace(**dict.fromkeys(names.split()) | fields)
+
+
+def experts(layer, *arguments, config=None, **keywords):
+    tensors = dict(layer.tensors)
+    x, w1, w2, weights, ids = (
+        tensors.pop(name) for name in ("x", "w1", "w2", "topk_weights", "topk_ids")
+    )
+    if config is not None:
+        keywords["quant_config"] = quant_config(**tensors | config)
+    return fused_experts(x, w1, w2, weights, ids.long(), *arguments, **keywords)
+
+
+def test_fused_experts_in_place():
+    layer = Layer()
+    expected = layer.expected()
+    assert_rows_close(experts(layer), expected)
+    assert experts(layer, inplace=True) is layer.tensors["x"]
+    assert_rows_close(layer.tensors["x"], expected)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_fused_experts_quantised(name):
+    layer = Layer(name)
+    assert_rows_close(experts(layer, config=CONFIGS[name]), layer.expected(), 4e-2)
+
+
+def test_fused_experts_with_a_scale_for_each_expert():
+    layer = Layer("int8")
+    for name in ("w1", "w2"):
+        scale = layer.tensors[f"{name}_scale"] = layer.tensors[f"{name}_scale"][:, 0, 0]
+        setattr(layer, name, exact(layer.tensors[name]) * exact(scale)[:, None, None])
+    out = experts(layer, config=CONFIGS["int8"] | {"per_out_ch_quant": False})
+    assert_rows_close(out, layer.expected(), 4e-2)
+
+
+def test_fused_experts_of_one_rank_weighted_on_the_input():
+    layer, places = Layer(experts=2), [-1, 1, -1, 0]
+    gate = plain.gated(functools.partial(F.gelu, approximate="tanh"))
+    out = experts(layer, "gelu_tanh", True, 4, integers(places))
+    assert_rows_close(out, layer.expected(gate, places, on_input=True))
+
+
+def test_fused_experts_as_gpt_oss():
+    layer = Layer("mxfp4", biases=True)
+    layer.tensors["x"] *= 4
+    activation = enum.Enum("MoEActivation", {"SWIGLUOAI": "swigluoai"}).SWIGLUOAI
+    out = experts(layer, activation, config={"weight_quant_dtype": "mxfp4"})
+    assert_rows_close(out, layer.expected(plain.gpt_oss_gate))
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("activation", {"activation": "relu2_no_mul"}),
+        ("activation", {"activation": "swigluoai_uninterleave"}),
+        ("a1_scale", {"config": {"a1_scale": 1}}),
+        ("w2_zp", {"config": {"w2_zp": 1}}),
+        ("gemm1_clamp_limit", {"config": {"gemm1_clamp_limit": 10.0}}),
+        ("quant_config", {"config": {"weight_quant_dtype": INT8}}),
+        ("quant_config", {"config": CONFIGS["fp8"] | {"per_act_token_quant": False}}),
+        (
+            "apply_router_weight_on_input",
+            {"config": {"w1_bias": 1}, "apply_router_weight_on_input": True},
+        ),
+    ],
+)
+def test_fused_experts_refuses(name, keywords):
+    with pytest.raises(NotImplementedError, match=f"'{name}'"):
+        experts(Layer(), **keywords)
+
+
+def test_fused_experts_names_its_own_arguments():
+    layer = Layer()
+    with pytest.raises(ValueError, match="'global_num_experts' is 8"):
+        experts(layer, global_num_experts=8)
+    layer.tensors["x"] = layer.tensors["x"].float()
+    with pytest.raises(TypeError, match="'hidden_states' has type"):
+        experts(layer)
+
+
+def aligned(ids, *arguments, **keywords):
+    results = moe_align_block_size(integers(ids), 4, 4, *arguments, **keywords)
+    assert all(result.dtype == torch.int32 for result in results)
+    return [result.flatten().tolist() for result in results]
+
+
+def test_moe_align_block_size():
+    ids, places = [[3, 0], [-1, 3], [0, 1]], integers([-1, 1, -1, 0])
+    slots = [1, 4, 6, 6, 5, 6, 6, 6, 0, 3, 6, 6, *[6] * 6]
+    assert aligned(ids) == [slots, [0, 1, 3, -1, -1], [12]]
+    assert aligned(ids, pad_sorted_ids=True)[0] == [*slots, 6, 6]
+    assert aligned(ids, places) == [slots, [-1, 1, 0, -1, -1], [12]]
+    assert aligned(ids, places, False, True, True) == [
+        [0, 3, 6, 6, 5, *[6] * 13],
+        [0, 1, -1, -1, -1],
+        [8],
+        [0, -1, -1, 3, -1, 5],
+    ]
+    assert aligned([[2, 1]]) == [[1, 2, 2, 2, 0, 2, 2, 2], [1, 2], [8]]
+    with pytest.raises(ValueError, match="'return_scatter_idx'"):
+        aligned(ids, places, return_scatter_idx=True)
+    with pytest.raises(ValueError, match="'block_size' is 0"):
+        moe_align_block_size(integers(ids), 0, 4)
+
+
+def test_flash_attn_func_pads_a_narrow_head():
+    q, k, v = plain.heads(2, 9, keys=20, width=40)
+    assert_rows_close(flash_attn_func(q, k, v), plain.attention(q, k, v)[0])
+
+
+def test_flash_attn_func_with_queries_that_see_nothing():
+    q, k, v = plain.heads(1, 9, keys=6)
+    v = v.mT.contiguous().mT
+    out, lse, probabilities = flash_attn_func(
+        q, k, v, 0.0, 0.3, window_size=(2, 0), return_attn_probs=True
+    )
+    expected, sums = plain.attention(q, k, v, causal=True, window=3, scale=0.3)
+    assert_rows_close(out, expected)
+    sums[..., :3] = math.inf
+    torch.testing.assert_close(exact(lse), sums, rtol=0, atol=1e-3)
+    assert probabilities.shape == (0,)
+
+
+def test_flash_attn_varlen_func():
+    q, k, v = plain.heads(12, keys=30)
+    starts, sinks = (integers([0, 5, 5, 12]), integers([0, 9, 11, 30])), randn(4)
+    out, lse, _ = flash_attn_varlen_func(
+        *(q, k, v, *starts, 7, 19),
+        causal=True,
+        window_size=(3, -1),
+        return_attn_probs=True,
+        learnable_sink=sinks,
+    )
+    options = {"causal": True, "window": 4, "sinks": sinks}
+    expected, sums = plain.packed_attention(q, k, v, *starts, **options)
+    assert_rows_close(out, expected)
+    torch.testing.assert_close(exact(lse), sums, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"dropout_p": 0.1},
+        {"softcap": 30.0},
+        {"alibi_slopes": torch.ones(4)},
+        {"window_size": (4, 4)},
+        {"window_size": (4, -1)},
+        {"block_table": torch.ones(1, 1)},
+    ],
+    ids=str,
+)
+def test_flash_attn_refuses(keywords):
+    starts = integers([0, 3])
+    with pytest.raises(NotImplementedError, match=f"'{next(iter(keywords))}'"):
+        flash_attn_varlen_func(*plain.heads(3), starts, starts, 3, 3, **keywords)
+
+
+def test_int8_linear_with_a_norm_and_a_residual():
+    x, (weight, scale) = randn(2, 3, 256), plain.int8_weights()
+    bias, gain, residual, mix = randn(72), randn(256), randn(2, 3, 72), randn(72)
+    out = int8_linear(x, weight, scale[:, None], bias.float())
+    assert_rows_close(out, plain.int8_linear(x, weight, scale, bias))
+    out = int8_linear(
+        x, weight, scale, None, None, False, 256, "rms_norm", gain, 1e-6, residual, mix
+    )
+    product = plain.int8_linear(F.rms_norm(x, [256], gain, 1e-6), weight, scale)
+    assert_rows_close(out, exact(residual) + exact(mix) * product)
+
+
+def test_int8_linear_activated_and_rotated():
+    x, (weight, scale) = randn(5, 512), plain.int8_weights()
+    out = int8_linear(x, weight, scale[0], None, torch.float16, True, 16, "swiglu")
+    gate, up = exact(x).chunk(2, -1)
+    h4 = 1 - 2 * torch.eye(4).double().flip(0)
+    rotated = ((F.silu(gate) * up).view(5, 16, 16) @ torch.kron(h4, h4) / 4).flatten(1)
+    assert out.dtype == torch.float16
+    assert_rows_close(out, plain.int8_linear(rotated, weight, scale[0]), 5e-3)
+
+
+@pytest.mark.parametrize(
+    ("error", "keywords"),
+    [
+        (NotImplementedError, {"weight_tiled": True}),
+        (NotImplementedError, {"input_act": "situ"}),
+        (NotImplementedError, {"convrot_groupsize": 4, "convrot": True}),
+        (ValueError, {"residual_scale": torch.ones(72)}),
+        (ValueError, {"weight_scale": randn(3)}),
+        (TypeError, {"weight": randn(72, 256)}),
+    ],
+)
+def test_int8_linear_refuses(error, keywords):
+    weight, scale = plain.int8_weights()
+    arguments = {"x": randn(2, 256), "weight": weight, "weight_scale": scale}
+    with pytest.raises(error, match=f"'{next(iter(keywords))}'"):
+        int8_linear(**arguments | keywords)
+
+
+def test_they_compile_without_a_break():
+    layer, heads = Layer("int8"), plain.heads(2, 9, keys=20, width=40)
+    config = quant_config(**CONFIGS["int8"] | layer.tensors)
+    names = ("x", "w1", "w2", "topk_weights", "topk_ids")
+    tensors, linear = [layer.tensors[name] for name in names], plain.int8_weights()
+
+    def calls():
+        return (
+            fused_experts(*tensors, quant_config=config),
+            moe_align_block_size(tensors[-1], 4, 4, pad_sorted_ids=True),
+            flash_attn_func(*heads),
+            int8_linear(tensors[0], *linear),
+        )
+
+    compiled = torch.compile(calls, fullgraph=True, dynamic=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(), calls(), rtol=0, atol=0)
