@@ -7,12 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+import transformers
 from formats import FAMILIES, as_activations, as_weights, row_errors, run, uneven
 from ml_dtypes import bfloat16
-
-MISSING = "needs PyTorch and Transformers 5; see docs/compiler.md"
-torch = pytest.importorskip("torch", reason=MISSING)
-transformers = pytest.importorskip("transformers", "5", reason=MISSING)
 
 BLOCKS = {
     "deepseek_v2": "DeepseekV2Moe",

@@ -1,0 +1,95 @@
+"""The function for Transformers' AttentionInterface."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelgen.torch._attend import attend
+from kernelgen.torch._checks import refuse
+from kernelgen.transformers._mask import Mask
+
+# Models hand down every keyword that they were given. These are for other layers.
+_NOT_FOR_ATTENTION = {
+    *("cache_position", "deterministic", "labels", "logits_to_keep"),
+    *("mm_token_type_ids", "num_items_in_batch", "output_hidden_states"),
+    *("output_router_logits", "position_ids", "return_dict", "token_type_ids"),
+    "use_cache",
+}
+
+
+def attention_forward(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Mask | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    sliding_window: int | None = None,
+    s_aux: Tensor | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    """From tensors [B, H, S, D] to [B, S, H, D]. A padded query gives zeros."""
+    refuse(dropout=dropout != 0)
+    for name, given in kwargs.items():
+        if name not in _NOT_FOR_ATTENTION and given is not None and given is not False:
+            raise NotImplementedError(f"kernelgen does not support '{name}'")
+    q, k, v = (_autocast(x).transpose(1, 2) for x in (query, key, value))
+    if q.dtype not in (torch.bfloat16, torch.float16):
+        raise TypeError(
+            f"'query' has type {q.dtype}; load the model as bfloat16 or float16"
+        )
+    lengths = q.shape[1], k.shape[1]
+    mask = attention_mask
+    if mask is None:
+        mask = _implied_mask(module, is_causal, sliding_window, lengths)
+    elif not isinstance(mask, Mask):
+        raise NotImplementedError(
+            "kernelgen does not support an 'attention_mask' with a value for each "
+            "query and key; pass one of shape [batch, keys]"
+        )
+    elif (mask.causal or mask.keys is not None) and mask.lengths[1] != lengths[1]:
+        raise ValueError(
+            f"'attention_mask' is for {mask.lengths[1]} keys; 'key' has {lengths[1]}"
+        )
+
+    options: dict[str, Any] = {"causal": mask.causal, "window": mask.window}
+    if mask.queries is None or mask.keys is None:
+        return attend(q, k, v, (None, None), s_aux, scaling, **options)[0], None
+    if mask.lengths[0] != lengths[0]:
+        raise ValueError(
+            f"'attention_mask' is for {mask.lengths[0]} queries; "
+            f"'query' has {lengths[0]}"
+        )
+    queries, keys = mask.queries, mask.keys
+    inputs = queries.gather(q), keys.gather(k), keys.gather(v)
+    rows, _ = attend(*inputs, (queries.starts, keys.starts), s_aux, scaling, **options)
+    out = rows.new_empty((*q.shape[:3], v.shape[3]))
+    out[queries.sequences, queries.positions] = rows
+    return out, None
+
+
+def _autocast(x: Tensor) -> Tensor:
+    kind = x.device.type
+    return (
+        x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
+    )
+
+
+def _implied_mask(
+    module: torch.nn.Module,
+    is_causal: bool | None,
+    window: int | None,
+    lengths: tuple[int, int],
+) -> Mask:
+    """For the layers that make no mask, such as those of vision encoders."""
+    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    refuse(sliding_window=bool(window) and not causal)
+    if causal and lengths[0] not in (1, lengths[1]):
+        raise NotImplementedError(
+            f"without an 'attention_mask', it is unknown where {lengths[0]} causal "
+            f"queries stand among {lengths[1]} keys"
+        )
+    return Mask(bool(causal), window or 0, lengths)

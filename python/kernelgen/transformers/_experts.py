@@ -1,0 +1,83 @@
+"""The function for Transformers' ExpertsInterface."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import activations
+from transformers.integrations.moe import _default_apply_gate
+from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
+
+from kernelgen.torch import moe
+
+_ACTIVATIONS = {
+    torch.nn.SiLU: "silu",
+    activations.SiLUActivation: "silu",
+    activations.GELUActivation: "gelu",
+    activations.GELUTanh: "gelu_tanh",
+    activations.NewGELUActivation: "gelu_tanh",
+}
+
+
+def experts_forward(
+    experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
+) -> Tensor:
+    options = _options(experts)
+    w1, w2 = experts.gate_up_proj, experts.down_proj
+    if experts.is_transposed:
+        w1, w2 = w1.mT.contiguous(), w2.mT.contiguous()
+    if experts.has_bias:
+        options["w1_bias"] = experts.gate_up_proj_bias
+        options["w2_bias"] = experts.down_proj_bias
+    ids, weights = top_k_index.int().contiguous(), top_k_weights.float().contiguous()
+    x = hidden_states.to(w1.dtype).contiguous()
+    return moe(x, w1, w2, ids, weights, **options).to(hidden_states.dtype)
+
+
+def prepare_experts(model: torch.nn.Module) -> None:
+    """Checks every layer, then lays transposed weights out as the kernel reads them.
+
+    They keep their shapes and values, so the model still saves and runs as before.
+    """
+    layers = [
+        module
+        for module in model.modules()
+        if hasattr(module, "is_concatenated")
+        or type(module).__name__.endswith("Experts")
+    ]
+    for experts in layers:
+        _options(experts)
+    for experts in layers:
+        if experts.is_transposed:
+            for weight in (experts.gate_up_proj, experts.down_proj):
+                weight.data = weight.data.mT.contiguous().mT
+
+
+def _options(experts: Any) -> dict[str, Any]:
+    if not hasattr(experts, "is_concatenated"):
+        raise _unsupported(experts, "do not use Transformers' ExpertsInterface")
+    if not experts.has_gate or getattr(experts, "has_post_expert_norm", False):
+        raise _unsupported(experts, "have no gate, or have a norm")
+    dtype = experts.gate_up_proj.dtype
+    if dtype.itemsize == 1:
+        raise _unsupported(experts, "are quantised")
+    if dtype not in (torch.bfloat16, torch.float16):
+        raise TypeError(
+            f"'gate_up_proj' has type {dtype}; load the model as bfloat16 or float16"
+        )
+    gate = type(experts)._apply_gate
+    if gate is GptOssExperts._apply_gate and experts.alpha == 1.702:
+        return {"interleaved": True, "swiglu_limit": experts.limit}
+    if gate is _default_apply_gate:
+        if experts.act_fn is torch.nn.functional.silu:
+            return {"act": "silu"}
+        if type(experts.act_fn) in _ACTIVATIONS:
+            return {"act": _ACTIVATIONS[type(experts.act_fn)]}
+    raise _unsupported(experts, "have an activation that kernelgen lacks")
+
+
+def _unsupported(experts: Any, reason: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{type(experts).__name__} {reason}; "
+        'model.set_attn_implementation("kernelgen") switches the attention alone'
+    )

@@ -1,0 +1,144 @@
+"""A model's mask, in the terms of our kernel.
+
+The kernel knows causality and a window, but no padding. So padding, and the empty end
+of a static cache, are sorted out of the way, and the rest runs as packed sequences.
+No shape depends on the data, so that this can be compiled and captured.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from transformers import masking_utils
+from transformers.utils.import_utils import is_tracing
+
+_PLAIN = (masking_utils.causal_mask_function, masking_utils.bidirectional_mask_function)
+_QUERIES_AT_ONCE = 1024
+
+
+class Rows(NamedTuple):
+    """The rows of a batch in a new order: each sequence's real ones, then the rest."""
+
+    sequences: Tensor
+    positions: Tensor
+    starts: Tensor
+
+    def gather(self, x: Tensor) -> Tensor:
+        return x[self.sequences, self.positions]
+
+
+class Mask(NamedTuple):
+    """It is no tensor, so that a model that would edit or add it fails instead."""
+
+    causal: bool
+    window: int
+    lengths: tuple[int, int]
+    queries: Rows | None = None
+    keys: Rows | None = None
+
+    @property
+    def ndim(self) -> int:
+        """This is how Transformers tells a finished mask from a padding mask."""
+        return 4
+
+
+def make_mask(
+    batch_size: int,
+    q_length: int,
+    kv_length: int,
+    q_offset: int | Tensor = 0,
+    kv_offset: int = 0,
+    mask_function: Callable[..., Tensor] = masking_utils.causal_mask_function,
+    attention_mask: Tensor | Mask | None = None,
+    local_size: int | None = None,
+    device: torch.device | str = "cpu",
+    **kwargs: Any,
+) -> Mask:
+    # With a static cache, generate() makes the mask before the model does.
+    if isinstance(attention_mask, Mask):
+        return attention_mask
+    causal = not (
+        mask_function is masking_utils.bidirectional_mask_function
+        or "allow_is_bidirectional_skip" in kwargs
+    )
+    mask = Mask(causal, (local_size or 0) if causal else 0, (q_length, kv_length))
+    padding = masking_utils.prepare_padding_mask(attention_mask, kv_length, kv_offset)
+    if padding is not None:
+        padding = padding[:, kv_offset : kv_offset + kv_length].expand(batch_size, -1)
+    first = q_offset - kv_offset
+    is_dense = (
+        not causal or (not isinstance(first, Tensor) and first + q_length == kv_length)
+    ) and (padding is None or (not is_tracing(padding) and bool(padding.all())))
+    if is_dense and mask_function in _PLAIN:
+        return mask
+
+    keys = torch.ones(batch_size, kv_length, dtype=torch.bool, device=device)
+    queries = keys.new_ones(batch_size, q_length)
+    if padding is not None:
+        keys = keys & padding
+    if causal:
+        keys = keys & (torch.arange(kv_length, device=device) < first + q_length)
+        queries = keys[:, torch.arange(q_length, device=device) + first]
+
+    def wanted(start: int, count: int) -> Tensor:
+        return masking_utils.sdpa_mask(
+            batch_size=batch_size,
+            q_length=count,
+            kv_length=kv_length,
+            q_offset=q_offset + start,
+            kv_offset=kv_offset,
+            mask_function=mask_function,
+            attention_mask=attention_mask,
+            allow_is_causal_skip=False,
+            use_vmap=kwargs.get("use_vmap", False),
+            device=device,
+        )[:, 0]
+
+    if mask_function not in _PLAIN:
+        _check(mask, queries, keys, wanted)
+    if is_dense:
+        return mask
+    return mask._replace(
+        queries=_sort(queries, queries.numel()), keys=_sort(keys, keys.sum())
+    )
+
+
+def _sort(is_real: Tensor, end: int | Tensor) -> Rows:
+    """One more sequence ends at `end`. It has the padded queries and no keys."""
+    order = (~is_real).flatten().byte().argsort(stable=True)
+    starts = order.new_zeros(is_real.shape[0] + 2, dtype=torch.int32)
+    starts[1:-1] = is_real.sum(1).cumsum(0)
+    starts[-1:] += end
+    return Rows(order // is_real.shape[1], order % is_real.shape[1], starts)
+
+
+def _check(
+    mask: Mask, queries: Tensor, keys: Tensor, wanted: Callable[[int, int], Tensor]
+) -> None:
+    """A mask function can be anything, so it is compared with what the kernel does."""
+    key_ranks = (keys.cumsum(1) - keys.sum(1, keepdim=True))[:, None]
+    query_ranks = (queries.cumsum(1) - queries.sum(1, keepdim=True))[..., None]
+
+    def differs(start: int, count: int) -> Tensor:
+        rows = slice(start, start + count)
+        seen = keys[:, None]
+        if mask.causal:
+            seen = seen & (key_ranks <= query_ranks[:, rows])
+        if mask.window:
+            seen = seen & (key_ranks > query_ranks[:, rows] - mask.window)
+        return ((seen != wanted(start, count)) & queries[:, rows, None]).any()
+
+    message = (
+        "kernelgen's attention is full, causal or in a causal window, and "
+        "'attention_mask' is not: it may have chunks, packed sequences, or padding "
+        "inside a window"
+    )
+    length = mask.lengths[0]
+    if is_tracing(keys):
+        torch._assert_async(~differs(0, length), message)
+    elif any(
+        differs(start, min(_QUERIES_AT_ONCE, length - start))
+        for start in range(0, length, _QUERIES_AT_ONCE)
+    ):
+        raise NotImplementedError(message)

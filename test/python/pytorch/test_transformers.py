@@ -1,0 +1,267 @@
+"""Whole models on our kernels, against their eager selves in f32."""
+
+import collections
+import contextlib
+import copy
+
+import kernelgen.transformers
+import pytest
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from kernelgen.torch import _ops
+
+from .plain import DEVICE, assert_rows_close
+
+LAYERS = 2
+COMMON = {
+    "vocab_size": 96,
+    "hidden_size": 128,
+    "intermediate_size": 64,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.06,
+    "pad_token_id": 0,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+ROUTED = {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 64}
+FAMILIES = {
+    "qwen3_moe": ROUTED | {"moe_intermediate_size": 64},
+    "mixtral": ROUTED,
+    "gpt_oss": ROUTED | {"sliding_window": 4, "swiglu_limit": 1.0},
+    "deepseek_v3": {
+        "num_key_value_heads": 4,
+        "q_lora_rank": 64,
+        "kv_lora_rank": 32,
+        "n_routed_experts": 4,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 64,
+        "n_group": 2,
+        "topk_group": 1,
+        "first_k_dense_replace": 0,
+    },
+}
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+@pytest.fixture(autouse=True)
+def launches(monkeypatch):
+    """How often each of our kernels has run."""
+    counts, launch = collections.Counter(), _ops.launch
+
+    def counted(kernel, *arguments):
+        launch(kernel, *arguments)
+        counts[kernel] += 1
+
+    monkeypatch.setattr(_ops, "launch", counted)
+    with torch.no_grad():
+        yield counts
+
+
+def build(family, kind=transformers.AutoModelForCausalLM, **changes):
+    settings = COMMON | FAMILIES.get(family, {}) | changes
+    config = transformers.AutoConfig.for_model(family, **settings)
+    model = kind.from_config(
+        config, attn_implementation="eager", experts_implementation="eager"
+    )
+    for name, parameter in model.named_parameters():
+        if name.endswith(("sinks", "proj_bias")):
+            parameter.normal_(std=1 if name.endswith("sinks") else 0.1)
+    return model.eval().half()
+
+
+def pair(*arguments, **changes):
+    """Ours in fp16, and the same weights eagerly in f32 on the CPU."""
+    model = build(*arguments, **changes)
+    eager = copy.deepcopy(model).float()
+    return kernelgen.transformers.use(model.to(DEVICE)), eager
+
+
+def batch(*masks):
+    mask = torch.tensor([[int(digit) for digit in row] for row in masks])
+    return {"input_ids": torch.randint(1, 96, mask.shape), "attention_mask": mask}
+
+
+def moved(inputs):
+    return {name: tensor.to(DEVICE) for name, tensor in inputs.items()}
+
+
+@contextlib.contextmanager
+def same_side_of_ties(ours, eager):
+    """Rounding may tip a router. The eager model, which runs second, then follows."""
+    choices = collections.deque()
+
+    def follow(_, arguments):
+        x, ids, weights = arguments
+        our_ids, our_weights = (each.cpu() for each in choices.popleft())
+        same = (ids.sort().values == our_ids.sort().values).all(-1, keepdim=True)
+        return x, ids.where(same, our_ids), weights.where(same, our_weights)
+
+    def note(_, arguments):
+        choices.append(arguments[1:])
+
+    with contextlib.ExitStack() as hooks:
+        for model, hook in [(ours, note), (eager, follow)]:
+            for module in model.modules():
+                if hasattr(module, "gate_up_proj"):
+                    hooks.enter_context(module.register_forward_pre_hook(hook))
+        yield
+
+
+def check(ours, eager, inputs):
+    real = inputs["attention_mask"].bool()
+    with same_side_of_ties(ours, eager):
+        out, expected = ours(**moved(inputs))[0].cpu(), eager(**inputs)[0]
+    assert out.isfinite().all()
+    assert_rows_close(out[real], expected[real])
+
+
+@each_family
+def test_logits(family, launches):
+    ours, eager = pair(family)
+    check(ours, eager, batch("1" * 11, "1" * 11))
+    check(ours, eager, batch("0001111111", "1111111100", "1" * 10, "0" * 10))
+    assert launches == {"attention": 2 * LAYERS, "moe": 2 * LAYERS}
+
+
+@pytest.mark.parametrize(
+    ("family", "cache", "masks"),
+    [
+        ("qwen3_moe", "dynamic", ["11111"]),
+        ("qwen3_moe", "static", ["11111"]),
+        ("mixtral", "dynamic", ["11011", "01111"]),
+        ("deepseek_v3", "dynamic", ["00111", "11111"]),
+        ("gpt_oss", "dynamic", ["001", "111"]),
+        ("gpt_oss", "static", ["01", "11"]),
+    ],
+)
+def test_generate(family, cache, masks, launches):
+    ours, eager = pair(family)
+    inputs, steps = batch(*masks), 5
+    options = {
+        "max_new_tokens": steps,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+        "disable_compile": True,
+    }
+
+    def our_token(row, earlier):
+        return [actual.sequences[row, len(earlier)].item()]
+
+    with same_side_of_ties(ours, eager):
+        actual = ours.generate(**moved(inputs), cache_implementation=cache, **options)
+        expected = eager.generate(
+            **inputs, prefix_allowed_tokens_fn=our_token, **options
+        )
+    assert_rows_close(torch.stack(actual.logits), torch.stack(expected.logits))
+    assert launches == {"attention": steps * LAYERS, "moe": steps * LAYERS}
+
+
+def test_a_padded_model_compiles_without_a_break():
+    ours, inputs = pair("gpt_oss")[0], moved(batch("0011111", "1111111"))
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    assert_rows_close(compiled(**inputs).logits, ours(**inputs).logits, 1e-3)
+
+
+def test_an_encoder(launches):
+    ours, eager = pair("bert", transformers.AutoModel, num_attention_heads=2)
+    check(ours, eager, batch("11111", "11111"))
+    check(ours, eager, batch("11100", "10111"))
+    assert launches == {"attention": 2 * LAYERS}
+
+
+def test_transposed_weights_are_laid_out_once_and_still_save(tmp_path):
+    ours, eager = pair("gpt_oss")
+    assert ours.model.layers[0].mlp.experts.down_proj.mT.is_contiguous()
+    ours.save_pretrained(tmp_path)
+    names = dict.fromkeys(
+        ["attn_implementation", "experts_implementation"], "kernelgen"
+    )
+    loaded = type(ours).from_pretrained(tmp_path, dtype=torch.float16, **names)
+    check(loaded.to(DEVICE), eager, batch("11111"))
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("output_attentions", {"output_attentions": True}),
+        ("attention_mask", {"attention_mask": torch.zeros(1, 1, 6, 6)}),
+        ("attention_mask", {"position_ids": torch.tensor([[0, 1, 2, 0, 1, 2]])}),
+    ],
+)
+def test_an_unsupported_call_raises(name, keywords):
+    ours, _ = pair("mixtral")
+    keywords = {
+        key: value.to(DEVICE) if torch.is_tensor(value) else value
+        for key, value in keywords.items()
+    }
+    with pytest.raises(NotImplementedError, match=f"'{name}'"):
+        ours(batch("1" * 6)["input_ids"].to(DEVICE), use_cache=False, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "changes", "mask"),
+    [
+        ("attention_mask", "gpt_oss", {}, "1100111"),
+        ("dropout", "mixtral", {"attention_dropout": 0.1}, "111"),
+        ("softcap", "gemma2", {}, "111"),
+    ],
+)
+def test_an_unsupported_model_raises(name, family, changes, mask):
+    ours, _ = pair(family, **changes)
+    with pytest.raises(NotImplementedError, match=f"'{name}'"):
+        ours.train()(**moved(batch(mask)))
+
+
+def test_f32_raises():
+    with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
+        kernelgen.transformers.use(build("mixtral").float())
+    dense = kernelgen.transformers.use(build("gpt2").float().to(DEVICE))
+    with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
+        dense(**moved(batch("11")))
+
+
+@pytest.mark.parametrize(
+    ("text", "family", "changes"),
+    [
+        ("an activation", "mixtral", {"hidden_act": "relu"}),
+        ("AttentionInterface", "bloom", {}),
+    ],
+)
+def test_what_cannot_be_switched_is_left_alone(text, family, changes):
+    model = build(family, **changes)
+    with pytest.raises(NotImplementedError, match=text):
+        kernelgen.transformers.use(model)
+    assert model.config._attn_implementation == "eager"
+
+
+def test_pretrained_gpt2(launches):
+    name = "openai-community/gpt2"
+    try:
+        hf_hub_download(name, "config.json")
+    except LocalEntryNotFoundError:
+        pytest.skip("the Hugging Face hub cannot be reached")
+    inputs = transformers.AutoTokenizer.from_pretrained(name)(
+        "The Eiffel Tower is located in the city of", return_tensors="pt"
+    )
+    model = transformers.GPT2LMHeadModel.from_pretrained(
+        name, attn_implementation="eager"
+    )
+    model, inputs, steps = model.to(DEVICE), moved(inputs), 8
+
+    def run():
+        text = model.generate(**inputs, max_new_tokens=steps, pad_token_id=0)
+        return model(**inputs).logits.float(), text.tolist()
+
+    expected, text = run()
+    model.half()
+    rounding = (model(**inputs).logits - expected).abs().max()
+    assert not launches
+    kernelgen.transformers.use(model)
+    logits, our_text = run()
+    assert (logits - expected).abs().max() <= 1.5 * rounding
+    assert our_text == text
+    assert launches == {"attention": (steps + 1) * model.config.n_layer}
