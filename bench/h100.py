@@ -5,6 +5,7 @@
   bench/h100.py run DIR      where the GPU is, with PyTorch and Triton
   bench/h100.py replay DIR   there too: 1,000 graph replays, routing changing
   bench/h100.py method DIR   there too: `kernel-gen bench` against do_bench
+  bench/h100.py plot FILE SVG   anywhere: draws what `run --json FILE` wrote
 
 ROWS are patterns such as 'moe/*/16' or 'gemm'; `list` shows the names. To compare
 schedules, build again under another --label: `run` times every label in DIR.
@@ -57,11 +58,19 @@ def parse_arguments() -> argparse.Namespace:
         "--kernels", action="store_true", help="also time each of our kernels"
     )
     steps["run"].add_argument("--json", type=Path, help="write the figures here too")
+    plot = commands.add_parser("plot")
+    plot.add_argument("figures", type=Path, metavar="FILE")
+    plot.add_argument("picture", type=Path, metavar="SVG")
     return parser.parse_args()
 
 
 def main() -> bool:
     options = parse_arguments()
+    if options.command == "plot":
+        from hopper.plot import plot
+
+        plot(options.figures, options.picture)
+        return True
     rows = select(options.rows)
     if options.command == "list":
         print(*(f"{row.name:34}{row.options}" for row in rows), sep="\n")

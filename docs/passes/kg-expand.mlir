@@ -1,0 +1,3 @@
+module attributes {kg.target = "gfx942"} {
+  kg.softmax {type = f32, cols = 64}
+}
