@@ -6,5 +6,6 @@ kg_mlir_library(Transforms
   SOURCES AllocateShared.cpp Expand.cpp HoistDescriptors.cpp LayOutShared.cpp
           PinSgprs.cpp PipelineStreams.cpp RouteConverts.cpp SliceMma.cpp
           StreamExpander.cpp StreamIntoRing.cpp StreamThroughRegisters.cpp
-          OverlapProducts.cpp SelectExp2.cpp StreamOnProducer.cpp ${passes}
+          OverlapProducts.cpp SelectExp2.cpp StreamOnProducer.cpp
+          TensorMaps.cpp ${passes}
   LINKS KGKernels MLIRPass)

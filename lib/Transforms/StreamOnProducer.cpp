@@ -10,6 +10,8 @@
 
 #include "StreamOnProducer.h"
 
+#include "TensorMaps.h"
+
 #include "kernelgen/Builder/Val.h"
 #include "kernelgen/Dialect/Facts.h"
 
@@ -38,60 +40,12 @@ struct Group {
   Value channel;
 };
 
-/// What the runtime can evaluate a number from, if anything.
-std::optional<std::string> expressionOf(Value value, kg::KernelOp kernel) {
-  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
-    return std::to_string(constant.getSExtValue());
-  if (Operation *op = value.getDefiningOp())
-    return isa<kg::AssumeOp, arith::ExtSIOp>(op)
-               ? expressionOf(op->getOperand(0), kernel)
-               : std::nullopt;
-  auto argument = cast<BlockArgument>(value);
-  if (argument.getOwner() != kernel.getBody())
-    return std::nullopt;
-  return kernel
-      .getArgAttrOfType<StringAttr>(argument.getArgNumber(),
-                                    kg::KernelOp::valueKey)
-      .str();
-}
-
 /// Bounds cost the producer little, so it checks them on every step.
 kg::Place placeOf(kg::FetchOp fetch) {
   kg::Place place = fetch.getPlace();
   if (cast<kg::StreamOp>(fetch->getParentOp()).getRagged())
     place.inside = {};
   return place;
-}
-
-/// Adds a tensor map to the arguments, if one can describe the fetch.
-Value mapFor(kg::FetchOp fetch, kg::SharedType tile, kg::KernelOp kernel) {
-  auto view = fetch.getMemory().getDefiningOp<kg::ViewOp>();
-  std::optional<std::string> stride = expressionOf(view.getStride(), kernel);
-  APInt cols;
-  if (fetch.getPlace().isIndexed(Row) || !stride ||
-      tile.getShape()[Row] > kg::maxMapRows || tile.getShape()[Row] % 8 != 0 ||
-      kg::copyWidth(placeOf(fetch), tile) < kg::copyBytes ||
-      kg::knownMultiple(view.getStride()) * kg::elementBytesOf(tile) <
-          kg::copyBytes ||
-      !matchPattern(view.getCols(), m_ConstantInt(&cols)) ||
-      !cols.isStrictlyPositive())
-    return {};
-
-  Builder builder(kernel);
-  unsigned base = cast<BlockArgument>(view.getBase()).getArgNumber();
-  Type type = kg::TensorMapType::get(kernel.getContext(), tile);
-  DictionaryAttr attributes = builder.getDictionaryAttr(
-      {{kg::KernelOp::nameKey, kernel.getArgAttr(base, kg::KernelOp::nameKey)},
-       {kg::KernelOp::shapeKey,
-        builder.getStrArrayAttr(
-            {std::to_string(cols.getSExtValue()), *stride})}});
-  for (BlockArgument argument : kernel.getArguments())
-    if (argument.getType() == type &&
-        kernel.getArgAttrDict(argument.getArgNumber()) == attributes)
-      return argument;
-  (void)kernel.insertArgument(kernel.getNumArguments(), type, attributes,
-                              fetch.getLoc());
-  return kernel.getArguments().back();
 }
 
 class RoleSplitter {
@@ -164,7 +118,7 @@ void RoleSplitter::addRings(kg::StreamOp stream) {
     Route route{
         fetch, tile,
         kg::AllocOp::create(builder, type.getRingType(stream.getSlots())),
-        mapFor(fetch, type, kernel)};
+        tensorMapFor(placeOf(fetch), type, kernel)};
     // The engine's copies need not queue behind the lanes'. Beside scales, that
     // order takes more registers than the producer has.
     group->routes.insert(llvm::find_if(group->routes,
