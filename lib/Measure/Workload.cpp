@@ -96,6 +96,9 @@ std::vector<int64_t> usualSizes(const Problem &problem) {
 CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
                           const Workload &workload) {
   int64_t size = workload.size;
+  if (workload.batch != 1 && !std::holds_alternative<AttentionProblem>(problem))
+    badInput("only attention has a batch; give ", kindOf(problem),
+             " a larger size instead");
   return std::visit(
       Overloaded{
           [&](const MoeProblem &moe) -> CallContents {

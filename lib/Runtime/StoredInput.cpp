@@ -5,6 +5,9 @@
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
 
+#include <cstring>
+#include <utility>
+
 namespace kernelgen {
 namespace {
 
@@ -22,12 +25,33 @@ std::optional<DataType> narrowTypeOf(const TensorSpec &spec,
   return std::nullopt;
 }
 
+/// PyTorch's top-k gives its ids as int64.
+bool isWidened(const TensorSpec &spec, const StoredTensor &stored) {
+  return spec.type == DataType::I32 &&
+         stored.dtype == storedName(DataType::I64);
+}
+
+std::vector<int32_t> narrowed(const TensorSpec &spec,
+                              const StoredTensor &stored) {
+  std::vector<int32_t> values;
+  for (size_t at = 0; at < stored.data.size(); at += sizeof(int64_t)) {
+    int64_t value = 0;
+    std::memcpy(&value, &stored.data[at], sizeof value);
+    if (!std::in_range<int32_t>(value))
+      badInput("tensor '", spec.name, "' holds ", value,
+               ", which does not fit in an i32");
+    values.push_back(static_cast<int32_t>(value));
+  }
+  return values;
+}
+
 } // namespace
 
 std::vector<int64_t> shapeAsInput(const TensorSpec &spec,
                                   const StoredTensor &stored) {
   bool isByte = spec.type == DataType::U8;
   if (stored.dtype != storedName(spec.type) && !narrowTypeOf(spec, stored) &&
+      !isWidened(spec, stored) &&
       !(isByte && isScale(spec) && stored.dtype == "F8_E8M0"))
     badInput("tensor '", spec.name, "' has type ", stored.dtype,
              "; it must be ", storedName(spec.type));
@@ -50,6 +74,10 @@ std::vector<int64_t> shapeAsInput(const TensorSpec &spec,
 
 void writeInput(const TensorSpec &spec, const StoredTensor &stored,
                 DeviceBuffer &buffer) {
+  if (isWidened(spec, stored)) {
+    std::vector<int32_t> values = narrowed(spec, stored);
+    return buffer.write(std::as_bytes(std::span(values)));
+  }
   std::optional<DataType> narrow = narrowTypeOf(spec, stored);
   if (!narrow)
     return buffer.write(stored.data);

@@ -72,6 +72,15 @@ def test_the_default_combine_gives_the_same_bits_in_any_order_of_waves(kernel_ge
         assert report["runs"][0]["error"] == 0
 
 
+def test_ids_may_be_int64_while_they_fit(kernel_gen):
+    kernel_gen("align --experts 4 --block 2 --arch gfx942 -o out")
+    save_file({"topk_ids": np.array([[3, 1, -1]], np.int64)}, "in")
+    kernel_gen(RUN)
+    assert list(load_file("result")["sorted_token_ids"][:4]) == [1, 3, 0, 3]
+    save_file({"topk_ids": np.array([[2**32]], np.int64)}, "in")
+    assert "4294967296" in kernel_gen(RUN, status=2).stderr
+
+
 def test_the_bias_is_optional_and_a_misspelt_one_is_noticed(kernel_gen):
     kernel_gen(GEMM)
     bias = np.arange(24).astype(bfloat16)
