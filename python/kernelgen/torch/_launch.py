@@ -45,7 +45,7 @@ _loaded: dict[tuple[Any, ...], _Loaded] = {}
 
 def is_fake(tensors: dict[str, Any], out: Tensor) -> bool:
     """Whether a call has only shapes. The runtime never sees it, so this checks it."""
-    if not (out.is_meta or isinstance(out, FakeTensor)):
+    if not out.is_meta and type(out) is not FakeTensor:
         return False
     for name, tensor in tensors.items():
         if tensor is not None and tensor.device != out.device:

@@ -3,9 +3,9 @@
 import functools
 import inspect
 import numbers
-import os
 import typing
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -55,13 +55,11 @@ def operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(function)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> Any:
-        if isinstance(bundle := kwargs.get("bundle"), Bundle):
-            kwargs["bundle"] = str(bundle.path)
-        elif bundle is not None and isinstance(bundle, os.PathLike):
-            kwargs["bundle"] = str(bundle)
+        if "bundle" in kwargs:
+            kwargs["bundle"] = _folder(kwargs["bundle"])
         if torch.compiler.is_compiling():
             return op(*args, **kwargs)
-        values = (*args, *kwargs.values())
+        values = (*args, *kwargs.values()) if kwargs else args
         if not is_ordinary(tuple(kwargs), *map(type, values)):
             return _call_converting(op, args, kwargs)
         if (
@@ -95,6 +93,12 @@ def _register(function: Callable[..., Any]) -> Any:
     _LIBRARY.impl(name, autograd, "Autograd")
     torch.library.register_fake(op, function, lib=_LIBRARY)
     return op
+
+
+def _folder(bundle: object) -> object:
+    if isinstance(bundle, Bundle):
+        return str(bundle.path)
+    return str(bundle) if isinstance(bundle, Path) else bundle
 
 
 def _check_type(parameter: inspect.Parameter, given: type) -> None:

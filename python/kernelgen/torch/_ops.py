@@ -69,8 +69,8 @@ def route(
         "top_groups": top_groups,
         "route_scale": float(route_scale),
     }
-    ids = router_logits.new_empty((tokens, topk), dtype=torch.int32)
-    weights = router_logits.new_empty((tokens, topk), dtype=torch.float32)
+    ids = router_logits.new_empty(tokens, topk, dtype=torch.int32)
+    weights = router_logits.new_empty(tokens, topk, dtype=torch.float32)
     tensors = {"router_logits": router_logits, "topk_ids": ids, "topk_weights": weights}
     if router_bias is not None:
         tensors["router_bias"] = router_bias
@@ -179,11 +179,11 @@ def _attend(
 ) -> dict[str, Any]:
     packed = cu_seqlens_q is not None or cu_seqlens_k is not None
     rank = 3 if packed else 4
-    *batch, length, heads, width = _shape("q", q, rank)
-    kv_heads, value_width = _shape("v", v, rank)[-2:]
+    shape, value_shape = _shape("q", q, rank), _shape("v", v, rank)
+    heads, width, value_width = shape[-2], shape[-1], value_shape[-1]
     options = {
         "heads": heads,
-        "kv_heads": kv_heads,
+        "kv_heads": value_shape[-2],
         "head_dim": width,
         "value_dim": value_width,
         "dtype": _type_name("q", q.dtype, _HALVES),
@@ -192,16 +192,20 @@ def _attend(
         "sinks": sinks is not None,
         "packed": packed,
         "lse": with_lse,
-        "scale": torch.sym_max(width, 1) ** -0.5 if scale is None else float(scale),
+        "scale": (width or 1) ** -0.5 if scale is None else float(scale),
     }
-    out = q.new_empty((*batch, length, heads, value_width))
+    if value_width == width:
+        out = torch.empty_like(q, memory_format=torch.contiguous_format)
+    else:
+        out = q.new_empty((*shape[:-1], value_width))
     tensors = {"q": q, "k": k, "v": v, "out": out}
     if packed:
         tensors |= {"cu_seqlens_q": cu_seqlens_q, "cu_seqlens_k": cu_seqlens_k}
     if sinks is not None:
         tensors["sinks"] = sinks
     if with_lse:
-        tensors["lse"] = q.new_empty((*batch, heads, length), dtype=torch.float32)
+        lse_shape = (*shape[:-3], heads, shape[-3])
+        tensors["lse"] = q.new_empty(lse_shape, dtype=torch.float32)
     launch("attention", options, bundle, tensors, out)
     return tensors
 
@@ -275,7 +279,7 @@ def int8_linear(
         "act": act,
         "rotate": rotate,
     }
-    out = x.new_empty((rows, n), dtype=out_dtype)
+    out = x.new_empty(rows, n, dtype=out_dtype)
     tensors = {"x": x} if a_scale is None else {"a": x, "a_scale": a_scale}
     tensors |= {"b": b, "b_scale": b_scale, "bias": bias, "out": out}
     try:
