@@ -166,6 +166,22 @@ def test_a_padded_model_compiles_without_a_break():
     assert_rows_close(compiled(**inputs).logits, ours(**inputs).logits, 1e-3)
 
 
+def test_a_compiled_decode_step_serves_every_position():
+    ours, inputs = pair("qwen3_moe")[0], moved(batch("011", "111"))
+    options = {"max_new_tokens": 4, "cache_implementation": "static"}
+    expected = ours.generate(**inputs, disable_compile=True, **options)
+    graphs = []
+
+    def note(graph, _):
+        graphs.append(graph)
+        return graph
+
+    config = transformers.CompileConfig(fullgraph=True, backend=note, mode=None)
+    config._compile_all_devices = True
+    assert ours.generate(**inputs, compile_config=config, **options).equal(expected)
+    assert len(graphs) == 1
+
+
 def test_an_encoder(launches):
     ours, eager = pair("bert", transformers.AutoModel, num_attention_heads=2)
     check(ours, eager, batch("11111", "11111"))
