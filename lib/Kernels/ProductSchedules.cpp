@@ -55,7 +55,7 @@ const ScheduleRow cdna5[] = {
 
 // These also hold the atom, are persistent, and were timed on an H100.
 const ScheduleRow hopper[] = {
-    {{{16, 128, 128}, {1, 4}, 6, 1, false, 8, 1}, 12, decode},
+    {{{16, 128, 128}, {1, 4}, 4, 1, false, 8, 1}, 12, decode},
     {{{64, 128, 128}, {4, 1}, 4, 1, false, 64, 1}, 56, few},
     {{{128, 256, 64}, {8, 1}, 4, 16, false, 64, 1}, std::nullopt, large},
 };
