@@ -85,36 +85,34 @@ LogicalResult GemmOp::verify() {
 }
 
 Problem MoeOp::getProblem() {
-  return MoeProblem{dataTypeOf(getType()),
-                    getHiddenAttr().getInt(),
-                    getInterAttr().getInt(),
-                    getExpertsAttr().getInt(),
-                    getTopKAttr().getInt(),
-                    parseActivation(getActivation()).value_or(Activation::Silu),
-                    parseCombine(getCombine()).value_or(Combine::Reduce),
-                    parseFormat(getWeights()).value_or(Format::Plain),
-                    routerOf(*this),
-                    getBiases(),
-                    getInterleaved(),
-                    getSwigluLimit().convertToDouble(),
-                    getWeightOnInput(),
-                    static_cast<int64_t>(getSharedExperts()),
-                    static_cast<int64_t>(getLocalExperts())};
+  return MoeProblem{
+      dataTypeOf(getType()),
+      getHiddenAttr().getInt(),
+      getInterAttr().getInt(),
+      getExpertsAttr().getInt(),
+      getTopKAttr().getInt(),
+      activationNames.parse(getActivation()).value_or(Activation::Silu),
+      combineNames.parse(getCombine()).value_or(Combine::Reduce),
+      parseFormat(getWeights()).value_or(Format::Plain),
+      routerOf(*this),
+      getBiases(),
+      getInterleaved(),
+      getSwigluLimit().convertToDouble(),
+      getWeightOnInput(),
+      static_cast<int64_t>(getSharedExperts()),
+      static_cast<int64_t>(getLocalExperts())};
 }
 
 LogicalResult MoeOp::verify() {
-  if (!parseActivation(getActivation()))
-    return emitError() << "unknown activation '" << getActivation()
-                       << "'; it must be silu, gelu or gelu_tanh";
-  if (!parseCombine(getCombine()))
-    return emitError() << "unknown combine '" << getCombine()
-                       << "'; it must be reduce or atomic";
   if (!parseFormat(getWeights()))
     return emitError() << "unknown weights '" << getWeights()
                        << "'; they must be one of "
                        << commaList(allFormats(), &FormatSpec::name);
   return failure(
       failed(verifyType(*this, getType())) ||
+      failed(
+          verifyWord(*this, "activation", getActivation(), activationNames)) ||
+      failed(verifyWord(*this, "combine", getCombine(), combineNames)) ||
       failed(verifyWord(*this, "scoring", getScoring(), scoringNames)) ||
       failed(verifyProblem(*this)));
 }

@@ -62,10 +62,10 @@ void createProblemOp(ImplicitLocOpBuilder &builder, const MoeProblem &p,
                      const CompileOptions &) {
   createWithRouter<kg::MoeOp>(
       builder, p.router, kg::toElementType(builder.getContext(), p.type),
-      p.hidden, p.inter, p.experts, p.topK, nameOf(p.activation),
-      nameOf(p.combine), nameOf(p.format), p.biases, p.interleaved,
-      APFloat(p.swigluLimit), p.weightOnInput, p.sharedExperts, p.localExperts,
-      StringAttr());
+      p.hidden, p.inter, p.experts, p.topK,
+      activationNames.nameOf(p.activation), combineNames.nameOf(p.combine),
+      nameOf(p.format), p.biases, p.interleaved, APFloat(p.swigluLimit),
+      p.weightOnInput, p.sharedExperts, p.localExperts, StringAttr());
 }
 
 void createProblemOp(ImplicitLocOpBuilder &builder, const RouteProblem &p,

@@ -25,7 +25,6 @@ using kg::Combiner;
 using std::numbers::ln2, std::numbers::log2e;
 
 constexpr int64_t alignment = 16;
-constexpr int64_t maxStride = int64_t{1} << 40;
 /// With this, a tile's rows lie within a 32-bit byte offset.
 constexpr int64_t maxRowStride = int64_t{1} << 21;
 

@@ -25,7 +25,6 @@ constexpr int64_t leastThreads = 256;
 /// The vectors that a thread should have in flight, and the most elements that
 /// it can hold.
 constexpr int64_t vectorsInFlight = 4, mostElements = 32;
-constexpr int64_t maxStride = int64_t{1} << 40;
 
 /// A workgroup covers its rows in chunks of one vector for each thread.
 struct Cover {

@@ -2,7 +2,6 @@
 
 #include "kernelgen/Model/Problem.h"
 
-#include "ProblemNames.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
 
@@ -119,7 +118,7 @@ Fault checkClamp(const MoeProblem &moe) {
   if (moe.swigluLimit == 0)
     return std::nullopt;
   if (moe.activation != Activation::Silu)
-    return strCat("act is ", nameOf(moe.activation),
+    return strCat("act is ", activationNames.nameOf(moe.activation),
                   "; with a swiglu-limit it must be silu");
   return checkPositive("swiglu-limit", moe.swigluLimit);
 }
@@ -209,22 +208,6 @@ Fault check(const AttentionProblem &attention) {
 }
 
 } // namespace
-
-std::string_view nameOf(Activation activation) {
-  return activationNames.nameOf(activation);
-}
-
-std::optional<Activation> parseActivation(std::string_view name) {
-  return activationNames.parse(name);
-}
-
-std::string_view nameOf(Combine combine) {
-  return combineNames.nameOf(combine);
-}
-
-std::optional<Combine> parseCombine(std::string_view name) {
-  return combineNames.parse(name);
-}
 
 std::optional<std::string> findFault(const Problem &problem) {
   return std::visit([](const auto &each) { return check(each); }, problem);

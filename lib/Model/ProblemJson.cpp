@@ -1,6 +1,6 @@
 //===- ProblemJson.cpp - A problem in a manifest --------------------------===//
 
-#include "ProblemNames.h"
+#include "kernelgen/Model/Problem.h"
 #include "kernelgen/Support/Json.h"
 
 #include <nlohmann/json.hpp>
@@ -33,8 +33,8 @@ json describe(const MoeProblem &moe) {
           {"inter", moe.inter},
           {"experts", moe.experts},
           {"topk", moe.topK},
-          {"activation", nameOf(moe.activation)},
-          {"combine", nameOf(moe.combine)},
+          {"activation", activationNames.nameOf(moe.activation)},
+          {"combine", combineNames.nameOf(moe.combine)},
           {"weights", nameOf(moe.format)},
           {"router", describe(moe.router)},
           {"biases", moe.biases},

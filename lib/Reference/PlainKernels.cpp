@@ -83,12 +83,16 @@ double DoubtMeter::operator()(Row doubts) const {
 float activate(Activation activation, float gate) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   double g = gate;
-  if (activation == Activation::Silu)
+  switch (activation) {
+  case Activation::Silu:
     return g / (1 + std::exp(-g));
-  if (activation == Activation::Gelu)
+  case Activation::Gelu:
     return g / 2 * std::erfc(-g / sqrt2);
-  return g / 2 *
-         (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
+  case Activation::GeluTanh:
+    return g / 2 *
+           (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
+  }
+  return std::numeric_limits<float>::quiet_NaN();
 }
 
 UncertainRow plainLinearInput(const LinearInput &input, Row x) {

@@ -144,10 +144,6 @@ Expr isEqual(const Expr &a, const Expr &b) {
   return Expr(fold(ExprOp::Equal, a.node, b.node));
 }
 
-Expr isUnequal(const Expr &a, const Expr &b) {
-  return Expr(fold(ExprOp::NotEqual, a.node, b.node));
-}
-
 Expr operator&&(const Expr &a, const Expr &b) {
   if (a.asConstant() == 1 && isCondition(*b.node))
     return b;

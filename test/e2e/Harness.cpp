@@ -24,8 +24,9 @@ std::string flagsFor(const MoeProblem &moe) {
   return strCat(
       "moe --dtype ", nameOf(moe.type), " --hidden ", moe.hidden, " --inter ",
       moe.inter, " --experts ", moe.experts, " --topk ", moe.topK, " --act ",
-      nameOf(moe.activation), " --combine ", nameOf(moe.combine), " --weights ",
-      nameOf(moe.format), flagsFor(moe.router), moe.biases ? " --biases" : "",
+      activationNames.nameOf(moe.activation), " --combine ",
+      combineNames.nameOf(moe.combine), " --weights ", nameOf(moe.format),
+      flagsFor(moe.router), moe.biases ? " --biases" : "",
       moe.interleaved ? " --interleaved" : "",
       moe.swigluLimit != 0 ? strCat(" --swiglu-limit ", moe.swigluLimit) : "",
       moe.weightOnInput ? " --weight-on-input" : "", " --shared-experts ",

@@ -122,7 +122,7 @@ TEST_P(KnownFaults, ARealPerRankSizeTakesAnyRouting) {
     Built built(moe, GetParam());
     for (const std::vector<int32_t> &ids : routings)
       EXPECT_EQ(checkMoe(built.program, moe, ids, random).failure(), "")
-          << nameOf(combine) << ' ' << testing::PrintToString(ids);
+          << combineNames.nameOf(combine) << ' ' << testing::PrintToString(ids);
   }
 }
 

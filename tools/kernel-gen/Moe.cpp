@@ -14,9 +14,8 @@ namespace {
 struct MoeOptions {
   MoeProblem given;
   std::vector<CLI::Option *> sizeOptions;
-  std::optional<std::string> model, activation, weights;
-  CLI::Option *sharedOption = nullptr;
-  std::string combine = "reduce";
+  std::optional<std::string> model, weights;
+  CLI::Option *sharedOption = nullptr, *activationOption = nullptr;
   int64_t tensorParallel = 1;
 };
 
@@ -51,12 +50,12 @@ MoeProblem toProblem(const MoeOptions &options) {
     requireShape(options.sizeOptions);
     problem.format = overrides.format.value_or(Format::Plain);
   }
-  if (options.activation) {
-    problem.activation = *parseActivation(*options.activation);
+  if (*options.activationOption) {
+    problem.activation = options.given.activation;
     // It replaces the whole of a model's activation, clamp and all.
     problem.swigluLimit = options.given.swigluLimit;
   }
-  problem.combine = *parseCombine(options.combine);
+  problem.combine = options.given.combine;
   return problem;
 }
 
@@ -110,16 +109,12 @@ void addMoeCommand(CLI::App &app) {
   addIntegerOption(command, "--local-experts", given.localExperts,
                    "The weights hold only this many, placed by expert_map")
       ->check(CLI::Range(int64_t{1}, maxExperts).description(""));
-  command
-      .add_option("--act", options->activation,
-                  "The gate's activation (default: the model's, or silu)")
-      ->transform(
-          CLI::IsMember({"silu", "gelu", "gelu_tanh"}, CLI::ignore_case));
-  command
-      .add_option("--combine", options->combine,
-                  "How a token's slots are summed; only reduce, the default, "
-                  "gives the same bits on every run")
-      ->transform(CLI::IsMember({"reduce", "atomic"}, CLI::ignore_case));
+  options->activationOption =
+      addEnumOption(command, "--act", activationNames, given.activation,
+                    "The gate's activation (default: the model's, or silu)");
+  addEnumOption(command, "--combine", combineNames, given.combine,
+                "How a token's slots are summed; only reduce, the default, "
+                "gives the same bits on every run");
 }
 
 } // namespace kernelgen

@@ -72,8 +72,8 @@ def KG_MoeOp : KG_ProblemOp<"moe"> {
   let summary = "The experts of a mixture-of-experts layer";
   let description = [{
     Sorts the routed slots by expert, applies each expert's gated MLP, and sums
-    each token's slots with its routing weights. `activation` is `"silu"`,
-    `"gelu"` or `"gelu_tanh"`; `combine` is `"reduce"` or `"atomic"`. `schedule`
+    each token's slots with its routing weights. `activation` and
+    `combine` take the words of `--act` and `--combine`. `schedule`
     builds just that schedule, for both stages.
 
     `weights` names a format, as `--weights` does. The router's attributes are

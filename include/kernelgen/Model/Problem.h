@@ -28,16 +28,13 @@ inline constexpr int64_t rowGranule = 8;
 inline constexpr int64_t maxHeads = 1024;
 inline constexpr int64_t maxWindow = int64_t{1} << 30;
 
+/// Gelu is the form with erf.
 enum class Activation { Silu, Gelu, GeluTanh };
+inline constexpr EnumNames<Activation, 3> activationNames{
+    {"silu", "gelu", "gelu_tanh"}};
+
 enum class Combine { Reduce, Atomic };
-
-/// "silu", "gelu" (the erf form) or "gelu_tanh".
-std::string_view nameOf(Activation activation);
-std::optional<Activation> parseActivation(std::string_view name);
-
-/// "reduce" or "atomic".
-std::string_view nameOf(Combine combine);
-std::optional<Combine> parseCombine(std::string_view name);
+inline constexpr EnumNames<Combine, 2> combineNames{{"reduce", "atomic"}};
 
 enum class Scoring { Softmax, Sigmoid };
 inline constexpr EnumNames<Scoring, 2> scoringNames{{"softmax", "sigmoid"}};

@@ -37,8 +37,6 @@ inline constexpr size_t maxLaunches = 16;
 
 /// The greatest alignment that a tensor can ask for or report, in bytes.
 inline constexpr int64_t maxAlignment = 16;
-/// In elements.
-inline constexpr int64_t maxStride = int64_t{1} << 40;
 
 /// Every expression but a shape may use this name: the number of compute units
 /// or multiprocessors, as the device reports it.

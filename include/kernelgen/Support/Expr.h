@@ -20,6 +20,10 @@
 
 namespace kernelgen {
 
+/// The greatest stride of a tensor, in elements, that kernels and calls may
+/// have.
+inline constexpr int64_t maxStride = int64_t{1} << 40;
+
 using Sizes = std::map<std::string, int64_t, std::less<>>;
 
 /// Sizes in the caller's storage, for calls that must not allocate.
@@ -82,7 +86,6 @@ public:
   friend Expr operator||(const Expr &a, const Expr &b);
   /// Not `==` and `!=`, which C++ expects to compare the expressions.
   friend Expr isEqual(const Expr &a, const Expr &b);
-  friend Expr isUnequal(const Expr &a, const Expr &b);
   friend Expr min(const Expr &a, const Expr &b);
   friend Expr max(const Expr &a, const Expr &b);
   friend Expr ceilDiv(const Expr &a, const Expr &b);

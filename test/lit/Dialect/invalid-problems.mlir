@@ -16,11 +16,11 @@ kg.gemm {type = f16, n = 8, k = 12}
 kg.moe {type = i8, hidden = 8, inter = 8, experts = 2, top_k = 1}
 
 // -----
-// expected-error @+1 {{unknown activation 'relu'; it must be silu, gelu or gelu_tanh}}
+// expected-error @+1 {{unknown activation 'relu'; it must be one of silu, gelu, gelu_tanh}}
 kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, activation = "relu"}
 
 // -----
-// expected-error @+1 {{unknown combine 'mean'; it must be reduce or atomic}}
+// expected-error @+1 {{unknown combine 'mean'; it must be one of reduce, atomic}}
 kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, combine = "mean"}
 
 // -----

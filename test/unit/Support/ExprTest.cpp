@@ -117,7 +117,7 @@ TEST(Expr, OperatorsBuildPredicates) {
   Expr a = Expr::named("a");
   EXPECT_EQ((Expr(1) && isEqual(a % 8, 0) && (a < 3 || a >= 9)).str(),
             "a % 8 == 0 && (a < 3 || a >= 9)");
-  EXPECT_EQ(isUnequal(a > 1, 0).str(), "a > 1 != 0");
+  EXPECT_EQ(isEqual(a > 1, 0).str(), "a > 1 == 0");
   EXPECT_EQ((a && 1).evaluate(Sizes{{"a", 5}}), 1);
 }
 
