@@ -177,7 +177,7 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
 }
 
 /// Schedules a copy of `source` for one target, and adds a job for each kernel.
-void scheduleFor(const Target &target, Session &session, ModuleOp source,
+TargetSpec scheduleFor(const Target &target, Session &session, ModuleOp source,
                  const CompileOptions &options,
                  const std::set<std::string> &spilling, Manifest &manifest,
                  std::vector<Job> &jobs) {
@@ -204,25 +204,29 @@ void scheduleFor(const Target &target, Session &session, ModuleOp source,
     jobs.push_back({own, kernel.file, description.target.arch, kernel.tile});
   }
   manifest.tensors = std::move(description.tensors);
-  manifest.targets.push_back(std::move(description.target));
+  return std::move(description.target);
 }
 
 /// Every target is scheduled first, so that bad input costs no time in LLVM. A
-/// tile that a selector chose, and that then spills, is withdrawn from it.
+/// tile that a selector chose, and that then spills, is withdrawn from it, and
+/// that target is built again.
 std::vector<Job> compileTargets(Session &session, ModuleOp source,
                                 ArrayRef<Target> targets, bool selects,
                                 const CompileOptions &options,
                                 Manifest &manifest) {
   SpillingTiles spilling;
+  std::vector<Job> jobs;
+  manifest.targets.resize(targets.size());
   while (true) {
-    std::vector<Job> jobs;
-    manifest.targets.clear();
-    for (const Target &target : targets)
-      scheduleFor(target, session, source, options,
-                  spilling[std::string(target.chip().name)], manifest, jobs);
+    for (auto [target, spec] : llvm::zip(targets, manifest.targets))
+      if (std::string chip(target.chip().name);
+          std::ranges::count(jobs, chip, &Job::chip) == 0)
+        spec = scheduleFor(target, session, source, options, spilling[chip],
+                           manifest, jobs);
     (void)failableParallelForEach(&session.context(), jobs, [&](Job &job) {
       try {
-        compileKernel(session, job, options);
+        if (job.files.empty())
+          compileKernel(session, job, options);
       } catch (const std::exception &error) {
         job.error = std::current_exception();
         job.spills = dynamic_cast<const Spill *>(&error) != nullptr;
@@ -241,6 +245,9 @@ std::vector<Job> compileTargets(Session &session, ModuleOp source,
     }
     if (spilling == before)
       return jobs;
+    std::erase_if(jobs, [&](const Job &job) {
+      return spilling[job.chip] != before[job.chip];
+    });
   }
 }
 
