@@ -53,6 +53,16 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic) {
     s.tile.n *= 2;
     s.waves[Col] *= 2;
   }
+  // CDNA's largest tile. Vector arithmetic cannot reach sums in the second
+  // file, and leaves no room to read ahead. Nibbles need that file, as their
+  // scales take registers too.
+  if (arch.hasAccumulatorFile && s.tile.m * s.tile.n == 256 * 256) {
+    s.readAhead = !arithmetic.unpacks() && !arithmetic.sumsTwice;
+    if (!s.readAhead)
+      s.waves = {2, 4};
+    else if (packingOf(arithmetic.a) > 1)
+      s.waves = {2, 2};
+  }
   // Waves that share weights would each unpack them.
   if (arithmetic.unpacks() && s.tile.n >= 32 * s.waveCount())
     s.waves = {1, s.waveCount()};

@@ -22,14 +22,14 @@ const ScheduleRow cdna3[] = {
     {{{16, 64, 128}, {1, 2}, 1, 1}, 12, decode},
     {{{64, 128, 64}, {2, 2}, 1, 1}, 56, few},
     {{{128, 128, 64}, {2, 2}, 1, 4, true}, 384, medium},
-    {{{256, 256, 64}, {2, 4}, 1, 4}, std::nullopt, large},
+    {{{256, 256, 64}, {2, 2}, 1, 4, true}, std::nullopt, large},
 };
 
 const ScheduleRow cdna4[] = {
     {{{16, 64, 128}, {1, 2}, 3, 1}, 12, decode},
     {{{64, 128, 64}, {2, 2}, 3, 1}, 56, few},
     {{{128, 128, 64}, {2, 2}, 2, 4, true}, 384, medium},
-    {{{256, 256, 64}, {2, 4}, 2, 4}, std::nullopt, large},
+    {{{256, 256, 64}, {2, 4}, 2, 4, true}, std::nullopt, large},
 };
 
 // Operands take twice the registers of RDNA4's, and twice the reads.

@@ -221,8 +221,12 @@ void checkShape(const Schedule &s, const Target &target, Factors factors,
 std::pair<int64_t, int64_t>
 registerBudget(const Schedule &s, const Architecture &arch, int64_t words) {
   constexpr int64_t simds = 4;
-  return {words / (s.waveCount() * arch.waveSize) + workingRegisters,
-          std::min<int64_t>(arch.registersPerWave,
+  // A second file is used only for sums that fill it, of a whole SIMD's wave.
+  int64_t threads = s.waveCount() * arch.waveSize;
+  bool usesBothFiles = arch.hasAccumulatorFile && s.readAhead &&
+                       s.tile.m * s.tile.n / threads == arch.registersPerWave;
+  return {words / threads + workingRegisters,
+          std::min<int64_t>(arch.registersPerWave * (usesBothFiles ? 2 : 1),
                             arch.registersPerSimd * simds / s.waveCount())};
 }
 

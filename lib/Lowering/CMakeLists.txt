@@ -4,7 +4,7 @@ kg_run_tablegen(${PROJECT_SOURCE_DIR}/include/kernelgen/Lowering/Passes.td
 
 kg_mlir_library(Lowering
   SOURCES Accesses.cpp Exchanges.cpp LaneLowering.cpp Passes.cpp Registers.cpp
-          StoreOrder.cpp Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Buffers.cpp
+          StoreOrder.cpp Tiles.cpp AMDGPU/AMDGPULowering.cpp AMDGPU/Allocation.cpp AMDGPU/Buffers.cpp
           AMDGPU/DirectLoads.cpp AMDGPU/Hazards.cpp AMDGPU/MachinePasses.cpp
           AMDGPU/Matrix.cpp AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp
           NVPTX/Channels.cpp NVPTX/Copies.cpp NVPTX/Matrix.cpp

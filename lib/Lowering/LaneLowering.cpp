@@ -205,8 +205,21 @@ size_t LaneLowering::pieceWidth(Type tile) {
     for (const MatrixAtom &atom : target.arch().atoms)
       if (!atom.isWarpgroup() && atom.accumulatesInto(layout))
         return atom.result.registerCount();
+  if (kg::elementBytesOf(tile) == 1)
+    return std::min(layout.vectorWidth(Col), kg::copyBytes);
   return kg::elementBytesOf(tile) == 2 ? std::min(layout.registerCount(), 8U)
                                        : 1;
+}
+
+/// LLVM would give each byte of a vector a register of its own.
+Value LaneLowering::carrierOf(Value piece) {
+  auto type = dyn_cast<VectorType>(piece.getType());
+  if (!type || type.getElementTypeBitWidth() != 8)
+    return piece;
+  int64_t bytes = type.getNumElements();
+  return bitcast(piece, bytes < 4
+                            ? builder.getIntegerType(8 * bytes)
+                            : packedType(builder.getI32Type(), bytes / 4));
 }
 
 LaneLowering::Values LaneLowering::flatten(ValueRange olds) {
@@ -219,7 +232,7 @@ LaneLowering::Values LaneLowering::flatten(ValueRange olds) {
     const Registers &registers = registersOf(old);
     size_t width = pieceWidth(old.getType());
     for (size_t i = 0; i < registers.size(); i += width)
-      values.push_back(registers.slice(i, width).pack(builder));
+      values.push_back(carrierOf(registers.slice(i, width).pack(builder)));
   }
   return values;
 }
@@ -230,8 +243,14 @@ void LaneLowering::unflatten(ValueRange olds, ValueRange models,
   for (auto [old, model] : llvm::zip(olds, models)) {
     size_t count = 0;
     if (kg::isTile(old.getType())) {
-      count = registersOf(model).size() / pieceWidth(old.getType());
-      tiles[old] = Registers(values.take_front(count));
+      size_t width = pieceWidth(old.getType());
+      count = registersOf(model).size() / width;
+      Type piece = packedType(kg::elementOf(old.getType()), width);
+      tiles[old] = Registers(
+          llvm::map_to_vector(values.take_front(count), [&](Value carrier) {
+            return carrier.getType() == piece ? carrier
+                                              : bitcast(carrier, piece);
+          }));
     } else {
       count = parts.at(model).size();
       parts[old] = Values(values.take_front(count));

@@ -145,6 +145,7 @@ private:
   void unflatten(mlir::ValueRange olds, mlir::ValueRange models,
                  mlir::ValueRange values);
   size_t pieceWidth(mlir::Type tile);
+  mlir::Value carrierOf(mlir::Value piece);
   mlir::LogicalResult lower(mlir::scf::ForOp old);
   mlir::LogicalResult lower(mlir::scf::IfOp old);
 

@@ -7,5 +7,5 @@ kg_mlir_library(Transforms
           PinSgprs.cpp PipelineStreams.cpp RouteConverts.cpp SliceMma.cpp
           StreamExpander.cpp StreamIntoRing.cpp StreamThroughRegisters.cpp
           OverlapProducts.cpp SelectExp2.cpp StreamOnProducer.cpp
-          TensorMaps.cpp ${passes}
-  LINKS KGKernels MLIRPass)
+          StreamReadingAhead.cpp TensorMaps.cpp ${passes}
+  LINKS KGKernels MLIRPass MLIRTransforms)

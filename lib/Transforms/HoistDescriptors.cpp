@@ -3,8 +3,11 @@
 #include "kernelgen/Builder/Val.h"
 #include "kernelgen/Transforms/Passes.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
 
@@ -41,15 +44,24 @@ public:
     return recompute(value, first);
   }
 
+  Val startOf(Value value) { return wrap(atStart(value)); }
+  Value zero() { return Val(0).as(builder, builder.getI32Type()); }
+
   /// Computes, before the loop, what each iteration adds to a coordinate.
   Value stepOf(Value value) {
     if (motionOf(value) == Motion::Fixed)
-      return Val(0).as(builder, builder.getI32Type());
-    IRMapping second;
-    second.map(loop.getInductionVar(),
-               (wrap(loop.getLowerBound()) + wrap(loop.getStep())).value());
-    Val next = wrap(recompute(value, second));
-    return (next - wrap(atStart(value))).value();
+      return zero();
+    if (value == loop.getInductionVar())
+      return loop.getStep();
+    Operation *op = value.getDefiningOp();
+    Value a = op->getOperand(0), b = op->getOperand(1);
+    if (isa<arith::MulIOp>(op) && motionOf(a) == Motion::Fixed)
+      std::swap(a, b);
+    Val step = wrap(stepOf(a));
+    if (isa<arith::MulIOp>(op))
+      return (step * startOf(b)).value();
+    Val other = wrap(stepOf(b));
+    return (isa<arith::AddIOp>(op) ? step + other : step - other).value();
   }
 
 private:
@@ -87,34 +99,76 @@ private:
   IRMapping first;
 };
 
+/// Descriptors of one tile at several places, as an unrolled loop has. The loop
+/// carries the first, and each of the others is the one before it, advanced.
+struct Chain {
+  SmallVector<kg::DescriptorOp> ops;
+  Value start;
+  /// What a trip adds to each coordinate.
+  std::array<Value, 2> step;
+  /// From each op to the next, and from the last to the next trip's first.
+  SmallVector<std::array<Value, 2>> moves;
+
+  bool admits(kg::DescriptorOp op, std::array<Value, 2> itsStep) {
+    kg::DescriptorOp first = ops.front();
+    return op.getView() == first.getView() && op.getType() == first.getType() &&
+           op.getValid() == first.getValid() &&
+           op.getTwin() == first.getTwin() && op.getRow() == first.getRow() &&
+           llvm::equal(step, itsStep, [](Value a, Value b) {
+             return isEqualConstantIntOrValue(a, b);
+           });
+  }
+};
+
 void hoistFrom(scf::ForOp loop) {
-  LoopValues values(loop);
+  if (loop.getOps<kg::DescriptorOp>().empty())
+    return;
   IRRewriter rewriter(loop);
-  SmallVector<kg::DescriptorOp> moving;
-  SmallVector<Value> starts;
-  SmallVector<std::pair<Value, Value>> steps;
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, loop);
+
+  LoopValues values(loop);
+  SmallVector<Chain> chains;
   for (auto op : llvm::to_vector(loop.getOps<kg::DescriptorOp>())) {
     Motion motion = values.motionOf(op);
     if (motion == Motion::Fixed) {
       rewriter.replaceOp(op, values.atStart(op));
     } else if (motion == Motion::Linear) {
-      moving.push_back(op);
-      starts.push_back(values.atStart(op));
-      Value rows = values.stepOf(op.getRow());
-      steps.emplace_back(rows, values.stepOf(op.getCol()));
+      std::array step{values.stepOf(op.getRow()), values.stepOf(op.getCol())};
+      Chain *chain = llvm::find_if(
+          chains, [&](Chain &each) { return each.admits(op, step); });
+      if (chain == chains.end())
+        chains.push_back({{op}, values.atStart(op), step});
+      else
+        chain->ops.push_back(op);
     }
   }
-  if (moving.empty())
+  if (chains.empty())
     return;
 
+  SmallVector<Value> starts;
+  for (Chain &chain : chains) {
+    starts.push_back(chain.start);
+    std::array rest = chain.step;
+    for (auto [from, to] : llvm::zip(chain.ops, llvm::drop_begin(chain.ops))) {
+      Val cols = values.startOf(to.getCol()) - values.startOf(from.getCol());
+      chain.moves.push_back({values.zero(), cols.value()});
+      rest[Col] = (values.startOf(rest[Col]) - cols).value();
+    }
+    chain.moves.push_back(rest);
+  }
   auto advance = [&](OpBuilder &builder, Location location,
                      ArrayRef<BlockArgument> carried) {
-    SmallVector<Value> next;
-    for (auto [op, descriptor, step] : llvm::zip(moving, carried, steps)) {
-      rewriter.replaceOp(op, descriptor);
-      next.push_back(kg::AdvanceOp::create(builder, location, descriptor,
-                                           step.first, step.second));
-    }
+    SmallVector<Value> next(carried);
+    for (auto [chain, descriptor] : llvm::zip(chains, next))
+      for (auto [i, move] : llvm::enumerate(chain.moves)) {
+        rewriter.replaceOp(chain.ops[i], descriptor);
+        OpBuilder::InsertionGuard guard(builder);
+        if (i + 1 < chain.ops.size())
+          builder.setInsertionPoint(chain.ops[i + 1]);
+        descriptor = kg::AdvanceOp::create(builder, location, descriptor,
+                                           move[Row], move[Col]);
+      }
     return next;
   };
   (void)loop.replaceWithAdditionalYields(

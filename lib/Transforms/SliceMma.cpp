@@ -25,6 +25,16 @@ bool joins(ArrayRef<kg::MmaOp> group, kg::MmaOp next) {
          !llvm::is_contained(group, next.getAccumulator().getDefiningOp());
 }
 
+/// Where lanes share out the scales of an instruction, each can take those of a
+/// whole step in one read, but only by an order of K that cannot be sliced.
+bool isSliceable(kg::MmaOp op) {
+  const MatrixAtom &atom = *op.findAtom();
+  return !atom.isWarpgroup() &&
+         (!atom.spreadsBlocks() ||
+          (op.getReadAhead() && isShared(op.getA()) && isShared(op.getB()) &&
+           llvm::all_of(op.getScales(), isShared)));
+}
+
 class Slicer {
 public:
   explicit Slicer(MutableArrayRef<kg::MmaOp> group);
@@ -46,8 +56,9 @@ private:
   /// In numbers, of the product and of a slice.
   int64_t depth, step;
   std::optional<Layout> partner;
-  /// Scales are so few that all slices' are read at once.
-  DenseMap<std::pair<Value, MmaSide>, Value> scaleTiles;
+  /// Scales are so few that all slices' are read at once, if they lie together.
+  /// The key ends with the first column.
+  DenseMap<std::tuple<Value, MmaSide, int64_t>, Value> scaleTiles;
 };
 
 Slicer::Slicer(MutableArrayRef<kg::MmaOp> group)
@@ -55,9 +66,8 @@ Slicer::Slicer(MutableArrayRef<kg::MmaOp> group)
       atom(*group.front().findAtom()),
       accumulator(kg::layoutOf(group.front().getType())),
       depth(group.front().getDepth()),
-      step(atom.isWarpgroup() || atom.spreadsBlocks()
-               ? depth
-               : std::min(depth, atom.sliceDepth())) {
+      step(isSliceable(group.front()) ? std::min(depth, atom.sliceDepth())
+                                      : depth) {
   // An operand that is already in registers sets the order of K, and no slice
   // is narrower than the columns that its lanes span.
   for (Value operand : {group.front().getA(), group.front().getB()})
@@ -93,19 +103,22 @@ Value Slicer::scalesOf(kg::MmaOp op, MmaSide side, int64_t col) {
     return {};
   auto [rows, count] = kg::shapeOf(scales.getType());
   int64_t reach = depth / count;
-  Value &tile = scaleTiles[{scales, side}];
+  int64_t span = atom.spreadsBlocks() ? step : depth, first = col / span * span;
+  Value &tile = scaleTiles[{scales, side, first}];
   if (!tile && isShared(scales)) {
-    Layout layout = atom.scaleLayout(accumulator, side, depth);
+    Layout layout = atom.scaleLayout(accumulator, side, span);
     if (op.unpacks()) {
       layout = layoutOf(side, step);
       for (int64_t cols = step; cols < depth; cols *= 2)
         layout.registers.push_back(TileBit::col(log2Of(cols)));
       layout = layout.grouped(reach);
     }
-    tile = Memory(builder, scales).load(layout, 0, 0, inside).value();
+    tile =
+        Memory(builder, scales).load(layout, 0, first / reach, inside).value();
   }
   return Val(builder, tile ? tile : scales)
-      .extract({0, col / reach}, {rows, std::max<int64_t>(step / reach, 1)})
+      .extract({0, (col - first) / reach},
+               {rows, std::max<int64_t>(step / reach, 1)})
       .value();
 }
 
@@ -128,13 +141,21 @@ void Slicer::run() {
   kg::MmaOp first = group.front();
   auto sums = llvm::map_to_vector(
       group, [](kg::MmaOp op) -> Value { return op.getAccumulator(); });
-  for (kg::MmaOp op : group)
-    for (MmaSide side : {MmaSide::A, MmaSide::B})
-      scalesOf(op, side, 0);
   auto readSlice = [&](int64_t col) {
-    SmallVector<Value> operands{read(first, MmaSide::A, col)};
+    if (col == 0 || atom.spreadsBlocks())
+      for (kg::MmaOp op : group)
+        for (MmaSide side : {MmaSide::A, MmaSide::B})
+          scalesOf(op, side, col);
+    // A lone product is done with its left operand row by row, which makes room
+    // for the next slice's if that comes last.
+    bool leftLast = atom.factors.isScaled && first.getReadAhead() && col > 0 &&
+                    group.size() == 1;
+    SmallVector<Value> operands{leftLast ? Value()
+                                         : read(first, MmaSide::A, col)};
     for (kg::MmaOp op : group)
       operands.push_back(read(op, MmaSide::B, col));
+    if (leftLast)
+      operands.front() = read(first, MmaSide::A, col);
     return operands;
   };
   SmallVector<Value> next;

@@ -5,7 +5,6 @@
 #include "kernelgen/Dialect/Facts.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -28,13 +27,45 @@ Staging stagingOf(kg::StreamOp stream) {
              : Staging::Registers;
 }
 
+std::optional<int64_t> plainStepsOf(kg::StreamOp stream) {
+  auto isConstant = [](Value value) {
+    return matchPattern(value, m_Constant());
+  };
+  auto isPlain = [&](Operation &op) {
+    if (auto read = dyn_cast<kg::LoadOp>(op))
+      return isa<BlockArgument>(read.getMemory()) &&
+             read.getMemory().getParentBlock() == op.getBlock() &&
+             llvm::all_of(read.getPlace().coordinates, isConstant);
+    if (auto product = dyn_cast<kg::MmaOp>(op))
+      return kg::isTile(product.getA().getType()) &&
+             kg::isTile(product.getB().getType());
+    return isa<kg::ExtractOp, kg::PhaseOp, kg::YieldOp>(op) ||
+           op.hasTrait<OpTrait::ConstantLike>();
+  };
+  // Unrolled, gathers of both codes and scales would run out of scalar
+  // registers.
+  auto gathers = llvm::count_if(
+      stream.getFetch().getOps<kg::FetchOp>(),
+      [](kg::FetchOp fetch) { return fetch.getPlace().isIndexed(Row); });
+  if (gathers > 1 &&
+      kg::targetOf(stream).arch().staging == Staging::TensorMover)
+    return std::nullopt;
+  APInt steps;
+  if (!matchPattern(stream.getSteps(), m_ConstantInt(&steps)) ||
+      steps.isNonPositive() ||
+      !llvm::all_of(stream.getCompute().front(), isPlain))
+    return std::nullopt;
+  return steps.getSExtValue();
+}
+
 } // namespace
 
 StreamExpander::StreamExpander(kg::StreamOp stream)
     : stream(stream), builder(stream.getLoc(), stream),
       arch(kg::targetOf(stream).arch()),
       waves(stream->getParentOfType<kg::KernelOp>().getWaves()),
-      staging(stagingOf(stream)), slots(stream.getSlots()) {
+      staging(stagingOf(stream)), slots(stream.getSlots()),
+      plainSteps(plainStepsOf(stream)) {
   if (staging == Staging::Registers)
     slots = std::min<int64_t>(slots, 2);
   size_t count = stream.getFetch().front().back().getNumOperands();
@@ -55,6 +86,8 @@ StreamExpander::StreamExpander(kg::StreamOp stream)
 }
 
 Values StreamExpander::expand() {
+  if (readsAhead())
+    return expandReadingAhead();
   return staging == Staging::Registers ? expandThroughRegisters()
                                        : expandIntoRing();
 }
@@ -82,9 +115,8 @@ SmallVector<StreamExpander::Fetch> StreamExpander::fetchesOf(Val step,
   return fetches;
 }
 
-Values StreamExpander::compute(Val step, Slot slot, ValueRange carried,
-                               function_ref<void()> afterLastRead) {
-  Block &block = stream.getCompute().front();
+IRMapping StreamExpander::mapArguments(Val step, Slot slot,
+                                       ValueRange carried) {
   Values arguments{number(step).value()};
   for (const Ring &ring : rings) {
     Memory tile = slotOf(ring, slot);
@@ -92,8 +124,20 @@ Values StreamExpander::compute(Val step, Slot slot, ValueRange carried,
   }
   llvm::append_range(arguments, carried);
   IRMapping mapping;
-  mapping.map(block.getArguments(), arguments);
+  mapping.map(stream.getCompute().getArguments(), arguments);
+  return mapping;
+}
 
+Values StreamExpander::yieldedBy(const IRMapping &mapping) {
+  return llvm::map_to_vector(
+      stream.getCompute().front().back().getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
+Values StreamExpander::compute(Val step, Slot slot, ValueRange carried,
+                               function_ref<void()> afterLastRead) {
+  Block &block = stream.getCompute().front();
+  IRMapping mapping = mapArguments(step, slot, carried);
   Operation *lastRead = &block.front();
   for (Value tile : block.getArguments().slice(1, rings.size()))
     for (Operation *op : kg::readersOf(tile))
@@ -112,9 +156,7 @@ Values StreamExpander::compute(Val step, Slot slot, ValueRange carried,
     if (&op == lastRead && afterLastRead)
       afterLastRead();
   }
-  return llvm::map_to_vector(block.back().getOperands(), [&](Value value) {
-    return mapping.lookupOrDefault(value);
-  });
+  return yieldedBy(mapping);
 }
 
 Val StreamExpander::rowsOf(const Fetch &fetch, const Layout &layout) {
@@ -152,6 +194,23 @@ Values StreamExpander::loop(Val end, ValueRange inits,
         scf::YieldOp::create(builder, body(wrap(step), carried));
       });
   return loop.getResults();
+}
+
+/// Odd steps come first. After the loop, they would keep all that their fetches
+/// need in registers throughout it.
+Values StreamExpander::loopOverSlots(
+    int64_t end, ValueRange inits,
+    function_ref<Values(Val, int64_t, ValueRange)> body) {
+  int64_t odd = end % slots;
+  Values carried(inits);
+  for (int64_t step = 0; step < odd; ++step)
+    carried = body(number(step), step, carried);
+  return loop(number(end / slots), carried, [&](Val trip, ValueRange values) {
+    Values results(values);
+    for (int64_t step = odd; step < odd + slots; ++step)
+      results = body(trip * slots + step, step % slots, results);
+    return results;
+  });
 }
 
 } // namespace kernelgen

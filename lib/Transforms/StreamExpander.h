@@ -5,6 +5,7 @@
 
 #include "kernelgen/Builder/Memory.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
 namespace kernelgen {
@@ -39,6 +40,8 @@ private:
 
   Values expandThroughRegisters();
   Values expandIntoRing();
+  bool readsAhead();
+  Values expandReadingAhead();
 
   /// Computes the coordinates of a step's fetches.
   llvm::SmallVector<Fetch> fetchesOf(Val step, bool isFirst);
@@ -47,6 +50,9 @@ private:
   /// first point where the slot is no longer needed.
   Values compute(Val step, Slot slot, mlir::ValueRange carried,
                  llvm::function_ref<void()> afterLastRead = {});
+
+  mlir::IRMapping mapArguments(Val step, Slot slot, mlir::ValueRange carried);
+  Values yieldedBy(const mlir::IRMapping &mapping);
 
   /// A fetch's rows: an origin, or indices fit for a tile of that layout.
   Val rowsOf(const Fetch &fetch, const Layout &layout);
@@ -63,6 +69,11 @@ private:
               llvm::function_ref<Values()> body);
   Values loop(Val end, mlir::ValueRange inits,
               llvm::function_ref<Values(Val, mlir::ValueRange)> body);
+  /// A loop whose trip is a step for each slot, so that slots are constants and
+  /// no address changes.
+  Values loopOverSlots(
+      int64_t end, mlir::ValueRange inits,
+      llvm::function_ref<Values(Val, int64_t, mlir::ValueRange)> body);
 
   llvm::SmallVector<Val> loadTiles(llvm::ArrayRef<Fetch> fetches);
   void storeTiles(llvm::ArrayRef<Val> tiles, Val slot);
@@ -77,6 +88,9 @@ private:
   Staging staging;
   int64_t slots;
   llvm::SmallVector<Ring> rings;
+  /// How many steps there are, if that is known, and if they do nothing but
+  /// read their tiles and multiply them.
+  std::optional<int64_t> plainSteps;
 };
 
 } // namespace kernelgen

@@ -103,33 +103,51 @@ Values StreamExpander::expandIntoRing() {
     kg::WaitOp::create(builder, newerSteps * transfers);
     barrier();
   };
-
-  // The loop also carries the offsets of the slots to read and to refill.
-  Val stride = wrap(kg::SlotStrideOp::create(builder, rings.front().memory));
-  Val last = stride * ahead;
-  Values inits{number(0).value(), last.value()};
-  llvm::append_range(inits, stream.getInits());
-  Val firstDrained = wrap(steps()) - ahead;
-  Values carried = loop(firstDrained, inits, [&](Val step, ValueRange values) {
-    Val slot = wrap(values[0]);
-    Val next =
-        slots == 2 ? slot ^ stride : select(slot == last, 0, slot + stride);
+  auto advance = [&](Val step, Slot slot, Slot refilled, ValueRange values) {
     awaitAllBut(ahead - 1);
-    issueTiles(fetchesOf(step + ahead, false),
-               {slots == 2 ? next : wrap(values[1]), /*inBytes=*/true});
-    Values results{next.value(), slot.value()};
-    llvm::append_range(
-        results, compute(step, {slot, /*inBytes=*/true}, values.drop_front(2)));
-    return results;
-  });
+    issueTiles(fetchesOf(step + ahead, false), refilled);
+    return compute(step, slot, values);
+  };
 
-  carried.erase(carried.begin(), carried.begin() + 2);
+  Val firstDrained = wrap(steps()) - ahead;
+  Values carried;
+  if (plainSteps) {
+    carried = loopOverSlots(
+        std::max<int64_t>(*plainSteps - ahead, 0), stream.getInits(),
+        [&](Val step, int64_t slot, ValueRange values) {
+          Values sums = advance(step, {slot}, {(slot + ahead) % slots}, values);
+          // Else the next step's operands would join this one's in registers.
+          kg::PhaseOp::create(builder);
+          return sums;
+        });
+  } else {
+    // The loop also carries the offsets of the slots to read and to refill.
+    Val stride = wrap(kg::SlotStrideOp::create(builder, rings.front().memory));
+    Val last = stride * ahead;
+    Values inits{number(0).value(), last.value()};
+    llvm::append_range(inits, stream.getInits());
+    carried = loop(firstDrained, inits, [&](Val step, ValueRange values) {
+      Val slot = wrap(values[0]);
+      Val next =
+          slots == 2 ? slot ^ stride : select(slot == last, 0, slot + stride);
+      Values results{next.value(), slot.value()};
+      results.append(
+          advance(step, {slot, /*inBytes=*/true},
+                  {slots == 2 ? next : wrap(values[1]), /*inBytes=*/true},
+                  values.drop_front(2)));
+      return results;
+    });
+    carried.erase(carried.begin(), carried.begin() + 2);
+  }
+
   for (int64_t i = 0; i < ahead; ++i) {
     Val step = firstDrained + i;
     carried = when(step >= 0, carried, [&] {
       awaitAllBut(ahead - 1 - i);
       return compute(step, {step % slots}, carried);
     });
+    if (plainSteps)
+      kg::PhaseOp::create(builder);
   }
   return carried;
 }

@@ -2,6 +2,8 @@
 
 #include "AMDGPULowering.h"
 
+#include "Allocation.h"
+
 #include "kernelgen/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -40,6 +42,36 @@ SmallVector<int64_t> argumentOffsets(kg::KernelOp kernel) {
   return offsets;
 }
 
+/// Whether the sums that share an operand take half of a SIMD's registers. No
+/// second wave then fits, and the sums can have a part of the file to
+/// themselves.
+bool hasLargeSums(kg::KernelOp kernel, const Architecture &arch) {
+  unsigned most = 0;
+  kernel.walk([&](kg::MmaOp op) {
+    unsigned registers = 0;
+    for (Operation *user : op.getA().getUsers())
+      if (isa<kg::MmaOp>(user))
+        registers += kg::layoutOf(user->getResult(0)).registerCount();
+    most = std::max(most, registers);
+  });
+  return most == arch.registersPerSimd / 2;
+}
+
+/// Arithmetic gives a NaN the bits of an operand's, or only the quiet bit. So
+/// where all floats start as bf16, no NaN has any bit in its lower half.
+bool hasOnlyShortNaNs(kg::KernelOp kernel) {
+  auto isOtherFloat = [](Type type) {
+    return isa<FloatType>(kg::elementOf(type)) && !kg::elementOf(type).isBF16();
+  };
+  auto brings = [&](Operation *op) {
+    return isa<kg::LoadOp, kg::MmaOp, kg::UnpackOp, arith::BitcastOp>(op) &&
+                   isOtherFloat(op->getResult(0).getType())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return !kernel.walk(brings).wasInterrupted();
+}
+
 } // namespace
 
 Value AMDGPULowering::intrinsic(const Twine &name, Type result,
@@ -60,10 +92,17 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
                     builder.getStringAttr(strCat(threads, ',', threads)));
   if (std::optional<uint32_t> waves = kernel.getOccupancy())
     function->setAttr("rocdl.waves_per_eu", builder.getI32IntegerAttr(*waves));
-  // With both files in use, LLVM copies accumulators between them, or spills.
+  bool isLarge = hasLargeSums(kernel, arch);
+  SmallVector<Attribute> wishes;
+  // Left to choose, LLVM copies sums between the two files, or spills.
   if (arch.hasAccumulatorFile)
-    function.setPassthroughAttr(builder.getArrayAttr(
-        builder.getStrArrayAttr({"amdgpu-agpr-alloc", "0"})));
+    wishes.push_back(
+        builder.getStrArrayAttr({"amdgpu-agpr-alloc", isLarge ? "256" : "0"}));
+  if (isLarge)
+    wishes.push_back(builder.getStringAttr(largeSumsKey));
+  if (!wishes.empty())
+    function.setPassthroughAttr(builder.getArrayAttr(wishes));
+  nansAreShort = hasOnlyShortNaNs(kernel);
   // Where the hardware can, it puts these in registers before the wave starts.
   for (auto [i, offset] : llvm::enumerate(argumentOffsets(kernel)))
     if (offset < preloadedBytes)
@@ -208,12 +247,13 @@ Value AMDGPULowering::readTransposed(Value address, Type vector) {
 }
 
 /// Without an instruction for it, LLVM rounds a pair to bf16 in 11, of which 6
-/// look after NaN.
+/// look after NaN. One with an empty lower half needs no such care.
 Value AMDGPULowering::shortcut(Operation *op, ValueRange operands) {
   auto narrow = dyn_cast<arith::TruncFOp>(op);
   if (!narrow || target.arch().roundsToBf16 ||
       !kg::elementOf(narrow.getType()).isBF16() ||
-      narrow.getFastmath() != arith::FastMathFlags::nnan ||
+      (narrow.getFastmath() != arith::FastMathFlags::nnan && !nansAreShort) ||
+      !kg::elementOf(narrow.getIn().getType()).isF32() ||
       !isa<VectorType>(operands[0].getType()))
     return {};
   auto rounded = [&](unsigned index) {

@@ -82,6 +82,8 @@ private:
   void describeGathers(kg::DescriptorOp op, Descriptor &descriptor);
   void setBounds(Descriptor &descriptor, kg::DescriptorType type);
   mlir::Value withElement(mlir::Value vector, unsigned index, Val element);
+
+  bool nansAreShort = false;
 };
 
 } // namespace kernelgen

@@ -1,5 +1,6 @@
 //===- MachinePasses.cpp - Mending LLVM 22's code generator ---------------===//
 
+#include "Allocation.h"
 #include "Hazards.h"
 
 #include "kernelgen/Lowering/Passes.h"
@@ -92,6 +93,12 @@ bool hasScaledMfma(const Module &module) {
   });
 }
 
+bool hasLargeSums(const Module &module) {
+  return any_of(module, [](const Function &function) {
+    return function.hasFnAttribute(largeSumsKey);
+  });
+}
+
 AnalysisID passNamed(StringRef name) {
   const PassInfo *pass = PassRegistry::getPassRegistry()->getPassInfo(name);
   if (!pass)
@@ -108,11 +115,20 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
   // Short of registers, it is hoisting that goes instead.
   if (aim == Aim::Overlap || hasScaledMfma(module))
     config.disablePass(passNamed("machine-sink"));
-  if (aim != Aim::Overlap)
+  // Sums in a file of their own leave the loop room to spare, but not what
+  // follows it: there the usual scheduler fetches them all at once.
+  bool usesBothFiles = arch.hasAccumulatorFile && hasLargeSums(module);
+  if (aim == Aim::FewRegisters || (aim == Aim::ShortLives && !usesBothFiles))
     config.disablePass(passNamed("early-machinelicm"));
+  for (Function &function : module)
+    shapeLoopValues(function);
+  if (arch.hasAccumulatorFile)
+    config.insertPass(passNamed("phi-node-elimination"), createSumInPlace());
+  else if (aim == Aim::Overlap && hasLargeSums(module))
+    config.insertPass(passNamed("machine-scheduler"), createGatherInBanks());
   if (arch.fp4Widening == Fp4Widening::Octets)
     config.insertPass(passNamed("finalize-isel"), new SeparateConversions);
-  if (aim == Aim::FewRegisters)
+  if (aim == Aim::FewRegisters || usesBothFiles)
     for (Function &function : module)
       function.addFnAttr("amdgpu-sched-strategy", "iterative-minreg");
   // Not the feature -vopd: that also clears the generation that implies it, and

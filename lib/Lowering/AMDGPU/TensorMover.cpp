@@ -45,6 +45,13 @@ uint32_t formatOf(kg::SharedType tile) {
   return word;
 }
 
+/// What a descriptor was before it was advanced.
+Value originOf(Value descriptor) {
+  while (auto advance = descriptor.getDefiningOp<kg::AdvanceOp>())
+    descriptor = advance.getDescriptor();
+  return descriptor;
+}
+
 /// Unless it is, a gather's counts are in vector registers, and LLVM aborts on
 /// asm that asks for them in scalar ones.
 bool isPinned(Value descriptor) {
@@ -133,11 +140,17 @@ void AMDGPULowering::describeGathers(kg::DescriptorOp op,
     auto index = [&](unsigned i) {
       return wrap(registersOf(op.getRow()).at(builder, t * rows + i));
     };
+    // Pinned indices are paired first, to take half the scalar registers.
+    auto pair = [&](unsigned i) {
+      auto low = index(i).value().getDefiningOp<ROCDL::ReadfirstlaneOp>();
+      auto high = index(i + 1).value().getDefiningOp<ROCDL::ReadfirstlaneOp>();
+      return low && high
+                 ? uniform(wrap(low.getSrc()) | (wrap(high.getSrc()) << 16))
+                 : index(i) | (index(i + 1) << 16);
+    };
     Values words(indexWords, i32(0).value());
     for (unsigned i = 0; i < std::min(rows, indexWords); ++i)
-      words[i] = (rows > indexWords ? index(2 * i) | (index(2 * i + 1) << 16)
-                                    : index(i))
-                     .value();
+      words[i] = (rows > indexWords ? pair(2 * i) : index(i)).value();
     Registers indices(words);
     descriptor.gathers.push_back({indices.slice(0, 4).pack(builder),
                                   indices.slice(4, 4).pack(builder),
@@ -231,12 +244,18 @@ void AMDGPULowering::lower(kg::IssueOp op) {
 
   // A descriptor that a loop carries is patched where it lies, and goes on with
   // the patches. LLVM would keep the original, and copy it for each transfer.
-  auto carried = dyn_cast<BlockArgument>(op.getDescriptor());
+  auto carried = dyn_cast<BlockArgument>(originOf(op.getDescriptor()));
   bool inPlace = carried && carried.getOwner() == op->getBlock() &&
                  (transfers == 1 || isPinned(carried));
+  // Outside a loop it would keep such copies from one step's gathers for the
+  // next one's.
+  auto built = op.getDescriptor().getDefiningOp<kg::DescriptorOp>();
+  bool hidesPatches =
+      inPlace || (built && transfers > 1 &&
+                  built.getValid().getDefiningOp<kg::UniformOp>());
   auto patch = [&](Value &group, unsigned word, Val value) {
     group = withElement(group, word, value);
-    if (inPlace)
+    if (hidesPatches)
       group = opaqueScalar(group);
   };
 
@@ -263,7 +282,7 @@ void AMDGPULowering::lower(kg::IssueOp op) {
           policy, nullptr, nullptr, nullptr);
   }
   if (inPlace)
-    parts[carried] = descriptor.flatten();
+    parts[op.getDescriptor()] = descriptor.flatten();
 }
 
 void AMDGPULowering::lower(kg::WaitOp op) {

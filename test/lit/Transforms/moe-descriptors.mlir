@@ -13,13 +13,20 @@
 // BEFORE-LABEL: kg.kernel @moe_stage2
 
 // CHECK-LABEL: kg.kernel @moe_stage1
-// CHECK-COUNT-2: kg.issue
+// CHECK-COUNT-4: kg.issue
 // CHECK: %[[ROWS:.*]] = kg.uniform %{{.*}} : tensor<2x8xi32
 // CHECK: %[[COUNT:.*]] = kg.uniform %{{.*}} : tensor<2x1xi32
 // CHECK: %[[GATHER:.*]] = kg.descriptor %{{.*}}[%[[ROWS]], %{{.*}}] valid(%[[COUNT]]
 // CHECK-NEXT: %[[PINNED:.*]] = kg.uniform %[[GATHER]]
 // CHECK: = kg.descriptor {{.*}} twin
 // CHECK: scf.for {{.*}} = %[[PINNED]],
+// CHECK-NOT: {{= kg.descriptor|kg.uniform}}
+// A trip takes two steps, and the second's descriptors are the first's, advanced.
+// CHECK-COUNT-2: kg.issue
+// CHECK-NOT: {{= kg.descriptor|kg.uniform}}
+// CHECK: kg.advance
+// CHECK-NOT: {{= kg.descriptor|kg.uniform}}
+// CHECK: kg.advance
 // CHECK-NOT: {{= kg.descriptor|kg.uniform}}
 // CHECK: kg.advance
 // CHECK-NEXT: kg.advance
@@ -28,7 +35,7 @@
 
 // Each wave has eight indices and a count, for the prologue and for the loop.
 // LANES-LABEL: llvm.func {{.*}}@moe_stage1
-// LANES-COUNT-2: tensor.load.to.lds
+// LANES-COUNT-4: tensor.load.to.lds
 // LANES-COUNT-9: rocdl.readfirstlane
 // LANES: scf.for
 // LANES-NOT: rocdl.readfirstlane

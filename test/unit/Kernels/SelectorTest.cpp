@@ -113,17 +113,17 @@ TEST(Selector, ASmallerTileServesWhileItsRoundsEndSooner) {
   EXPECT_EQ(bf16("gfx942", 19 * 64, 4096, 4096), "64x128x64/4");
   EXPECT_EQ(bf16("gfx942", 19 * 64 + 1, 4096, 4096), "128x128x64/4");
   EXPECT_EQ(bf16("gfx942", 19 * 128, 4096, 4096), "128x128x64/4");
-  EXPECT_EQ(bf16("gfx942", 19 * 128 + 1, 4096, 4096), "256x256x64/8");
+  EXPECT_EQ(bf16("gfx942", 19 * 128 + 1, 4096, 4096), "256x256x64/4");
   // With a second round of the largest half empty, the smaller wins again.
   EXPECT_EQ(bf16("gfx1151", 1280, 1024, 4096), "256x128x32/8");
   EXPECT_EQ(bf16("gfx1151", 1281, 1024, 4096), "128x128x32/8");
-  EXPECT_EQ(bf16("gfx942", 19 * 128, 4096, 4096, 228), "256x256x64/8");
+  EXPECT_EQ(bf16("gfx942", 19 * 128, 4096, 4096, 228), "256x256x64/4");
 }
 
 TEST(Selector, AnExpertsAverageRowsChooseItsTile) {
   for (auto [rows, tile, next] : {std::tuple(12, "16x64x128/2", "64x128x64/4"),
                                   {56, "64x128x64/4", "128x128x64/4"},
-                                  {384, "128x128x64/4", "256x256x64/8"}}) {
+                                  {384, "128x128x64/4", "256x256x64/4"}}) {
     EXPECT_EQ(moe("gfx942", mixtral, rows * 4), tile);
     EXPECT_EQ(moe("gfx942", mixtral, rows * 4 + 1), next);
   }
