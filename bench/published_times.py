@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from static.builds import triton_command
+from static.triton_builds import triton_command
 
 # Rows for 80 units are left out: we have no data sheet for that product.
 ARCHES = {"304": "gfx942", "256": "gfx950"}
@@ -188,7 +188,7 @@ def triton_rows(folder: Path) -> Iterator[Row]:
     def build(kernel: str, **constants: int) -> tuple[Path, int]:
         request = {"kernel": kernel, "arch": "gfx950", "constants": constants}
         file = folder / f"{kernel}.hsaco"
-        command = triton_command(request | {"warps": 8}, file)
+        command = triton_command({file: request | {"warps": 8}})
         done = subprocess.run(command, capture_output=True, check=True)
         return file, json.loads(done.stdout)
 

@@ -137,6 +137,38 @@ def moe_stage1(
 
 
 @triton.jit
+def moe_stage2(
+    hidden: tl.tensor,
+    w: tl.tensor,
+    weights: tl.tensor,
+    out: tl.tensor,
+    sorted_slots: tl.tensor,
+    tile_expert: tl.tensor,
+    slots: tl.tensor,
+    INTER: tl.constexpr,
+    HIDDEN: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    """out[slot] = weights[slot] * (hidden[slot] @ w[expert].T), sorted as in stage 1.
+
+    The grid is (HIDDEN / BN, row tiles).
+    """
+    expert = tl.load(tile_expert + tl.program_id(1))
+    if expert < 0:
+        return
+    slot = tl.load(sorted_slots + tl.program_id(1) * BM + tl.arange(0, BM))
+    live = slot < slots
+    cols = tl.program_id(0) * BN + tl.arange(0, BN)
+    rows = hidden + tl.where(live, slot, 0) * INTER
+    acc = product_tile(rows, w + (expert * HIDDEN + cols) * INTER, INTER, BK)
+    acc *= tl.load(weights + slot, live)[:, None]
+    to = out + slot[:, None] * HIDDEN + cols[None, :]
+    tl.store(to, acc.to(out.dtype.element_ty), live[:, None])
+
+
+@triton.jit
 def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, BN: tl.constexpr) -> None:
     """One row of n <= BN columns a program, held in registers."""
     cols = tl.arange(0, BN)
@@ -264,9 +296,6 @@ def gemm_tdm(
     cdna5.buffer_store(acc.to(c.dtype.element_ty), c, offsets, inside)
 
 
-WAVE_SIZES = dict.fromkeys(["gfx90a", "gfx942", "gfx950"], 64)
-WAVE_SIZES |= dict.fromkeys(["gfx1151", "gfx1201", "gfx1250"], 32)
-
 # Each kernel, with the types of its run-time arguments. T is the data type.
 KERNELS = {
     "attention": (attention, "*T *T *T *T i32 fp32"),
@@ -274,6 +303,7 @@ KERNELS = {
     "gemm_int8": (gemm_int8, "*i8 *i8 *fp32 *fp32 *T i32 i32 i32"),
     "gemm_tdm": (gemm_tdm, "*T *T *T i32 i32 i32"),
     "moe_stage1": (moe_stage1, "*T *T *T *i32 *i32 i32"),
+    "moe_stage2": (moe_stage2, "*T *T *fp32 *T *i32 *i32 i32"),
     "random_walk": (random_walk, "*T *T i32"),
     "softmax": (softmax, "*T *T i32"),
 }
@@ -295,13 +325,16 @@ def compile_kernel(
     warps: int,
     dtype: str = "bf16",
     stages: int = 2,
+    atom: int = 0,
     async_copy: bool | None = None,
 ) -> Compiled:
     """Compile for aligned tensors under 2 GiB and integers that 16 divides.
 
-    Those are the hints that Triton's JIT would infer for such a call. Triton
-    caches the result; set TRITON_CACHE_DIR to an empty folder to time a build.
+    Those are the hints that Triton's JIT would infer for such a call. `atom` is the
+    rows of an MFMA, or 0 for Triton's choice. Triton caches the result; set
+    TRITON_CACHE_DIR to an empty folder to time a build.
     """
+    wave_size = 64 if arch.startswith("gfx9") else 32
     triton.knobs.amd.use_async_copy = async_copy
     function, spelled = KERNELS[kernel]
     types = spelled.replace("T", dtype).split()
@@ -316,16 +349,15 @@ def compile_kernel(
     source = GluonASTSource if function.is_gluon() else ASTSource
     compiled = triton.compile(
         source(function, signature, constants, hints),
-        GPUTarget("hip", arch, WAVE_SIZES[arch]),
-        {"num_warps": warps, "num_stages": stages},
+        GPUTarget("hip", arch, wave_size),
+        {"num_warps": warps, "num_stages": stages, "matrix_instr_nonkdim": atom},
     )
-    return Compiled(
-        compiled.asm["hsaco"], warps * WAVE_SIZES[arch], compiled.metadata.shared
-    )
+    return Compiled(compiled.asm["hsaco"], warps * wave_size, compiled.metadata.shared)
 
 
 if __name__ == "__main__":
-    # Takes compile_kernel's arguments as JSON, and a file for the code object.
-    result = compile_kernel(**json.loads(sys.argv[1]))
-    Path(sys.argv[2]).write_bytes(result.code_object)
-    print(result.lds_bytes)
+    # Takes pairs: compile_kernel's arguments as JSON, and a file for the code object.
+    for request, file in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
+        result = compile_kernel(**json.loads(request))
+        Path(file).write_bytes(result.code_object)
+        print(result.lds_bytes)

@@ -1,39 +1,56 @@
-"""Builds kernels, ours and Triton's, and reads both with `kernel-gen inspect`.
-
-Triton runs only in child processes: a child's peak memory starts at its parent's.
-"""
+"""Builds our kernels, and reads anyone's with `kernel-gen inspect`."""
 
 import json
 import math
 import os
 import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
-
-from static.targets import Target
 
 ROOT = Path(__file__).resolve().parents[2]
 KERNEL_GEN = os.environ.get("KERNEL_GEN", str(ROOT / "build/bin/kernel-gen"))
 
-# One kernel of `inspect --json`, with a `tile`; ours also have their `assembly`.
+# One chip of each AMD architecture. gfx1102 is RDNA3 with fewer registers.
+ARCHES = ["gfx90a", "gfx942", "gfx950", "gfx1102", "gfx1151", "gfx1201", "gfx1250"]
+
+QWEN = "--model examples/qwen3-30b-a3b.json"
+MOE = "moe --experts 128 --topk 8"
+HIDDEN, INTER = 4096, 1536
+LAYER = f"{MOE} --hidden {HIDDEN} --inter {INTER}"
+GEMM = "gemm --n 4096 --k 4096"
+INT8_GEMM = "gemm --dtype int8 --m 3802 --n 5376 --k 14336"
+ATTENTION = "attention --heads 32 --kv-heads 4 --head-dim 128 --causal --exp2 fast"
+
+# One kernel of `inspect --json`. Ours also have a `tile`.
 Kernel = dict[str, Any]
+# A table yields its headings, then its rows. A bool says whether a goal is met.
+Rows = Iterator[list[Any]]
 
 
-def build(arguments: str, target: Target) -> list[Kernel]:
+@cache
+def build(arguments: str, arch: str, assembly: bool = False) -> list[Kernel]:
     """The bundle's kernels, in the order of its plans."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--arch", target.name, "--emit", "isa", "--json", "-o", folder]
+        flags = ["--arch", arch, "--json", "-o", folder]
+        flags += ["--emit", "isa"] if assembly else []
         report = subprocess.check_output(
             [KERNEL_GEN, *arguments.split(), *flags], cwd=ROOT
         )
         kernels: list[Kernel] = json.loads(report)["targets"][0]["kernels"]
-        for each in kernels:
+        for each in kernels if assembly else []:
             each["assembly"] = Path(folder, each["file"]).with_suffix(".s").read_text()
     return kernels
+
+
+def inspect(file: Path, added_lds: int = 0) -> Kernel:
+    command = [KERNEL_GEN, "inspect", str(file), f"--lds={added_lds}", "--json"]
+    # Others' kernels may break rules that ours keep, of which inspect warns.
+    report = subprocess.run(command, capture_output=True, check=True).stdout
+    kernel: Kernel = json.loads(report)["kernels"][0]
+    return kernel
 
 
 def named(kernels: list[Kernel], part: str) -> list[Kernel]:
@@ -45,6 +62,10 @@ def largest(kernels: list[Kernel]) -> Kernel:
     return max(kernels, key=lambda k: math.prod(map(int, k["tile"].split("x")[:2])))
 
 
+def waves(kernel: Kernel) -> int:
+    return int(kernel["threads"] // kernel["wave_size"])
+
+
 def spills(kernel: Kernel) -> int:
     return int(kernel["vgpr_spills"] + kernel["sgpr_spills"] + kernel["scratch_bytes"])
 
@@ -54,62 +75,8 @@ def overhead(kernel: Kernel) -> float:
     return float(loop["overhead_per_mflop"]) if loop else math.inf
 
 
-def triton_command(request: dict[str, Any], file: Path) -> list[str]:
-    script = ROOT / "bench/triton_kernels.py"
-    return [sys.executable, str(script), json.dumps(request), str(file)]
-
-
-def build_triton(request: dict[str, Any], target: Target) -> Kernel:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "kernel.hsaco")
-        command = triton_command(request | {"arch": target.name}, file)
-        # Triton warns a great deal, even when all is well.
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            sys.exit(done.stderr)
-        lds = int(done.stdout)
-        report = subprocess.check_output([KERNEL_GEN, "inspect", file, "--json"])
-    kernel: Kernel = json.loads(report)["kernels"][0]
-    # Triton asks for its LDS at the launch, where inspect cannot see it.
-    waves = target.lds_total // max(lds, 1) * request["warps"]
-    kernel["occupancy"] = min(kernel["occupancy"], math.ceil(waves / 4))
-    sides = (n for key, n in request["constants"].items() if key.startswith("B"))
-    return kernel | {"lds_bytes": lds, "tile": "x".join(map(str, sides))}
-
-
-def best_triton(requests: list[dict[str, Any]], target: Target) -> Kernel:
-    """Of those that fit in LDS: without spills if possible, then least overhead."""
-    if target.has_direct_loads:
-        requests = requests + [each | {"async_copy": False} for each in requests]
-    built = [build_triton(request, target) for request in requests]
-    return min(
-        (kernel for kernel in built if kernel["lds_bytes"] <= target.lds_limit),
-        key=lambda kernel: (spills(kernel) > 0, overhead(kernel)),
-    )
-
-
-@dataclass(frozen=True)
-class Cost:
-    cpu_seconds: float
-    wall_seconds: float
-    peak_mib: int
-
-
-def cost_of(command: list[str], runs: int) -> Cost:
-    """The run with the median CPU time. Each has an empty Triton cache."""
-    costs = []
-    for _ in range(runs):
-        with tempfile.TemporaryDirectory() as cache:
-            start = time.perf_counter()
-            child = os.posix_spawn(
-                command[0],
-                command,
-                os.environ | {"TRITON_CACHE_DIR": cache, "PYTHONWARNINGS": "ignore"},
-                file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)],
-            )
-            _, status, usage = os.wait4(child, 0)
-            wall = time.perf_counter() - start
-        if status != 0:
-            raise subprocess.CalledProcessError(status, command)
-        costs.append(Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss >> 10))
-    return sorted(costs, key=lambda cost: cost.cpu_seconds)[runs // 2]
+def estimate(kernel: Kernel) -> int:
+    """Cycles of one SIMD for each MFLOP of the hot loop."""
+    # One of AITER's declares a workgroup too large to fit, and is launched with less.
+    flops = kernel["hot_loop"]["flops"] * max(kernel["occupancy"], 1)
+    return round(float(1e6 * kernel["estimated"]["cycles_per_trip"] / flops))

@@ -2,7 +2,7 @@
 
 #include "Inspect.h"
 
-#include "Commands.h"
+#include "Options.h"
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Emulator/Timing.h"
 #include "kernelgen/Runtime/Bundle.h"
@@ -35,10 +35,12 @@ struct InspectedKernel : KernelSummary {
 };
 
 std::vector<InspectedKernel> inspectKernels(std::span<const std::byte> file,
-                                            std::string_view source) {
+                                            std::string_view source,
+                                            unsigned addedLdsBytes = 0) {
   CodeObject object = CodeObject::read(file, source);
   std::vector<InspectedKernel> kernels;
-  for (const KernelCode &code : object.kernels) {
+  for (KernelCode &code : object.kernels) {
+    code.descriptor.ldsBytes += addedLdsBytes;
     InspectedKernel kernel{summarize(object, code)};
     if (std::optional<TimingModel> model = TimingModel::of(object, code);
         model && kernel.hotLoop)
@@ -246,9 +248,14 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
   return result;
 }
 
-void inspectCodeObject(const std::filesystem::path &path, bool json) {
+void inspectCodeObject(const std::filesystem::path &path, int64_t addedLdsBytes,
+                       bool json) {
+  constexpr int64_t mostLdsBytes = 1 << 20;
+  if (addedLdsBytes < 0 || addedLdsBytes > mostLdsBytes)
+    badInput("--lds is ", addedLdsBytes, "; it must be from 0 to ",
+             mostLdsBytes);
   std::vector<InspectedKernel> kernels =
-      inspectKernels(MappedFile(path).bytes(), path.native());
+      inspectKernels(MappedFile(path).bytes(), path.native(), addedLdsBytes);
   std::ranges::for_each(kernels, warnOfHazards);
   if (json) {
     Json list = Json::array();
@@ -260,9 +267,10 @@ void inspectCodeObject(const std::filesystem::path &path, bool json) {
   for (const InspectedKernel &kernel : kernels)
     addKernelRow(table, {printable(kernel.name, maxNameLength), kernel.arch},
                  kernel);
-  std::cout << table << '\n'
-            << legend
-            << "LDS and occupancy leave out LDS that a launch adds.\n";
+  std::cout << table << '\n' << legend;
+  if (!addedLdsBytes)
+    std::cout << "LDS and occupancy leave out LDS that a launch adds; give "
+                 "that with --lds.\n";
 }
 
 } // namespace
@@ -304,12 +312,16 @@ void addInspectCommand(CLI::App &app) {
       ->type_name("DIR|FILE")
       ->required();
   CLI::Option *json = command.add_flag("--json")->description("Print JSON");
-  command.callback([path, json] {
+  auto ldsBytes = std::make_shared<int64_t>();
+  addIntegerOption(command, "--lds", *ldsBytes,
+                   "Bytes of LDS that a code object's launch adds (default 0)");
+  command.callback([path, json, ldsBytes] {
     std::error_code unreadable;
-    if (std::filesystem::is_directory(*path, unreadable))
-      inspectBundle(*path, json->as<bool>());
-    else
-      inspectCodeObject(*path, json->as<bool>());
+    if (!std::filesystem::is_directory(*path, unreadable))
+      return inspectCodeObject(*path, *ldsBytes, json->as<bool>());
+    if (*ldsBytes)
+      badInput("--lds is for a code object; a bundle's launches add none");
+    inspectBundle(*path, json->as<bool>());
   });
 }
 
