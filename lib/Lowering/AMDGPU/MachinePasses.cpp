@@ -111,14 +111,17 @@ AnalysisID passNamed(StringRef name) {
 void adjustMachinePasses(const Target &target, Aim aim, Module &module,
                          TargetPassConfig &config) {
   const Architecture &arch = target.arch();
+  // Sums in a file of their own leave the loop room to spare, but not what
+  // follows it, where the usual scheduler tends to fetch them all at once. So
+  // the other is tried first, and nothing that the loop needs is given up.
+  bool minimises = aim == Aim::FewRegisters;
+  if (arch.hasAccumulatorFile && hasLargeSums(module) && !minimises)
+    minimises = std::exchange(aim, Aim::Overlap) == Aim::Overlap;
   // It would move a prefetch down to its use, past any branch between them.
   // Short of registers, it is hoisting that goes instead.
   if (aim == Aim::Overlap || hasScaledMfma(module))
     config.disablePass(passNamed("machine-sink"));
-  // Sums in a file of their own leave the loop room to spare, but not what
-  // follows it: there the usual scheduler fetches them all at once.
-  bool usesBothFiles = arch.hasAccumulatorFile && hasLargeSums(module);
-  if (aim == Aim::FewRegisters || (aim == Aim::ShortLives && !usesBothFiles))
+  if (aim != Aim::Overlap)
     config.disablePass(passNamed("early-machinelicm"));
   for (Function &function : module)
     shapeLoopValues(function);
@@ -128,7 +131,7 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
     config.insertPass(passNamed("machine-scheduler"), createGatherInBanks());
   if (arch.fp4Widening == Fp4Widening::Octets)
     config.insertPass(passNamed("finalize-isel"), new SeparateConversions);
-  if (aim == Aim::FewRegisters || usesBothFiles)
+  if (minimises)
     for (Function &function : module)
       function.addFnAttr("amdgpu-sched-strategy", "iterative-minreg");
   // Not the feature -vopd: that also clears the generation that implies it, and
