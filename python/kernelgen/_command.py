@@ -1,6 +1,7 @@
 """The kernel-gen program that the package holds."""
 
 import functools
+import numbers
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -48,7 +49,7 @@ def flags(options: Mapping[str, Option]) -> list[str]:
 def text(name: str, value: Option) -> str:
     if isinstance(value, os.PathLike):
         word = os.fspath(value)
-    elif isinstance(value, str | int | float):
+    elif isinstance(value, str | numbers.Real):
         word = str(value)
     elif isinstance(value, list | tuple | range):
         word = ",".join(text(name, item) for item in value)

@@ -1,11 +1,13 @@
 """comfy-kitchen's INT8 linear layer."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from kernelgen.torch import _ops
 from kernelgen.torch._checks import refuse, require_tensors
-from kernelgen.torch._launch import renamed
+from kernelgen.torch._retry import retry
 
 __all__ = ["int8_linear"]
 
@@ -46,20 +48,42 @@ def int8_linear(
 
     dtype = torch.bfloat16 if out_dtype is None else out_dtype
     if input_act_weight is not None:
+        require_tensors(input_act_weight=input_act_weight)
+        if input_act_weight.shape != x.shape[-1:]:
+            raise ValueError(
+                f"'input_act_weight' has shape {list(input_act_weight.shape)}; "
+                f"it must be {list(x.shape[-1:])}"
+            )
         x = torch.rms_norm(x, x.shape[-1:], input_act_weight.to(x.dtype), input_act_eps)
+    tensors = (
+        x.reshape(-1, x.shape[-1]).contiguous(),
+        weight.contiguous(),
+        weight_scale.float().reshape(-1),
+        bias.to(dtype).reshape(-1) if isinstance(bias, Tensor) else bias,
+    )
+    act = input_act if input_act in _FUSED else None
+    rotate = convrot_groupsize if convrot else None
     try:
-        out = _ops.int8_linear(
-            x.reshape(-1, x.shape[-1]).contiguous(),
-            weight.contiguous(),
-            weight_scale.float().reshape(-1),
-            None if bias is None else bias.to(dtype).reshape(-1),
-            act=input_act if input_act in _FUSED else None,
-            rotate=convrot_groupsize if convrot else None,
-            out_dtype=dtype,
-        )
+        out = _ops.int8_linear(*tensors, act=act, rotate=rotate, out_dtype=dtype)
     except (TypeError, ValueError) as error:
-        raise renamed(error, b="weight", b_scale="weight_scale") from None
+        call = partial(_ops.int8_linear, act=act, rotate=rotate, out_dtype=dtype)
+        out = retry(error, call, tensors, b="weight", b_scale="weight_scale")
     out = out.view(*x.shape[:-1], out.shape[1])
     if residual is None or residual_scale is None:
         return out
-    return torch.addcmul(residual.to(dtype), out, residual_scale.to(dtype))
+    try:
+        return torch.addcmul(residual.to(dtype), out, residual_scale.to(dtype))
+    except (AttributeError, RuntimeError):
+        _check_fit(out, residual=residual, residual_scale=residual_scale)
+        raise
+
+
+def _check_fit(out: Tensor, **terms: Tensor) -> None:
+    require_tensors(**terms)
+    for name, term in terms.items():
+        extents = zip(reversed(term.shape), reversed(out.shape), strict=False)
+        if term.device != out.device or any(a not in (1, b) for a, b in extents):
+            raise ValueError(
+                f"'{name}' is {list(term.shape)} on {term.device}; it must broadcast "
+                f"to {list(out.shape)} on {out.device}"
+            ) from None

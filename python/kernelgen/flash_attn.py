@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kernelgen.torch._attend import attend
 from kernelgen.torch._checks import refuse, require_tensors
-from kernelgen.torch._launch import renamed
+from kernelgen.torch._retry import retry
 
 __all__ = ["flash_attn_func", "flash_attn_varlen_func"]
 
@@ -77,19 +77,36 @@ def _run(
     with_lse: bool,
 ) -> Any:
     require_tensors(q=q, k=k, v=v)
-    left, right = window_size
-    causal = bool(causal or right == 0)
-    if not causal and max(left, right) >= 0:
+    if sinks is not None:
+        require_tensors(learnable_sink=sinks)
+    try:
+        left, right = window_size
+        causal = bool(causal or right == 0)
+        reaches_past = not causal and max(left, right) >= 0
+        window = max(left + 1, 0)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"'window_size' is {window_size!r}; it must be two integers"
+        ) from None
+    if reaches_past:
         raise NotImplementedError(
             f"'window_size' is {window_size}; kernelgen's windows must end at the query"
         )
-    window = max(left + 1, 0)
     try:
         out, lse = attend(
             q, k, v, starts, sinks, scale, with_lse, causal=causal, window=window
         )
     except (TypeError, ValueError) as error:
-        raise renamed(error, sinks="learnable_sink", scale="softmax_scale") from None
+        out, lse = retry(
+            error,
+            lambda q, k, v, sinks, *starts: attend(
+                q, k, v, starts, sinks, scale, with_lse, causal=causal, window=window
+            ),
+            (q, k, v, sinks, *starts),
+            sinks="learnable_sink",
+            scale="softmax_scale",
+            window="window_size",
+        )
     if lse is None:
         return out
     # FlashAttention gives +inf to a query that sees no key, and without dropout it

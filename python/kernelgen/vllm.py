@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kernelgen.torch import align, moe
 from kernelgen.torch._checks import refuse, require_tensors
-from kernelgen.torch._launch import renamed
+from kernelgen.torch._retry import retry
 
 __all__ = ["fused_experts", "moe_align_block_size"]
 
@@ -61,6 +61,9 @@ def fused_experts(
     """
     require_tensors(hidden_states=hidden_states, w1=w1, w2=w2)
     require_tensors(topk_weights=topk_weights, topk_ids=topk_ids)
+    if expert_map is not None and getattr(expert_map, "dtype", None) != torch.int32:
+        require_tensors(expert_map=expert_map)
+        expert_map = _as_ids("expert_map", expert_map)
     experts = (w1 if expert_map is None else expert_map).shape[0]
     if global_num_experts not in (-1, experts):
         source = "w1" if expert_map is None else "expert_map"
@@ -69,7 +72,10 @@ def fused_experts(
         )
     options = _activation(activation, quant_config)
     if quant_config is not None:
-        options |= _quantisation(quant_config, w1, w2)
+        try:
+            options |= _quantisation(quant_config, w1, w2)
+        except AttributeError as error:
+            raise TypeError(f"'quant_config' is not vLLM's: {error}") from None
     if apply_router_weight_on_input and (
         options.get("w1_bias") is not None or options.get("w2_bias") is not None
     ):
@@ -77,19 +83,19 @@ def fused_experts(
         raise NotImplementedError(
             "kernelgen does not support 'apply_router_weight_on_input' with biases"
         )
+    options["weight_on_input"] = bool(apply_router_weight_on_input)
+    routing = _as_ids("topk_ids", topk_ids), topk_weights.float().contiguous()
     try:
-        out = moe(
-            hidden_states,
-            w1,
-            w2,
-            _as_ids("topk_ids", topk_ids),
-            topk_weights.float().contiguous(),
-            expert_map=expert_map,
-            weight_on_input=apply_router_weight_on_input,
-            **options,
-        )
+        out = moe(hidden_states, w1, w2, *routing, expert_map=expert_map, **options)
     except (TypeError, ValueError) as error:
-        raise renamed(error, x="hidden_states") from None
+        out = retry(
+            error,
+            lambda x, places, *routing: moe(
+                x, w1, w2, *routing, expert_map=places, **options
+            ),
+            (hidden_states, expert_map, *routing),
+            x="hidden_states",
+        )
     return hidden_states.copy_(out) if inplace else out
 
 
@@ -167,6 +173,7 @@ def moe_align_block_size(
     require_tensors(topk_ids=topk_ids)
     ids = _as_ids("topk_ids", topk_ids)
     if expert_map is not None:
+        require_tensors(expert_map=expert_map)
         if expert_map.shape != (num_experts,) or expert_map.device != ids.device:
             raise ValueError(
                 f"'expert_map' is {list(expert_map.shape)} on {expert_map.device}; "
@@ -181,7 +188,13 @@ def moe_align_block_size(
     try:
         slots, blocks, total = align(ids, experts=num_experts, block=block_size)
     except (TypeError, ValueError) as error:
-        raise renamed(error, experts="num_experts", block="block_size") from None
+        slots, blocks, total = retry(
+            error,
+            lambda ids: align(ids, experts=num_experts, block=block_size),
+            (ids,),
+            experts="num_experts",
+            block="block_size",
+        )
 
     # vLLM's bound is a little tighter than the kernel's.
     count = ids.numel()

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kernelgen
+import numpy as np
 import pytest
 from kernelgen import _command
 
@@ -61,6 +62,7 @@ def align(**changes):
 def test_only_a_change_that_matters_builds_again(compiler):
     first = align()
     assert align(arch=["gfx942"], block="4", verify=False, emit=None).path == first.path
+    assert align(experts=np.int64(4)).path == first.path
     assert compiler.builds == 1
     assert align(block=8).problem["block"] == 8
     assert compiler.builds == 2

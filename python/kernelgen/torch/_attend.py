@@ -22,9 +22,12 @@ def attend(
     **options: Any,
 ) -> tuple[Tensor, Tensor | None]:
     """Narrower heads are padded with zeros, which change no score."""
-    width, value_width = q.shape[-1], v.shape[-1]
-    if k.shape[-1] != width:
-        raise ValueError(f"'k' has heads of {k.shape[-1]}, and 'q' of {width}")
+    try:
+        width, key_width, value_width = q.shape[-1], k.shape[-1], v.shape[-1]
+    except IndexError:
+        raise ValueError("'q', 'k' and 'v' must not be scalars") from None
+    if key_width != width:
+        raise ValueError(f"'k' has heads of {key_width}, and 'q' of {width}")
     for built, value_built in _WIDTHS:
         if 0 < width <= built and value_width <= value_built:
             break

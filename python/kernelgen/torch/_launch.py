@@ -10,6 +10,7 @@ from torch._subclasses import FakeTensor
 
 import kernelgen
 from kernelgen import Bundle, Program
+from kernelgen.torch._checks import require_tensors
 
 Options = dict[str, Any]
 
@@ -24,6 +25,8 @@ class emulate:
 
     def __init__(self, arch: str | None) -> None:
         global _emulated
+        if not isinstance(arch, str | None):
+            raise TypeError(f"'arch' is {arch!r}; it must be a string or None")
         self._previous, _emulated = _emulated, arch
 
     def __enter__(self) -> None:
@@ -188,6 +191,9 @@ def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:
     Pass the results to `moe` in their place. One that was rearranged is flat, and
     serves only as the very object that is returned.
     """
+    if not isinstance(bundle, Bundle):
+        raise TypeError(f"'bundle' has type {type(bundle).__name__}; it must be Bundle")
+    require_tensors(**weights)
     results = dict(weights)
     for name, plain in weights.items():
         device = plain.device

@@ -68,7 +68,11 @@ def operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
             or _is_differentiated(values)
         ):
             return op(*args, **kwargs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError:
+            _check_layouts(signature.bind(*args, **kwargs).arguments)
+            raise
 
     return call
 
@@ -103,11 +107,20 @@ def _folder(bundle: object) -> object:
 
 def _check_type(parameter: inspect.Parameter, given: type) -> None:
     wanted = typing.get_args(parameter.annotation) or (parameter.annotation,)
-    if not any(issubclass(given, _ACCEPTED.get(each, each)) for each in wanted):
+    fits = any(issubclass(given, _ACCEPTED.get(each, each)) for each in wanted)
+    # Python's True is an integer, but to the compiler it is a flag without a value.
+    if not fits or (given is bool and bool not in wanted):
         raise TypeError(
             f"'{parameter.name}' has type {given.__name__}; "
             f"it must be {wanted[0].__name__}"
         )
+
+
+def _check_layouts(arguments: dict[str, Any]) -> None:
+    for name, x in arguments.items():
+        if isinstance(x, Tensor) and (x.is_nested or x.layout != torch.strided):
+            kind = "nested" if x.is_nested else x.layout
+            raise TypeError(f"'{name}' is {kind}; it must be dense") from None
 
 
 def _is_differentiated(values: tuple[Any, ...]) -> bool:
@@ -163,8 +176,10 @@ def _from_numpy(name: str, value: Any) -> Any:
     dtype = getattr(torch, value.dtype.name, None)
     if not (isinstance(dtype, torch.dtype) and value.dtype.isnative):
         raise TypeError(f"'{name}' has type {value.dtype}, which PyTorch lacks")
-    bits = np.require(value, requirements=["C", "W"]).view(np.uint8)
-    return torch.from_numpy(bits).view(dtype)
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"'{name}' has a mask, which the kernels would not see")
+    bits = np.require(np.atleast_1d(value), requirements=["C", "W"]).view(np.uint8)
+    return torch.from_numpy(bits).view(dtype).view(value.shape)
 
 
 def _to_numpy(tensor: Tensor) -> Any:

@@ -58,6 +58,9 @@ def make_mask(
     # With a static cache, generate() makes the mask before the model does.
     if isinstance(attention_mask, Mask):
         return attention_mask
+    # Qwen2-MoE makes a window of no keys, for no layer. The kernel refuses one of -1.
+    if local_size == 0:
+        return Mask(True, -1, (q_length, kv_length))
     causal = not (
         mask_function is masking_utils.bidirectional_mask_function
         or "allow_is_bidirectional_skip" in kwargs

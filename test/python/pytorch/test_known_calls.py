@@ -233,6 +233,78 @@ def test_int8_linear_refuses(error, keywords):
         int8_linear(**arguments | keywords)
 
 
+def shifted(x):
+    """The same values, as a slice that starts one element into its storage."""
+    return torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)
+
+
+def calls_and_tensors():
+    layer, starts = Layer().tensors, integers([0, 5, 12])
+    q, k, v = plain.heads(12)
+    weight, scale = plain.int8_weights()
+    return {
+        "experts": (
+            functools.partial(fused_experts, w1=layer.pop("w1"), w2=layer.pop("w2")),
+            {"hidden_states": layer.pop("x"), **layer},
+        ),
+        "align": (
+            functools.partial(moe_align_block_size, block_size=4, num_experts=4),
+            {"topk_ids": layer["topk_ids"]},
+        ),
+        "attention": (
+            functools.partial(
+                flash_attn_varlen_func,
+                max_seqlen_q=7,
+                max_seqlen_k=7,
+                window_size=(3, 0),
+                return_attn_probs=True,
+                learnable_sink=randn(4),
+            ),
+            {"q": q, "k": k, "v": v, "cu_seqlens_q": starts, "cu_seqlens_k": starts},
+        ),
+        "linear": (
+            functools.partial(int8_linear, weight=weight),
+            {"x": randn(2, 256), "weight_scale": scale, "bias": randn(72)},
+        ),
+    }
+
+
+@pytest.mark.parametrize("kind", ["experts", "align", "attention", "linear"])
+def test_slices_may_start_anywhere(kind):
+    call, tensors = calls_and_tensors()[kind]
+    slices = {name: shifted(tensor) for name, tensor in tensors.items()}
+    torch.testing.assert_close(call(**slices), call(**tensors), rtol=0, atol=0)
+
+
+def test_fused_experts_takes_an_int64_map():
+    layer, places = Layer(), integers([3, 2, 1, 0])
+    expected = experts(layer, expert_map=places)
+    assert experts(layer, expert_map=places.long()).equal(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "error", "keywords"),
+    [
+        ("experts", TypeError, {"expert_map": [0, 1, 2, 3]}),
+        ("experts", TypeError, {"quant_config": {}}),
+        ("experts", TypeError, {"hidden_states": shifted(randn(5, 256).float())}),
+        ("align", TypeError, {"expert_map": [0, 1, 2, 3]}),
+        ("attention", TypeError, {"window_size": None}),
+        ("attention", TypeError, {"window_size": (2.5, 0)}),
+        ("attention", TypeError, {"learnable_sink": [0.0] * 4}),
+        ("attention", ValueError, {"q": randn(1)[0]}),
+        ("linear", TypeError, {"bias": 1.0}),
+        ("linear", TypeError, {"residual_scale": 1.0, "residual": randn(2, 72)}),
+        ("linear", ValueError, {"residual": randn(7), "residual_scale": randn(72)}),
+        ("linear", ValueError, {"input_act_weight": randn(3), "input_act": "rms_norm"}),
+    ],
+)
+def test_a_wrong_argument_is_named(kind, error, keywords):
+    call, tensors = calls_and_tensors()[kind]
+    with pytest.raises(error, match=f"'{next(iter(keywords))}'"):
+        call(**tensors | keywords)
+
+
 def test_they_compile_without_a_break():
     layer, heads = Layer("int8"), plain.heads(2, 9, keys=20, width=40)
     config = quant_config(**CONFIGS["int8"] | layer.tensors)

@@ -208,6 +208,26 @@ def test_the_compilers_refusals_name_the_arguments():
         kg.moe(**tensors | {"w1": tensors["w1"][:, :6].contiguous()})
 
 
+def test_what_is_not_a_dense_matrix_is_named():
+    x = torch.ones(2, 100)
+    for error, wrong in [
+        (TypeError, x.to_sparse()),
+        (TypeError, np.ma.array(x.numpy(), mask=True)),
+        (ValueError, np.array(1, np.float32)),
+    ]:
+        with pytest.raises(error, match="'x'"):
+            kg.softmax(wrong)
+
+
+def test_a_wrong_setting_is_named():
+    with pytest.raises(TypeError, match="'topk' has type bool"):
+        kg.route(randn(2, 8).float(), topk=True)
+    with pytest.raises(TypeError, match="'arch'"):
+        kg.emulate(["gfx942"])
+    with pytest.raises(TypeError, match="'bundle' has type str"):
+        kg.pack("out", w1=randn(1, 8, 8))
+
+
 def test_attention_names_what_is_wrong():
     q, k, v = plain.heads(1, 8)
     with pytest.raises(ValueError, match="'k' has shape"):

@@ -182,6 +182,12 @@ def test_a_compiled_decode_step_serves_every_position():
     assert len(graphs) == 1
 
 
+def test_a_mask_that_no_layer_uses_is_not_refused():
+    sizes = {"moe_intermediate_size": 64, "shared_expert_intermediate_size": 64}
+    ours, eager = pair("qwen2_moe", num_experts=4, **ROUTED, **sizes)
+    check(ours, eager, batch("00111", "11111"))
+
+
 def test_an_encoder(launches):
     ours, eager = pair("bert", transformers.AutoModel, num_attention_heads=2)
     check(ours, eager, batch("11111", "11111"))
