@@ -234,11 +234,17 @@ Val fma(Val a, Val b, Val c) {
 }
 
 Val select(Val condition, Val a, Val b) {
+  ImplicitLocOpBuilder &at = *condition.builder;
+  if (!a.ir && !b.ir) {
+    bool isFloat = std::holds_alternative<double>(a.literal) ||
+                   std::holds_alternative<double>(b.literal);
+    a = {at, a.as(at, isFloat ? Type(at.getF32Type()) : at.getI32Type())};
+  }
   Val::Unified u = Val::unify({a, b});
-  Val widest = std::ranges::max(
-      {condition, Val(*condition.builder, u.values[0])}, {}, elementCount);
+  Val widest =
+      std::ranges::max({condition, Val(at, u.values[0])}, {}, elementCount);
   auto spread = [&](Value value) {
-    Val val(*condition.builder, value);
+    Val val(at, value);
     return widest.isTile() ? val.broadcast(widest.layout()).ir : value;
   };
   return condition.make<arith::SelectOp>(

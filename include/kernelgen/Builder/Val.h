@@ -84,6 +84,7 @@ public:
   friend Val max(Val a, Val b);
   /// a * b + c, rounded once.
   friend Val fma(Val a, Val b, Val c);
+  /// Two literals are f32, or i32 if both are integers.
   friend Val select(Val condition, Val a, Val b);
 
   friend Val roundUp(Val value, Val multiple) {
