@@ -128,7 +128,7 @@ private:
 
   CallContents contentsFor(const Entrant &entrant) const {
     return makeContents(entrant.program.dispatcher(), problem,
-                        workloadAt(callSize));
+                        workloadAt(problem, callSize));
   }
 
   void findLaunches(Entrant &entrant, const CallContents &contents) const {

@@ -13,7 +13,7 @@ namespace kernelgen {
 inline constexpr double checkPatience = 10;
 
 /// Attention gets as many sequences as make 4,096 tokens.
-Workload workloadAt(int64_t size);
+Workload workloadAt(const Problem &problem, int64_t size);
 
 /// The results at a size that have a time on that basis, fastest first, without
 /// the default and those that are known to be wrong.

@@ -26,9 +26,9 @@ TuningResults estimate(const Search &search, const Candidate &candidate) {
   TuningResults results;
   for (int64_t size : search.sizes) {
     try {
-      PlannedCall call =
-          planCall(dispatcher, problem,
-                   makeContents(dispatcher, problem, workloadAt(size)));
+      PlannedCall call = planCall(
+          dispatcher, problem,
+          makeContents(dispatcher, problem, workloadAt(problem, size)));
       double seconds = 0;
       for (const Estimate &stage :
            estimateCall(search.tools.estimate, bundle, target, peaks, call))
@@ -124,7 +124,9 @@ std::string askIsolated(const std::function<std::string()> &ask) {
   return ending.step;
 }
 
-Workload workloadAt(int64_t size) {
+Workload workloadAt(const Problem &problem, int64_t size) {
+  if (!std::holds_alternative<AttentionProblem>(problem))
+    return {.size = size};
   return {.size = size, .batch = std::max<int64_t>(4096 / size, 1)};
 }
 
