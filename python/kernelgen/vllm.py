@@ -90,8 +90,8 @@ def fused_experts(
     except (TypeError, ValueError) as error:
         out = retry(
             error,
-            lambda x, places, *routing: moe(
-                x, w1, w2, *routing, expert_map=places, **options
+            lambda x, places, ids, weights: moe(
+                x, w1, w2, ids, weights, expert_map=places, **options
             ),
             (hidden_states, expert_map, *routing),
             x="hidden_states",

@@ -35,9 +35,10 @@ protected:
   }
 };
 
-// K is long enough that no variant's loop is unrolled away.
+// K is long enough that no variant's loop is unrolled away, even in eight
+// parts.
 TEST_P(BankConflicts, Gemm) {
-  expectNoneInAnyHotLoop(GemmProblem{DataType::BF16, 128, 2048});
+  expectNoneInAnyHotLoop(GemmProblem{DataType::BF16, 128, 12288});
 }
 
 TEST_P(BankConflicts, Moe) {

@@ -69,6 +69,17 @@ bool guardsNoRegister(std::span<const DecodedInstruction> code, size_t at) {
   return true;
 }
 
+/// A scalar load waits by itself for the addresses of vector accesses, as
+/// LLVM's SIInsertWaitcnts says.
+bool isImpliedByScalarLoad(std::span<const DecodedInstruction> code,
+                           size_t at) {
+  if (!matches(code[at + 1].text, "^s_load"))
+    return false;
+  while (at > 0 && !matches(code[at].text, "^(global_|buffer_|s_load)"))
+    --at;
+  return matches(code[at].text, "^(global_|buffer_)");
+}
+
 size_t targetOf(std::span<const DecodedInstruction> code, size_t branch) {
   return std::ranges::find(code, code[branch].branchTarget,
                            &DecodedInstruction::address) -
@@ -133,10 +144,11 @@ std::string redundancyOf(std::span<const DecodedInstruction> code,
     return {};
   if (!counts[at].operationsAwaited)
     return "nothing that it covers is ever in flight";
-  if (code[at].text.starts_with("s_wait_xcnt"))
-    return guardsNoRegister(code, at)
-               ? "no register that it guards is overwritten"
-               : "";
+  if (code[at].text.starts_with("s_wait_xcnt")) {
+    if (guardsNoRegister(code, at))
+      return "no register that it guards is overwritten";
+    return isImpliedByScalarLoad(code, at) ? "the next load implies it" : "";
+  }
   return isRepeatedInTime(code, at)
              ? "the same wait follows before anything needs it"
              : "";

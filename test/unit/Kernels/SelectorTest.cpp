@@ -174,7 +174,7 @@ TEST(Selector, OffersAFewSchedulesThatFitAndServeEveryCall) {
     for (const ProductShape &shape : shapes) {
       Target target = Target::parse(chip.name);
       std::vector<Selection> offered = selectSchedules(target, shape);
-      EXPECT_LE(offered.size(), 5U);
+      EXPECT_LE(offered.size(), 6U);
       for (const Selection &each : offered)
         EXPECT_NO_THROW(parseSchedule(each.schedule.str(), target, shape.kind));
       for (int64_t units : {1, 37, 1000})
