@@ -37,11 +37,9 @@ public:
                DeclareTensor declareIds);
 
   void build() {
-    // The loads' latency is the cost, so each starts a step before its use.
-    Val firstExperts = expertsOf(begin + indices(pairs(), Row));
     count();
     Val total = layOutExperts();
-    placeSlots(firstExperts);
+    placeSlots();
     padExperts();
     fillTail(total);
   }
@@ -49,12 +47,10 @@ public:
 private:
   void count();
   Val layOutExperts();
-  void placeSlots(Val firstExperts);
+  void placeSlots();
   void padExperts();
   void fillTail(Val total);
 
-  /// Each row compares one slot with the others, a few at a time.
-  Layout pairs() { return coalesced({chunk, 4 * threadCount / chunk}, 4); }
   /// The expert of each slot, or -1 where there is none.
   Val expertsOf(Val slots) {
     Val id = ids.array(slotCount).gather(slots);
@@ -105,9 +101,6 @@ void AlignBuilder::count() {
     Layout layout = coalesced({1, perThread * threadCount}, isWhole ? 4 : 1);
     Val ones = constant(I32, 1).broadcast(layout);
     loop(from, to, layout.shape()[Col], [&](Val first) {
-      // Workgroups start at different places, and so fill L2 for each other.
-      if (isWhole)
-        first = (first + group * layout.shape()[Col]) % to;
       Val slot = first + indices(layout, Col);
       Val expert = isWhole ? ids.array(slotCount).load(layout, 0, first, inside)
                            : expertsOf(slot);
@@ -142,35 +135,32 @@ Val AlignBuilder::layOutExperts() {
   return total;
 }
 
-void AlignBuilder::placeSlots(Val firstExperts) {
-  Layout pairs = this->pairs();
+void AlignBuilder::placeSlots() {
+  // Each row of `pairs` compares one slot with the others, a few at a time.
+  Layout pairs = coalesced({chunk, 4 * threadCount / chunk}, 4);
   Memory keys = shared({1, chunk}, I32);
   Val mine = indices(pairs, Row);
 
-  loop(begin, end, chunk, {firstExperts},
-       [&](Val first, const Vals &loaded) -> Vals {
-         Val expert = loaded[0];
-         Val next = expertsOf(first + chunk + mine);
-         // The earlier slots of my expert have the keys just below mine.
-         Val firstKey = expert * chunk;
-         keys.scatter(firstKey + mine, mine);
-         barrier();
-         Val earlier = constant(I32, 0).broadcast(pairs);
-         for (int64_t col = 0; col < chunk; col += pairs.shape()[Col]) {
-           Val others =
-               keys.load(pairs.collapsed(Row), 0, col).broadcast(pairs);
-           earlier = earlier + inRange(others - firstKey, mine).to(I32);
-         }
-         Val position = select(
-             expert >= 0, table.gather(expert, Cursor) + earlier.sum(Col), -1);
-         out.slots.array(length).scatter(first + mine, position);
-         labelBlocks(expert, position);
-         barrier();
-         table.addAtomically(
-             constant(I32, 1).broadcast(mine.layout()),
-             constant(I32, int(Cursor)).broadcast(mine.layout()), expert);
-         return {next};
-       });
+  loop(begin, end, chunk, [&](Val first) {
+    Val expert = expertsOf(first + mine);
+    // The earlier slots of my expert have the keys just below mine.
+    Val firstKey = expert * chunk;
+    keys.scatter(firstKey + mine, mine);
+    barrier();
+    Val earlier = constant(I32, 0).broadcast(pairs);
+    for (int64_t col = 0; col < chunk; col += pairs.shape()[Col]) {
+      Val others = keys.load(pairs.collapsed(Row), 0, col).broadcast(pairs);
+      earlier = earlier + inRange(others - firstKey, mine).to(I32);
+    }
+    Val position = select(expert >= 0,
+                          table.gather(expert, Cursor) + earlier.sum(Col), -1);
+    out.slots.array(length).scatter(first + mine, position);
+    labelBlocks(expert, position);
+    barrier();
+    table.addAtomically(constant(I32, 1).broadcast(mine.layout()),
+                        constant(I32, int(Cursor)).broadcast(mine.layout()),
+                        expert);
+  });
 }
 
 void AlignBuilder::padExperts() {
