@@ -48,8 +48,10 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic) {
   bool hasProducer = arch.staging == Staging::Producer;
   if (hasProducer && arithmetic.unpacks())
     s.atom = arch.atoms.back().size();
-  // One wave on a SIMD cannot unpack as fast as the weights arrive.
-  if (hasProducer && arithmetic.unpacks() && s.isDecode()) {
+  // One wave on a SIMD cannot unpack as fast as the weights arrive. With block
+  // scales, the wider tile holds a whole block of results, and quantises it.
+  bool isWide = arithmetic.unpacks() || arithmetic.scalesBlocks();
+  if (hasProducer && isWide && s.isDecode()) {
     s.tile.n *= 2;
     s.waves[Col] *= 2;
   }
@@ -75,7 +77,7 @@ Schedule fitToFormat(Schedule s, const Arithmetic &arithmetic) {
                  : std::max(s.tile.k, leastGoodDepth(s, arithmetic));
 
   if (hasProducer && s.isDecode())
-    s.slots = arithmetic.unpacks() ? mostSlots / 2 : mostSlots;
+    s.slots = isWide ? mostSlots / 2 : mostSlots;
   int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
   while (true) {
     // Waves share their peaks through shared memory.
@@ -132,7 +134,13 @@ Schedule fitToDepth(Schedule schedule, int64_t depth, const Architecture &arch,
     k /= 2;
 
   // So short a product is mostly its stores, which a second workgroup hides.
+  // The tile that was widened for block scales would leave no room for one.
   constexpr int64_t fewSteps = 4, halfOfShared = 96 * 1024;
+  if (schedule.persistent && schedule.isDecode() && arithmetic.scalesBlocks() &&
+      depth <= fewSteps * k) {
+    schedule.tile.n /= 2;
+    schedule.waves[Col] /= 2;
+  }
   int64_t slots = halfOfShared / arithmetic.slotBytes(schedule);
   if (schedule.persistent && schedule.waveCount() == 4 &&
       depth <= fewSteps * k && slots > 2) {
