@@ -46,17 +46,19 @@ def triton(arches: list[str]) -> Rows:
     """Hot loops against Triton's best in each column"""
     yield [
         *("Target", "Kernel", "Our tile/waves", "Overhead", "Triton's", "Lower"),
-        *("Estimate", "Triton's", "No worse"),
+        *("Estimate", "Triton's", "No worse", "Occupancy", "Triton's"),
     ]
     for arch in arches:
         for name, (kernels, requests) in contests(arch).items():
             ours = largest([kernel for kernel in kernels if kernel["tile"]])
             peers = [peer for peer in build_triton(requests) if peer["estimated"]]
-            least, quickest = min(map(overhead, peers)), min(map(estimate, peers))
+            least, quickest = min(map(overhead, peers)), min(peers, key=estimate)
             yield [
                 *(arch, name, f"{ours['tile']}/{waves(ours)}"),
                 *(overhead(ours), least, overhead(ours) < least),
-                *(estimate(ours), quickest, estimate(ours) <= quickest),
+                *(estimate(ours), estimate(quickest)),
+                estimate(ours) <= estimate(quickest),
+                *(ours["occupancy"], quickest["occupancy"]),
             ]
 
 
