@@ -153,7 +153,6 @@ Val Val::reciprocal() const {
 
 Val Val::abs() const { return make<math::AbsFOp>(ir); }
 
-
 Val Val::log2() const { return make<math::Log2Op>(ir); }
 
 Val Val::bitWidth() const { return 32 - make<math::CountLeadingZerosOp>(ir); }

@@ -4,6 +4,7 @@
 #define KERNELGEN_LIB_CODEOBJECT_FLOW_H
 
 #include "kernelgen/CodeObject/Disassembler.h"
+#include "kernelgen/Support/Text.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
@@ -13,13 +14,6 @@
 namespace kernelgen {
 
 constexpr size_t noInstruction = SIZE_MAX;
-
-inline bool startsWithAny(llvm::StringRef name,
-                          std::initializer_list<llvm::StringRef> prefixes) {
-  return llvm::any_of(prefixes, [&](llvm::StringRef prefix) {
-    return name.starts_with(prefix);
-  });
-}
 
 /// Indices of instructions. Computed jumps lead nowhere.
 struct Successors {

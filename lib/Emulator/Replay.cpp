@@ -3,27 +3,25 @@
 #include "Replay.h"
 
 #include "Wave.h"
+#include "kernelgen/Support/Text.h"
 
 namespace kernelgen::emu {
 
 Translation translationOf(std::string_view text) {
-  auto startsWithAny = [&](std::initializer_list<std::string_view> prefixes) {
-    return std::ranges::any_of(
-        prefixes, [&](auto prefix) { return text.starts_with(prefix); });
-  };
   // Whether these count is unknown, and this way they raise no alarm.
-  if (startsWithAny({"global_prefetch", "flat_prefetch", "tensor_", "global_wb",
+  if (startsWithAny(text,
+                    {"global_prefetch", "flat_prefetch", "tensor_", "global_wb",
                      "global_inv", "global_load_async", "global_store_async"}))
     return Translation::Sourceless;
   if (text.find("vm_vsrc(0)") != std::string_view::npos)
     return Translation::Drain;
-  if (startsWithAny({"global_", "buffer_", "flat_", "scratch_"}))
+  if (startsWithAny(text, {"global_", "buffer_", "flat_", "scratch_"}))
     return Translation::Vector;
-  if (startsWithAny({"s_load_", "s_buffer_load_"}))
+  if (startsWithAny(text, {"s_load_", "s_buffer_load_"}))
     return Translation::Scalar;
-  if (startsWithAny({"s_branch", "s_cbranch", "s_barrier", "s_setreg",
-                     "s_getreg", "s_sendmsg", "s_set_pc", "s_swap_pc",
-                     "s_add_pc", "s_endpgm", "s_wait_idle"}))
+  if (startsWithAny(text, {"s_branch", "s_cbranch", "s_barrier", "s_setreg",
+                           "s_getreg", "s_sendmsg", "s_set_pc", "s_swap_pc",
+                           "s_add_pc", "s_endpgm", "s_wait_idle"}))
     return Translation::Drain;
   return Translation::None;
 }

@@ -54,7 +54,7 @@ struct Family {
   bool sinks = false;
 };
 
-constexpr std::array<Family, 17> families{{
+constexpr std::array<Family, 18> families{{
     {"deepseek_v2", Pattern::None, Width::Latent},
     {"deepseek_v3", Pattern::None, Width::Latent},
     {"gemma", Pattern::None, Width::Stated},
@@ -68,6 +68,7 @@ constexpr std::array<Family, 17> families{{
     {"mistral", Pattern::All},
     {"mixtral", Pattern::All},
     {"olmo2"},
+    {"olmoe"},
     {"phi3", Pattern::All},
     {"qwen2", Pattern::UpperIfAsked},
     {"qwen3", Pattern::UpperIfAsked, Width::Stated},

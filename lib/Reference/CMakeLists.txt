@@ -1,7 +1,9 @@
 kg_library(Reference
   SOURCES
+    AlignTrial.cpp
     AttentionTrial.cpp
     Compare.cpp
+    ExpectedTrial.cpp
     GemmTrial.cpp
     MoeTrial.cpp
     PlainKernels.cpp
@@ -13,6 +15,5 @@ kg_library(Reference
     SoftmaxTrial.cpp
     TestData.cpp
     TrialCall.cpp
-    Trials.cpp
     Verify.cpp
   LINKS KGModel KGRuntime)

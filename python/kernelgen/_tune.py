@@ -44,6 +44,6 @@ def tune(
 
         reports = _ray.spread(search, options, tuning_db, {} if ray is True else ray)
     if not all(report["finished"] for report in reports):
-        warnings.warn("the budget ran out before the search ended", stacklevel=2)
+        warnings.warn("the budget was too short for the whole search", stacklevel=2)
     winners = [winner for report in reports for winner in report["results"]]
     return sorted(winners, key=lambda winner: winner["size"])

@@ -21,6 +21,11 @@ def test_the_table_and_the_json_list_what_arch_takes(kernel_gen):
         assert target["evidence"] in row.split()
 
 
+def test_a_target_has_one_kind_of_matrix_instruction(kernel_gen):
+    for row in kernel_gen("targets").stdout.splitlines()[1 : 1 + len(TARGETS)]:
+        assert len({"mfma", "wmma", "wgmma"} & set(row.split())) == 1, row
+
+
 def test_no_amd_target_claims_hardware():
     assert [t["name"] for t in TARGETS if t["evidence"] == "hardware"] == ["sm_90a"]
 

@@ -101,7 +101,7 @@ def test_a_winner_serves_only_down_to_where_it_keeps_up(tune, kernel_gen, monkey
 
 
 def test_a_search_resumes_and_repeats_nothing(tune, kernel_gen, monkeypatch):
-    assert "budget ran out" in kernel_gen(f"{TIME} --budget 1e-9").stderr
+    assert "budget was too short" in kernel_gen(f"{TIME} --budget 1e-9").stderr
     tune(f"{TIME} --top 1")
     assert sum(row[0] == "measured" for row in results().values()) == 2
     assert tune() == {16: f"tile={BEST}"}
@@ -237,3 +237,8 @@ def test_a_file_that_is_not_ours_is_refused_and_kept(tune, kernel_gen):
     build = f"{GEMM} --arch gfx942 -o out --tuning-db missing"
     assert "'missing'" in kernel_gen(build, status=2).stderr
     assert not {"missing", "out", "tuning.db"} & {p.name for p in Path().iterdir()}
+
+
+def test_a_search_takes_one_target(kernel_gen):
+    refusal = kernel_gen("tune softmax --cols 8 --arch gfx942,gfx950", 2)
+    assert "takes one target" in refusal.stderr

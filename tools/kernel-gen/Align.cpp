@@ -13,6 +13,8 @@ void addAlignCommand(CLI::App &app) {
       [problem](const CompileOptions &options) {
         return compileProblem(*problem, options);
       });
+  hideOptions(command,
+              {"--tile", "--schedule", "--tuning-db", "--tuning-units"});
   addIntegerOption(command, "--experts", problem->experts, "How many experts")
       ->required();
   addIntegerOption(command, "--block", problem->block,

@@ -3,6 +3,7 @@
 #include "Build.h"
 
 #include "Inspect.h"
+#include "TuneSearch.h"
 #include "TunedBuild.h"
 #include "Verify.h"
 #include "kernelgen/Support/Error.h"
@@ -113,6 +114,12 @@ addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
   return command;
 }
 
+void hideOptions(CLI::App &command, std::initializer_list<const char *> flags) {
+  for (const char *flag : flags)
+    if (CLI::Option *option = command.get_option_no_throw(flag))
+      option->group("");
+}
+
 DataType parseTypeOption(std::string_view option, const std::string &text,
                          std::string_view choices) {
   if (std::optional<DataType> type = parseDataType(CLI::detail::to_lower(text)))
@@ -144,6 +151,20 @@ CLI::Option *addModelOptions(CLI::App &command,
   for (CLI::Option *size : shape)
     size->excludes(option);
   return option;
+}
+
+bool isGiven(const CLI::App &command, const std::string &flag) {
+  const CLI::Option *option = command.get_option_no_throw(flag);
+  return option && !option->empty();
+}
+
+std::vector<int64_t> wantedSizes(const CLI::App &command) {
+  std::vector<int64_t> sizes;
+  for (const char *flag : {"--m", "--seqlen"})
+    if (isGiven(command, flag))
+      for (const std::string &text : command.get_option(flag)->results())
+        sizes.push_back(parseInteger(flag, CLI::detail::trim_copy(text)));
+  return sizes;
 }
 
 void requireShape(const std::vector<CLI::Option *> &shape) {

@@ -17,6 +17,9 @@ CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile);
 
+/// Takes options that this kernel has no use for out of --help.
+void hideOptions(CLI::App &command, std::initializer_list<const char *> flags);
+
 /// The problem checks the type; `choices` is for messages.
 DataType parseTypeOption(std::string_view option, const std::string &text,
                          std::string_view choices);
@@ -30,6 +33,11 @@ CLI::Option *addModelOptions(CLI::App &command,
                              std::optional<std::string> &model,
                              int64_t &tensorParallel,
                              const std::vector<CLI::Option *> &shape);
+
+bool isGiven(const CLI::App &command, const std::string &flag);
+
+/// Those of --m or --seqlen, which say what a bundle is wanted for.
+std::vector<int64_t> wantedSizes(const CLI::App &command);
 
 /// Without --model, each of these must be given.
 void requireShape(const std::vector<CLI::Option *> &shape);

@@ -33,6 +33,7 @@ if(KERNELGEN_BUILD_COMPILER)
     Route.cpp
     Softmax.cpp
     Targets.cpp
+    TuneSearch.cpp
     TunedBuild.cpp
   )
   target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)

@@ -42,7 +42,7 @@ MoeProblem toProblem(const MoeOptions &options) {
     MoeModel model =
         readMoeConfig(*options.model, options.tensorParallel, overrides);
     for (const std::string &note : model.notes)
-      std::cerr << "kernel-gen: note: " << note << '\n';
+      std::cerr << "note: " << note << '\n';
     problem = model.problem;
     problem.type = options.given.type;
     problem.localExperts = options.given.localExperts;

@@ -35,6 +35,8 @@ void addRouteCommand(CLI::App &app) {
       [options](const CompileOptions &compile) {
         return compileProblem(toProblem(*options), compile);
       });
+  hideOptions(command,
+              {"--tile", "--schedule", "--tuning-db", "--tuning-units"});
   RouteProblem &given = options->given;
   options->sizeOptions = {
       addIntegerOption(command, "--experts", given.experts, "How many experts"),

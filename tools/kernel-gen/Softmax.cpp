@@ -13,6 +13,7 @@ void addSoftmaxCommand(CLI::App &app) {
                       [problem](const CompileOptions &options) {
                         return compileProblem(*problem, options);
                       });
+  hideOptions(command, {"--tile", "--schedule"});
   addIntegerOption(command, "--cols", problem->cols, "Elements in a row")
       ->required();
   addTypeOption(command, problem->type, "f32, bf16 or fp16");

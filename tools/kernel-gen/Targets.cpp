@@ -33,7 +33,7 @@ Words matrixShapesOf(const Architecture &arch) {
     std::string shape =
         atom.isWarpgroup()
             ? strCat("wgmma 64xNx", atom.depth())
-            : strCat(atom.form == MatrixAtom::Form::Mfma ? "mfma " : "wmma ",
+            : strCat(atom.intrinsic.substr(0, atom.intrinsic.find('.')), ' ',
                      atom.size(), 'x', atom.size(), 'x', atom.depth());
     if (!std::ranges::count(shapes, shape))
       shapes.push_back(shape);

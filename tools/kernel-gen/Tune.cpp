@@ -229,8 +229,8 @@ void reportSearches(std::span<const Search> searches, bool finished,
   if (format != ReportFormat::Table)
     printRecords(rows, format, {{"finished", finished}});
   if (!finished)
-    std::cerr << "note: the budget ran out; the same command goes on from "
-                 "here\n";
+    std::cerr << "note: the budget was too short for the whole search; the "
+                 "same command goes on from here\n";
 }
 
 void addTuneCommand(CLI::App &app) {

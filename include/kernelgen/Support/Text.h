@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_SUPPORT_TEXT_H
 #define KERNELGEN_SUPPORT_TEXT_H
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -29,6 +30,13 @@ std::string commaList(const Range &items, Projection project = {}) {
     separator = ", ";
   }
   return stream.str();
+}
+
+inline bool startsWithAny(std::string_view text,
+                          std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+    return text.starts_with(prefix);
+  });
 }
 
 /// "[2, 3]".

@@ -9,6 +9,7 @@
 
 #include "../Statement.h"
 #include "kernelgen/CodeObject/Route.h"
+#include "kernelgen/Support/Text.h"
 
 #include <algorithm>
 #include <charconv>
@@ -39,13 +40,6 @@ constexpr unsigned firstAgpr = 1024, firstSgpr = 1280;
 
 bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
-}
-
-bool startsWithAny(std::string_view text,
-                   std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
-    return text.starts_with(prefix);
-  });
 }
 
 /// The number that `text` starts with, or 0.

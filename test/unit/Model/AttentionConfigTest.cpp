@@ -67,7 +67,8 @@ TEST_F(AttentionConfig, FindsTheLayersThatHaveAWindow) {
 }
 
 TEST_F(AttentionConfig, TakesAScaleThatTheModelStates) {
-  EXPECT_DOUBLE_EQ(read("llama").problem.scale, 1 / std::sqrt(128));
+  for (const char *type : {"llama", "olmoe"})
+    EXPECT_DOUBLE_EQ(read(type).problem.scale, 1 / std::sqrt(128));
   EXPECT_EQ(read("granite", R"("attention_multiplier": 0.5, )").problem.scale,
             0.5);
   EXPECT_EQ(read("gemma3_text", R"("head_dim": 128, "sliding_window": 9,
