@@ -50,7 +50,7 @@ struct Architecture {
   bool repeatsPackedScalars = false;
   /// Otherwise 8-bit floats follow the OCP formats.
   bool hasFnuzFp8 = false;
-  /// In the inputs and results of 16-bit matrix instructions.
+  /// In the inputs and results of 16-bit matrix instructions and dot products.
   bool flushesMatrixSubnormals = false;
 };
 

@@ -127,8 +127,8 @@ MatrixProduct planProduct(Statement &statement, const Mnemonic &name,
       input->places[k] = placeOf(k, run, name.n, arch.waveSize);
     ++which;
   }
-  product.flushesSubnormals =
-      arch.flushesMatrixSubnormals && product.a.bits == 16;
+  if (arch.flushesMatrixSubnormals && product.a.bits == 16)
+    product.flushes = {.factors = true, .addend = true, .result = true};
   unsigned run = arch.matrixLayout == MatrixLayout::Mfma    ? 4
                  : arch.matrixLayout == MatrixLayout::Gfx11 ? 1
                                                             : 8;
@@ -311,6 +311,18 @@ struct MatrixInstruction {
   }
 };
 
+/// An MFMA of f32 flushes A and B as MODE says, and on gfx90a C and D too.
+Action followingMode(const MatrixInstruction &matrix, bool flushesSums) {
+  return [matrix, flushesSums](Wave &wave) {
+    MatrixInstruction current = matrix;
+    current.product.flushes = {.factors = wave.flushesF32Inputs(),
+                               .addend = flushesSums && wave.flushesF32Inputs(),
+                               .result =
+                                   flushesSums && wave.flushesF32Results()};
+    current(wave);
+  };
+}
+
 void takeOutputTypes(std::string_view name, MatrixInstruction &matrix) {
   if (name == "i32")
     matrix.addendType = matrix.resultType = Type::B32;
@@ -365,6 +377,9 @@ Action decodeMatrix(Statement &statement) {
   // Hints to the operand cache.
   statement.flag("matrix_a_reuse");
   statement.flag("matrix_b_reuse");
+  if (name->inputs == "f32" &&
+      statement.arch().matrixLayout == MatrixLayout::Mfma)
+    return followingMode(matrix, statement.arch().flushesMatrixSubnormals);
   return matrix;
 }
 

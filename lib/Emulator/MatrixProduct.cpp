@@ -5,6 +5,7 @@
 #include "HostCpu.h"
 #include "SmallFloat.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -58,7 +59,7 @@ unpackPairs(const MatrixProduct &product, const MatrixInput &input,
     unpackPairs<widenF16>(product, input, from, to);
   else
     unpackEach(product, input, from, to);
-  if (!product.flushesSubnormals)
+  if (!product.flushes.factors)
     return;
   float least = input.kind == Kind::F16 ? 0x1p-14F : 0x1p-126F;
   for (unsigned k = 0; k < product.k; ++k)
@@ -148,13 +149,17 @@ void multiply(const MatrixProduct &product, const u32 *a, const u32 *b,
   alignas(32) Unpacked left, right;
   unpack(product, product.a, a, left);
   unpack(product, product.b, b, right);
+  size_t size = size_t{product.m} * product.m;
+  if (product.flushes.addend) {
+    std::transform(c, c + size, d, flushSubnormal);
+    c = d;
+  }
   if (scales)
     accumulateScaled(product, left, right, *scales, c, d);
   else
     accumulate(product, left, right, {0, product.k}, c, d);
-  if (product.flushesSubnormals)
-    for (unsigned i = 0; i < product.m * product.m; ++i)
-      d[i] = flushSubnormal(d[i]);
+  if (product.flushes.result)
+    std::transform(d, d + size, d, flushSubnormal);
 }
 
 } // namespace

@@ -35,11 +35,16 @@ struct MatrixInput {
   std::array<Place, maxK> places;
 };
 
+/// Which subnormals count as zero.
+struct Flushes {
+  bool factors = false, addend = false, result = false;
+};
+
 struct MatrixProduct {
   unsigned m = 0;
   unsigned k = 0;
   unsigned lanes = 0;
-  bool flushesSubnormals = false;
+  Flushes flushes;
   MatrixInput a, b;
   /// For each row of 32-bit C and D, where its M lanes start, in dwords.
   std::array<u16, maxM> rowOffsets{};

@@ -34,6 +34,9 @@ private:
 /// Finds the operation, and takes `clamp` if it belongs to an integer one.
 const VectorOperation *findOperation(Statement &statement,
                                      std::string_view name) {
+  if (statement.arch().flushesMatrixSubnormals)
+    if (const auto *flushing = VectorTable::find(std::string(name) + ".flush"))
+      return flushing;
   const VectorOperation *plain = VectorTable::find(name);
   const VectorOperation *saturating =
       plain ? VectorTable::find(std::string(name) + ".clamp") : nullptr;

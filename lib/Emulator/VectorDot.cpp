@@ -37,6 +37,15 @@ float dotPairs(u32 a, u32 b, float c) {
                   std::fma(Widen(a), Widen(b), c));
 }
 
+float widenNormalF16(u32 bits) {
+  return widenF16(bits & 0x7C00 ? bits : bits & 0x8000);
+}
+
+u32 dotFlushing(u32 a, u32 b, u32 c) {
+  return flushSubnormal(canonicalBits(
+      dotPairs<widenNormalF16>(a, b, asFloat(flushSubnormal(c)))));
+}
+
 // clang-format off
 template <unsigned Bits>
 void addIntegerDots(VectorTable &t) {
@@ -61,6 +70,8 @@ void addDotProducts(VectorTable &table) {
   addIntegerDots<4>(table);
   table.add<dotPairs<widenF16>>("dot2_f32_f16", "f:ppf");
   table.add<dotPairs<widenF16>>("dot2c_f32_f16 dot2acc_f32_f16", "f:ppD");
+  table.add<dotFlushing>("dot2_f32_f16.flush", "f:ppf");
+  table.add<dotFlushing>("dot2c_f32_f16.flush", "f:ppD");
   table.add<dotPairs<widenF16>>("dot2_f16_f16", "h:pph");
   table.add<dotPairs<widenBf16>>("dot2_f32_bf16", "f:ppf");
   table.add<dotPairs<widenBf16>>("dot2c_f32_bf16 dot2acc_f32_bf16", "f:ppD");

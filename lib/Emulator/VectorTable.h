@@ -109,7 +109,8 @@ struct VectorOperation {
 };
 
 /// Names lack their `v_` prefix. The saturating form of an integer operation is
-/// listed as `NAME.clamp`, and the form for MODE.FP16_OVFL as `NAME.ovfl`.
+/// listed as `NAME.clamp`, the form for MODE.FP16_OVFL as `NAME.ovfl`, and one
+/// that gfx90a runs without subnormals as `NAME.flush`.
 class VectorTable {
 public:
   /// `signature` is "destinations:sources"; `names` are separated by spaces.

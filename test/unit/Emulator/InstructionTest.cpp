@@ -54,6 +54,19 @@ TEST(Instructions, ModeDecidesOtherSubnormals) {
   expectValue("gfx942", "s_getreg_b32 s8, hwreg(HW_REG_MODE, 4, 4)\nv_mov_b32 v2, s8", 15);
 }
 
+TEST(Instructions, Gfx90aFlushesInDotProducts) {
+  const std::string dot = "v_mov_b32 v3, 0x00010001\nv_dot2_f32_f16 v2, v3, v3, 0";
+  expectValue("gfx1201", dot, 0x28000000); // 2^-47
+  expectValue("gfx90a", dot, 0);
+  expectValue("gfx90a", "v_mov_b32 v3, 0x40003c00\nv_mov_b32 v2, 1.0\nv_dot2c_f32_f16 v2, v3, v3", 0x40C00000);
+}
+
+TEST(Instructions, EntryPrefetchNeitherFaultsNorHoldsItsRegisters) {
+  expectValue("gfx1250", "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1\n"
+                         "s_mov_b64 s[64:65], 0\nv_nop\nglobal_prefetch_b8 v0, s[64:65] scope:SCOPE_SE\n"
+                         "s_mov_b32 s64, 7\nv_mov_b32 v0, s64\nv_mov_b32 v2, v0", 7);
+}
+
 TEST(Instructions, Modifiers) {
   expectValue("gfx1201", "v_mov_b32 v3, -2.0\nv_add_f32 v2, -|v3|, 0.5 mul:4", 0xC0C00000);
   expectValue("gfx1201", "v_add_f32 v2, 1.0, 0.5 clamp", 0x3F800000);

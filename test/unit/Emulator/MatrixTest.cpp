@@ -128,6 +128,33 @@ std::string codeFor(const Case &test, size_t inputs, size_t outputs) {
                 stores);
 }
 
+struct LaneMaps {
+  LaneMap a, b, d;
+};
+
+void checkProduct(const Case &test, const LaneMaps &maps, size_t m,
+                  size_t depth, const std::string &outputType) {
+  Matrix a(1), b(2), c(3), d = c;
+  for (size_t row = 0; row < m; ++row)
+    for (size_t column = 0; column < m; ++column)
+      for (size_t k = 0; k < depth; ++k)
+        d.values[row][column] += a.at({row, k}) * b.at({k, column});
+
+  Encoding in = encodingOf(test.inputType, test.arch);
+  Encoding out = encodingOf(outputType, test.arch);
+  if (test.table.starts_with("gfx11"))
+    out.bits = 32;
+  Words data;
+  size_t inputs = appendRegisters(data, maps.a, a, in);
+  appendRegisters(data, maps.b, b, in);
+  Words expected = data;
+  size_t outputs = appendRegisters(data, maps.d, c, out);
+  appendRegisters(expected, maps.d, d, out);
+  EXPECT_EQ((Snippet{test.arch, codeFor(test, inputs, outputs), data}.run()),
+            expected)
+      << test.instruction << " on " << test.arch;
+}
+
 void checkProduct(Case test, const std::filesystem::path &tables) {
   std::smatch parts;
   ASSERT_TRUE(std::regex_match(
@@ -140,28 +167,10 @@ void checkProduct(Case test, const std::filesystem::path &tables) {
   auto mapOf = [&](char operand) {
     return readLaneMap(tables / strCat(test.table, '.', operand, ".csv"));
   };
-  LaneMap mapD = mapOf('D');
-  ASSERT_EQ(mapD.size(), waveSizeOf(test.arch)) << "no table in " << tables;
-  size_t m = std::stoul(parts[3]), depth = std::stoul(parts[4]);
-  Matrix a(1), b(2), c(3), d = c;
-  for (size_t row = 0; row < m; ++row)
-    for (size_t column = 0; column < m; ++column)
-      for (size_t k = 0; k < depth; ++k)
-        d.values[row][column] += a.at({row, k}) * b.at({k, column});
-
-  Encoding in = encodingOf(test.inputType, test.arch);
-  Encoding out = encodingOf(parts[2], test.arch);
-  if (test.table.starts_with("gfx11"))
-    out.bits = 32;
-  Words data;
-  size_t inputs = appendRegisters(data, mapOf('A'), a, in);
-  appendRegisters(data, mapOf('B'), b, in);
-  Words expected = data;
-  size_t outputs = appendRegisters(data, mapD, c, out);
-  appendRegisters(expected, mapD, d, out);
-  EXPECT_EQ((Snippet{test.arch, codeFor(test, inputs, outputs), data}.run()),
-            expected)
-      << test.instruction << " on " << test.arch;
+  LaneMaps maps{mapOf('A'), mapOf('B'), mapOf('D')};
+  ASSERT_EQ(maps.d.size(), waveSizeOf(test.arch)) << "no table in " << tables;
+  checkProduct(test, maps, std::stoul(parts[3]), std::stoul(parts[4]),
+               parts[2]);
 }
 
 TEST(Matrix, LaneMapsMatchAmdsCalculator) {
@@ -186,6 +195,26 @@ TEST(Matrix, LaneMapsMatchAmdsCalculator) {
     checkProduct(test, tables);
 }
 
+/// The manual's layout: a lane has one k of A and B, and runs of 4 rows of D.
+TEST(Matrix, F32OnGfx90a) {
+  for (size_t m : {16, 32}) {
+    size_t depth = 64 / m;
+    LaneMap mapA(64), mapB(64), mapD(64);
+    for (size_t lane = 0; lane < 64; ++lane) {
+      mapA[lane] = {{lane % m, lane / m}};
+      mapB[lane] = {{lane / m, lane % m}};
+      for (size_t i = 0; i < m / depth; ++i)
+        mapD[lane].push_back(
+            {i / 4 * 4 * depth + lane / m * 4 + i % 4, lane % m});
+    }
+    checkProduct(
+        {.arch = "gfx90a",
+         .instruction = strCat("v_mfma_f32_", m, 'x', m, 'x', depth, "f32"),
+         .inputType = "f32"},
+        {mapA, mapB, mapD}, m, depth, "f32");
+  }
+}
+
 /// A and B are v[8:...], with every dword set to `inputs`.
 uint32_t firstResult(const char *arch, uint32_t inputs, const char *code) {
   std::string fill;
@@ -200,6 +229,31 @@ TEST(Matrix, OnlyGfx90aFlushesSubnormals) {
   // Sixteen products of 2^-24 with itself.
   EXPECT_EQ(firstResult("gfx942", 0x00010001, "v_mfma_f32_16x16x16_f16 v[32:35], v[8:9], v[8:9], 0"), floatBits(0x1p-44F));
   EXPECT_EQ(firstResult("gfx90a", 0x00010001, "v_mfma_f32_16x16x16f16 v[32:35], v[8:9], v[8:9], 0"), 0);
+}
+
+TEST(Matrix, Gfx90aFlushesBf16AndAddendsToo) {
+  // Sixteen products of 2^-127 with 2^127.
+  const std::string large = "v_mov_b32 v10, 0x7f007f00\nv_mov_b32 v11, v10\n";
+  EXPECT_EQ(firstResult("gfx942", 0x00400040, (large + "v_mfma_f32_16x16x16_bf16 v[32:35], v[8:9], v[10:11], 0").c_str()), floatBits(16));
+  EXPECT_EQ(firstResult("gfx90a", 0x00400040, (large + "v_mfma_f32_16x16x16bf16_1k v[32:35], v[8:9], v[10:11], 0").c_str()), 0);
+  // Sixteen products of 2^-63 with itself, and a C of 2^-143.
+  EXPECT_EQ(firstResult("gfx942", 0x20002000, "v_mfma_f32_16x16x16_bf16 v[32:35], v[8:9], v[8:9], 64"), floatBits(0x1p-122F) + 4);
+  EXPECT_EQ(firstResult("gfx90a", 0x20002000, "v_mfma_f32_16x16x16bf16_1k v[32:35], v[8:9], v[8:9], 64"), floatBits(0x1p-122F));
+}
+
+TEST(Matrix, ModeDecidesSubnormalsOfF32) {
+  auto product = [](const char *arch, unsigned mode, float a, float b) {
+    std::string code = strCat("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), ", mode, "\nv_mov_b32 v9, ", floatBits(b),
+                              "\nv_mfma_f32_16x16x4f32 v[32:35], v8, v9, 0");
+    return firstResult(arch, floatBits(a), code.c_str());
+  };
+  for (const char *arch : {"gfx90a", "gfx942"}) {
+    EXPECT_EQ(product(arch, 3, 0x1p-130F, 0x1p100F), floatBits(0x1p-28F));
+    EXPECT_EQ(product(arch, 2, 0x1p-130F, 0x1p100F), 0);
+    EXPECT_EQ(product(arch, 3, 0x1p-70F, 0x1p-70F), floatBits(0x1p-138F));
+  }
+  EXPECT_EQ(product("gfx90a", 1, 0x1p-70F, 0x1p-70F), 0);
+  EXPECT_EQ(product("gfx942", 1, 0x1p-70F, 0x1p-70F), floatBits(0x1p-138F));
 }
 
 TEST(Matrix, IntegersAreSignedAsAskedAndWrapOrSaturate) {
