@@ -11,23 +11,31 @@ namespace kernelgen {
 namespace {
 
 using namespace llvm::ELF;
-using enum HazardRules;
+
+constexpr unsigned cdna2 = Cdna2WaitStates;
+constexpr unsigned cdna3 = cdna2 | Cdna3WaitStates | SgprOffsetStores;
+constexpr unsigned cdna4 = cdna3 | Cdna4WaitStates | PackedF32;
+constexpr unsigned cdna5 = Coexecution | HalfWrites | TransferDepth |
+                           LostVgprMsb | PermPk16 | WidePairs | Bf16Constants |
+                           AddPc | Entry;
+constexpr unsigned rdna3 = WmmaChains | PairParity;
+constexpr unsigned rdna4 = WmmaChains;
 
 // clang-format off
 constexpr Processor processors[] = {
   // name     ELF machine                    wave max VGPRs     SGPRs LDS        hazards
-  {"gfx90a",  EF_AMDGPU_MACH_AMDGCN_GFX90A,  64,  8,  512,  8,  800,  64,  512,  None},
-  {"gfx942",  EF_AMDGPU_MACH_AMDGCN_GFX942,  64,  8,  512,  8,  800,  64,  512,  None},
-  {"gfx950",  EF_AMDGPU_MACH_AMDGCN_GFX950,  64,  8,  512,  8,  800,  160, 1280, None},
-  {"gfx1100", EF_AMDGPU_MACH_AMDGCN_GFX1100, 32,  16, 1536, 24, 0,    128, 1024, Rdna},
-  {"gfx1101", EF_AMDGPU_MACH_AMDGCN_GFX1101, 32,  16, 1536, 24, 0,    128, 1024, Rdna},
-  {"gfx1102", EF_AMDGPU_MACH_AMDGCN_GFX1102, 32,  16, 1024, 16, 0,    128, 1024, Rdna},
-  {"gfx1103", EF_AMDGPU_MACH_AMDGCN_GFX1103, 32,  16, 1024, 16, 0,    128, 1024, Rdna},
-  {"gfx1150", EF_AMDGPU_MACH_AMDGCN_GFX1150, 32,  16, 1024, 16, 0,    128, 1024, Rdna},
-  {"gfx1151", EF_AMDGPU_MACH_AMDGCN_GFX1151, 32,  16, 1536, 24, 0,    128, 1024, Rdna},
-  {"gfx1200", EF_AMDGPU_MACH_AMDGCN_GFX1200, 32,  16, 1536, 24, 0,    128, 1024, Rdna},
-  {"gfx1201", EF_AMDGPU_MACH_AMDGCN_GFX1201, 32,  16, 1536, 24, 0,    128, 1024, Rdna},
-  {"gfx1250", EF_AMDGPU_MACH_AMDGCN_GFX1250, 32,  16, 1024, 16, 0,    320, 2048, Gfx1250},
+  {"gfx90a",  EF_AMDGPU_MACH_AMDGCN_GFX90A,  64,  8,  512,  8,  800,  64,  512,  cdna2},
+  {"gfx942",  EF_AMDGPU_MACH_AMDGCN_GFX942,  64,  8,  512,  8,  800,  64,  512,  cdna3},
+  {"gfx950",  EF_AMDGPU_MACH_AMDGCN_GFX950,  64,  8,  512,  8,  800,  160, 1280, cdna4},
+  {"gfx1100", EF_AMDGPU_MACH_AMDGCN_GFX1100, 32,  16, 1536, 24, 0,    128, 1024, rdna3},
+  {"gfx1101", EF_AMDGPU_MACH_AMDGCN_GFX1101, 32,  16, 1536, 24, 0,    128, 1024, rdna3},
+  {"gfx1102", EF_AMDGPU_MACH_AMDGCN_GFX1102, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
+  {"gfx1103", EF_AMDGPU_MACH_AMDGCN_GFX1103, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
+  {"gfx1150", EF_AMDGPU_MACH_AMDGCN_GFX1150, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
+  {"gfx1151", EF_AMDGPU_MACH_AMDGCN_GFX1151, 32,  16, 1536, 24, 0,    128, 1024, rdna3},
+  {"gfx1200", EF_AMDGPU_MACH_AMDGCN_GFX1200, 32,  16, 1536, 24, 0,    128, 1024, rdna4},
+  {"gfx1201", EF_AMDGPU_MACH_AMDGCN_GFX1201, 32,  16, 1536, 24, 0,    128, 1024, rdna4},
+  {"gfx1250", EF_AMDGPU_MACH_AMDGCN_GFX1250, 32,  16, 1024, 16, 0,    320, 2048, cdna5},
 };
 // clang-format on
 

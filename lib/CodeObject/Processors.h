@@ -8,8 +8,30 @@
 
 namespace kernelgen {
 
-/// Which of the rules in Hazards.cpp apply. Those of CDNA are not checked.
-enum class HazardRules : uint8_t { None, Rdna, Gfx1250 };
+/// One bit for each group of rules that findHazards knows.
+enum HazardRules : uint16_t {
+  // WaitStateHazards.cpp. Each generation adds to those before it.
+  Cdna2WaitStates = 1 << 0,
+  Cdna3WaitStates = 1 << 1,
+  Cdna4WaitStates = 1 << 2,
+  /// The manuals say that such a store needs no wait state. It needs one.
+  SgprOffsetStores = 1 << 3,
+  // IssueHazards.cpp
+  WmmaChains = 1 << 4,
+  Coexecution = 1 << 5,
+  HalfWrites = 1 << 6,
+  TransferDepth = 1 << 7,
+  LostVgprMsb = 1 << 8,
+  PermPk16 = 1 << 9,
+  // OperandHazards.cpp
+  PackedF32 = 1 << 10,
+  PairParity = 1 << 11,
+  WidePairs = 1 << 12,
+  Bf16Constants = 1 << 13,
+  AddPc = 1 << 14,
+  // Hazards.cpp
+  Entry = 1 << 15,
+};
 
 /// A unit is the four SIMDs that share an LDS: a CU on CDNA, a WGP elsewhere.
 struct Processor {
@@ -24,7 +46,8 @@ struct Processor {
   unsigned sgprsPerSimd;
   unsigned ldsKiBPerUnit;
   unsigned ldsGranule;
-  HazardRules hazards;
+  /// A set of HazardRules.
+  unsigned hazards;
 };
 
 /// Both throw BadInput, listing the known processors.

@@ -46,6 +46,7 @@ KernelSummary summarize(const CodeObject &object, const KernelCode &kernel) {
   summary.instructions = code.size();
   summary.hotLoop = findHotLoop(code);
   summary.hazards = findHazards(object.arch, code);
+  summary.oldEntry = findOldEntry(object.arch, code);
   return summary;
 }
 

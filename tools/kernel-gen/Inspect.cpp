@@ -125,7 +125,8 @@ Json toJson(const InspectedKernel &kernel) {
           {"instructions", kernel.instructions},
           {"hot_loop", kernel.hotLoop ? toJson(*kernel.hotLoop) : Json()},
           {"estimated", kernel.timing ? toJson(*kernel.timing) : Json()},
-          {"hazards", kernel.hazards}};
+          {"hazards", kernel.hazards},
+          {"old_entry", kernel.oldEntry ? Json(*kernel.oldEntry) : Json()}};
 }
 
 void print(const Json &json) {
@@ -278,6 +279,10 @@ void inspectCodeObject(const std::filesystem::path &path, int64_t addedLdsBytes,
 void warnOfHazards(const KernelSummary &kernel) {
   for (const std::string &line : describeHazards(kernel))
     std::cerr << "kernel-gen: warning: " << line << '\n';
+  if (kernel.oldEntry)
+    std::cerr << "kernel-gen: note: in kernel "
+              << printable(kernel.name, maxNameLength) << " on " << kernel.arch
+              << ": " << *kernel.oldEntry << '\n';
 }
 
 void inspectBundle(const std::filesystem::path &folder, bool json) {

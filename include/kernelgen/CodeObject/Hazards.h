@@ -12,9 +12,15 @@
 
 namespace kernelgen {
 
-/// One sentence for each instruction that breaks a rule on some path.
+/// One sentence for each instruction that breaks a rule on some path. It ends
+/// with the rule's name in brackets.
 std::vector<std::string> findHazards(std::string_view arch,
                                      std::span<const DecodedInstruction> code);
+
+/// A sentence, if the kernel starts with a sequence that is no hazard but that
+/// a better one has replaced.
+std::optional<std::string>
+findOldEntry(std::string_view arch, std::span<const DecodedInstruction> code);
 
 } // namespace kernelgen
 

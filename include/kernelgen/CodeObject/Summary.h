@@ -67,6 +67,7 @@ struct KernelSummary {
   std::optional<HotLoop> hotLoop;
   /// See Hazards.h.
   std::vector<std::string> hazards;
+  std::optional<std::string> oldEntry;
 };
 
 /// Throws BadInput if the file is not a sound AMDGPU code object.

@@ -8,5 +8,5 @@ target_compile_definitions(KGTestToolchain PRIVATE
                            KERNELGEN_CLANG="${KERNELGEN_CLANG}")
 target_link_libraries(KGTestToolchain PUBLIC KGSupport PRIVATE KGUsesLLVM)
 
-kg_test(CodeObject SOURCES CodeObjectTest.cpp
+kg_test(CodeObject SOURCES CodeObjectTest.cpp HazardTest.cpp
         LINKS KGCodeObject KGTestToolchain)
