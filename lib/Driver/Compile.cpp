@@ -8,6 +8,7 @@
 #include "Ptxas.h"
 #include "Session.h"
 
+#include "kernelgen/CodeObject/Hazards.h"
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Driver/Pipeline.h"
 #include "kernelgen/Kernels/Expand.h"
@@ -88,6 +89,20 @@ GeneratedCode generateWithoutSpills(ModuleOp module, const Target &target,
   throw Spill(*findSpills(code.codeObject));
 }
 
+/// No emulator shows a hazard, so a kernel that has one must not be written.
+void refuseHazards(const std::string &codeObject) {
+  CodeObject object = CodeObject::read(asBytes(codeObject));
+  for (const KernelCode &kernel : object.kernels) {
+    std::vector<DecodedInstruction> code = disassemble(object, kernel);
+    std::vector<std::string> found = findHazards(object.arch, code);
+    if (std::optional<std::string> entry = findOldEntry(object.arch, code))
+      found.push_back(*entry);
+    if (!found.empty())
+      internalError("the compiler left a hazard in kernel ", kernel.name,
+                    " on ", object.arch, ": ", found.front());
+  }
+}
+
 void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   std::string stem = std::filesystem::path(job.file).replace_extension();
   if (options.emitMlir) {
@@ -103,6 +118,8 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   session.check(passes.run(*job.module));
   GeneratedCode code = generateWithoutSpills(*job.module, target, options);
   job.module = nullptr;
+  if (target.arch().vendor == Vendor::Amd)
+    refuseHazards(code.codeObject);
   if (target.arch().vendor == Vendor::Nvidia)
     if (std::optional<std::string> cubin =
             assemblePtx(code.codeObject, target, job.file))

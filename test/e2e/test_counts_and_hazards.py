@@ -10,6 +10,20 @@ from safetensors.numpy import save_file
 
 GEMM = "gemm --n 64 --k 256 --m 16 -o out --arch"
 V_NOP, S_NOP = bytes.fromhex("0000007e"), bytes.fromhex("000080bf")
+ENTRY = bytes.fromhex("8001c0be 0000007e 404017ee 00000400 00000000")
+GLOBAL_WB = bytes.fromhex("7c000bee 00000000 00000000")
+
+
+def replace_code(old, new):
+    """Edits the bundle's only kernel, and returns its file."""
+    (file,) = Path("out/gfx1250").glob("*.hsaco")
+    sound = file.read_bytes()
+    assert old in sound
+    file.write_bytes(sound.replace(old, new))
+    hashes = (hashlib.sha256(code).hexdigest() for code in (sound, file.read_bytes()))
+    manifest = Path("out/manifest.json")
+    manifest.write_text(manifest.read_text().replace(*hashes))
+    return file
 
 
 def test_counts(kernel_gen):
@@ -31,12 +45,7 @@ def test_counts(kernel_gen):
 def test_a_hazard_fails_verify_and_is_a_warning_elsewhere(kernel_gen):
     kernel_gen(f"{GEMM} gfx1250")
     assert "hazard" not in kernel_gen("inspect out").stderr
-    (file,) = Path("out/gfx1250").glob("*.hsaco")
-    sound = file.read_bytes()
-    file.write_bytes(sound.replace(V_NOP, S_NOP))
-    hashes = (hashlib.sha256(code).hexdigest() for code in (sound, file.read_bytes()))
-    manifest = Path("out/manifest.json")
-    manifest.write_text(manifest.read_text().replace(*hashes))
+    file = replace_code(V_NOP, S_NOP)
 
     failure = kernel_gen("verify out --device emu --json", status=1)
     assert f"hazard in kernel {file.stem} on gfx1250" in failure.stderr
@@ -44,3 +53,16 @@ def test_a_hazard_fails_verify_and_is_a_warning_elsewhere(kernel_gen):
     warning = kernel_gen(f"inspect {file} --json")
     assert "warning: hazard" in warning.stderr
     assert json.loads(warning.stdout)["kernels"][0]["hazards"]
+
+
+def test_an_old_entry_sequence_is_only_a_note(kernel_gen):
+    kernel_gen(f"{GEMM} gfx1250")
+    assert kernel_gen("inspect out").stderr == ""
+    file = replace_code(ENTRY, GLOBAL_WB + V_NOP + S_NOP)
+
+    kernel_gen("verify out --device emu")
+    assert "waits for a write-back" in kernel_gen(f"inspect {file}").stderr
+    (target,) = json.loads(kernel_gen("inspect out --json").stdout)["targets"]
+    (kernel,) = target["kernels"]
+    assert kernel["hazards"] == []
+    assert kernel["old_entry"].endswith("[old-entry]")
