@@ -55,6 +55,12 @@ typedef struct KgTensor {
   const char *layout;
 } KgTensor;
 
+typedef struct KgScalar {
+  /* As the bundle's manifest has it: "scale". */
+  const char *name;
+  float value;
+} KgScalar;
+
 /* A bundle's kernels, loaded on one GPU. */
 typedef struct KgBundle KgBundle;
 
@@ -82,6 +88,12 @@ KgStatus kgWorkspaceSize(const KgBundle *bundle, const KgTensor *tensors,
  * the first call can be captured in a graph. */
 KgStatus kgLaunch(const KgBundle *bundle, const KgTensor *tensors, size_t count,
                   void *workspace, size_t workspaceBytes, void *stream);
+
+/* As kgLaunch, but with those scalars in place of the bundle's defaults. */
+KgStatus kgLaunchWithScalars(const KgBundle *bundle, const KgTensor *tensors,
+                             size_t count, const KgScalar *scalars,
+                             size_t scalarCount, void *workspace,
+                             size_t workspaceBytes, void *stream);
 
 /* The bytes of the tensor `name` when packed, or 0 if this bundle does not pack
  * it on this GPU. */

@@ -123,6 +123,14 @@ Val KernelBuilder::size(const Expr &value, std::optional<int64_t> max) {
   return {builder, size};
 }
 
+Val KernelBuilder::scalar(StringRef name, double usual) {
+  return {builder,
+          addArgument(
+              builder.getF32Type(),
+              {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
+               {kg::KernelOp::defaultKey, builder.getF32FloatAttr(usual)}})};
+}
+
 Val KernelBuilder::blockId(unsigned dimension) {
   return {builder, kg::BlockIdOp::create(builder, dimension)};
 }
@@ -221,23 +229,30 @@ Vals KernelBuilder::wrap(ValueRange values) {
 }
 
 void KernelBuilder::when(Val condition, function_ref<void()> body) {
-  auto branch = scf::IfOp::create(builder, condition.value(), false);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(branch.thenBlock());
-  body();
+  when(condition, Vals(), [&] {
+    body();
+    return Vals();
+  });
 }
 
 Val KernelBuilder::when(Val condition, Val otherwise,
                         function_ref<Val()> body) {
-  auto branch = scf::IfOp::create(
-      builder, condition.value(),
-      [&](OpBuilder &, Location) {
-        scf::YieldOp::create(builder, body().value());
-      },
-      [&](OpBuilder &, Location) {
-        scf::YieldOp::create(builder, otherwise.value());
-      });
-  return {builder, branch.getResult(0)};
+  return when(condition, Vals{otherwise}, [&] { return Vals{body()}; })[0];
+}
+
+Vals KernelBuilder::when(Val condition, const Vals &otherwise,
+                         function_ref<Vals()> body) {
+  auto take = [&](OpBuilder &, Location) {
+    scf::YieldOp::create(builder, unwrap(body()));
+  };
+  auto skip = [&](OpBuilder &, Location) {
+    scf::YieldOp::create(builder, unwrap(otherwise));
+  };
+  if (otherwise.empty())
+    return wrap(
+        scf::IfOp::create(builder, condition.value(), take).getResults());
+  return wrap(
+      scf::IfOp::create(builder, condition.value(), take, skip).getResults());
 }
 
 void KernelBuilder::loop(Val begin, Val end, Val step,

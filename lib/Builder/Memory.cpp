@@ -54,6 +54,8 @@ Memory Memory::transpose() const {
   return {*builder, builder->createOrFold<kg::TransposeOp>(ir)};
 }
 
+void Memory::scrub() const { kg::ScrubOp::create(*builder, ir); }
+
 Memory Memory::fetch(Point shape, Val row, Val col, Hints hints) const {
   Type type = kg::SharedType::get(builder->getContext(), shape,
                                   kg::elementOf(ir.getType()), {});

@@ -141,6 +141,18 @@ Val Val::rescale(Val factors) const {
   return make<kg::RescaleOp>(ir, factors.ir);
 }
 
+Val Val::any() const {
+  return make<kg::AnyOp>(ir, /*in_wave=*/false, /*with_producer=*/false,
+                         IntegerAttr());
+}
+
+Val Val::anyInWave() const {
+  return make<kg::AnyOp>(ir, /*in_wave=*/true, /*with_producer=*/false,
+                         IntegerAttr());
+}
+
+Val Val::isFinite() const { return abs() < INFINITY; }
+
 Val Val::flushingExp2() const {
   return make<kg::Exp2Op>(ir, /*may_flush=*/true);
 }

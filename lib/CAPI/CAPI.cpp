@@ -139,12 +139,25 @@ KgStatus kgWorkspaceSize(const KgBundle *bundle, const KgTensor *tensors,
 
 KgStatus kgLaunch(const KgBundle *bundle, const KgTensor *tensors, size_t count,
                   void *workspace, size_t workspaceBytes, void *stream) {
+  return kgLaunchWithScalars(bundle, tensors, count, nullptr, 0, workspace,
+                             workspaceBytes, stream);
+}
+
+KgStatus kgLaunchWithScalars(const KgBundle *bundle, const KgTensor *tensors,
+                             size_t count, const KgScalar *scalars,
+                             size_t scalarCount, void *workspace,
+                             size_t workspaceBytes, void *stream) {
   return guard([&] {
     const Program &program = required(bundle, "bundle")->program;
+    CallScalars given;
+    for (size_t index = 0; index < scalarCount; ++index) {
+      auto [name, value] = required(scalars, "scalars")[index];
+      program.dispatcher().give(given, required(name, "KgScalar.name"), value);
+    }
     program.launch(OrderedTensors(program.dispatcher(), tensors, count).list(),
                    {reinterpret_cast<DeviceAddress>(workspace),
                     static_cast<int64_t>(workspaceBytes)},
-                   nullptr, stream);
+                   nullptr, stream, given);
   });
 }
 

@@ -83,11 +83,42 @@ LogicalResult verifyMarks(KernelOp kernel, unsigned index) {
         !(isa<StringAttr>(given) && isPlainName(cast<StringAttr>(given))))
       return kernel.emitOpError() << "argument " << index << " needs " << key
                                   << " to be a name in quotes";
+  if (Attribute given = kernel.getArgAttr(index, KernelOp::optionalKey);
+      given && !isa<UnitAttr, StringAttr>(given))
+    return kernel.emitOpError()
+           << "argument " << index << " needs kg.optional to have no value, or "
+           << "a name in quotes";
+  if (Attribute given = kernel.getArgAttr(index, KernelOp::alignmentKey);
+      given && !isa<IntegerAttr>(given))
+    return kernel.emitOpError()
+           << "argument " << index << " needs kg.alignment to be an integer";
   auto dtype = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::dtypeKey);
   if (dtype && !(elementOf(kernel.getArgumentTypes()[index]).isInteger(8) &&
                  (dtype == "u8" || dtype == "f8e4m3")))
     return kernel.emitOpError() << "argument " << index << " may have kg.dtype "
                                 << "only to say that i8 is u8 or f8e4m3";
+  return success();
+}
+
+SmallVector<StringRef> keysOf(Type argument) {
+  if (isa<PointerType, TensorMapType>(argument))
+    return {KernelOp::nameKey,    KernelOp::shapeKey,     KernelOp::optionalKey,
+            KernelOp::stridesKey, KernelOp::alignmentKey, KernelOp::dtypeKey,
+            KernelOp::unlessKey,  KernelOp::packedKey};
+  if (argument.isF32())
+    return {KernelOp::nameKey, KernelOp::defaultKey};
+  return {KernelOp::valueKey};
+}
+
+LogicalResult verifyKeys(KernelOp kernel, unsigned index) {
+  SmallVector<StringRef> known = keysOf(kernel.getArgumentTypes()[index]);
+  for (NamedAttribute given :
+       function_interface_impl::getArgAttrs(kernel, index))
+    if (!llvm::is_contained(known, given.getName()))
+      return kernel.emitOpError()
+             << "argument " << index << " has the unknown attribute '"
+             << given.getName().getValue() << "'; it may have "
+             << llvm::join(known, ", ");
   return success();
 }
 
@@ -105,9 +136,14 @@ LogicalResult verifyArgument(KernelOp kernel, unsigned index) {
     return verifyExpressions(kernel, shape);
   if ((type.isSignlessInteger(32) || type.isSignlessInteger(64)) && value)
     return verifyExpression(kernel, value);
+  auto usual = kernel.getArgAttrOfType<FloatAttr>(index, KernelOp::defaultKey);
+  if (type.isF32() && name && usual &&
+      std::isfinite(static_cast<float>(usual.getValueAsDouble())))
+    return verifyName(kernel, name);
   return kernel.emitOpError()
          << "argument " << index << " must be a !kg.ptr with kg.name and "
-         << "kg.shape, or an i32 or i64 with kg.value";
+         << "kg.shape, an i32 or i64 with kg.value, or an f32 with kg.name and "
+         << "a finite kg.default";
 }
 
 /// The other math ops would need a device library.
@@ -170,10 +206,15 @@ ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &result) {
                       function_interface_impl::VariadicFlag, std::string &) {
     return builder.getFunctionType(inputs, results);
   };
-  return function_interface_impl::parseFunctionOp(
-      parser, result, /*allowVariadic=*/false,
-      getFunctionTypeAttrName(result.name), buildType,
-      getArgAttrsAttrName(result.name), getResAttrsAttrName(result.name));
+  if (function_interface_impl::parseFunctionOp(
+          parser, result, /*allowVariadic=*/false,
+          getFunctionTypeAttrName(result.name), buildType,
+          getArgAttrsAttrName(result.name), getResAttrsAttrName(result.name)))
+    return failure();
+  // An attribute of the wrong type would otherwise be dropped.
+  return verifyInherentAttrs(result.name, result.attributes, [&] {
+    return parser.emitError(parser.getNameLoc());
+  });
 }
 
 void KernelOp::print(OpAsmPrinter &printer) {
@@ -215,7 +256,7 @@ LogicalResult KernelOp::verify() {
       failed(verifyExpressions(*this, getGrid())))
     return failure();
   for (unsigned i = 0; i < getNumArguments(); ++i)
-    if (failed(verifyArgument(*this, i)))
+    if (failed(verifyArgument(*this, i)) || failed(verifyKeys(*this, i)))
       return failure();
 
   llvm::DenseSet<Type> goodTiles;

@@ -111,4 +111,12 @@ LogicalResult StreamOp::verifyRegions() {
   return success();
 }
 
+LogicalResult ScrubOp::verify() {
+  SharedType type = getTile().getType();
+  if (type.isRing() || !isa<FloatType>(elementOf(type)) ||
+      elementBytesOf(type) != 2 || type.getSlotBytes() < copyBytes)
+    return emitOpError("takes one tile of at least 8 bf16 or f16");
+  return success();
+}
+
 } // namespace kernelgen::kg

@@ -93,7 +93,7 @@ LogicalResult TransposeOp::verify() {
     return emitOpError("must yield a tile of a tile, or of one shared tile "
                        "another with the opposite shape and no swizzle");
   if (!llvm::all_of((*this)->getUsers(),
-                    llvm::IsaPred<LoadOp, MmaOp, TransposeOp>))
+                    llvm::IsaPred<LoadOp, MmaOp, ScrubOp, TransposeOp>))
     return emitOpError("of a shared tile can only be loaded or multiplied");
   return success();
 }
@@ -152,6 +152,15 @@ LogicalResult RescaleOp::verify() {
       shapeOf(factors) != Point{shapeOf(getType())[Row], 1})
     return emitOpError("takes a tile of f32, and a column of f32");
   return verifyBroadcasts(*this, "factors", factors, getType());
+}
+
+LogicalResult AnyOp::verify() {
+  if (getSource() ? !elementOf(getSource().getType()).isInteger(1)
+                  : !getWithProducer())
+    return emitOpError("takes a tile of i1");
+  if (getInWave() && getWithProducer())
+    return emitOpError("cannot be both in_wave and with_producer");
+  return success();
 }
 
 } // namespace kernelgen::kg

@@ -159,6 +159,7 @@ TargetSpec scheduleFor(const Target &target, Session &session, ModuleOp source,
     jobs.push_back({own, kernel.file, description.target.arch, kernel.tile});
   }
   manifest.tensors = std::move(description.tensors);
+  manifest.scalars = std::move(description.scalars);
   return std::move(description.target);
 }
 

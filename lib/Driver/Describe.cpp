@@ -138,8 +138,10 @@ Launch describeLaunch(kg::KernelOp kernel) {
       launch.arguments.push_back(describeMap(kernel, index));
       continue;
     }
-    launch.arguments.push_back(
-        {Argument::Kind::Tensor, markOf(kernel, index, kg::KernelOp::nameKey)});
+    launch.arguments.push_back({argument.getType().isF32()
+                                    ? Argument::Kind::Scalar
+                                    : Argument::Kind::Tensor,
+                                markOf(kernel, index, kg::KernelOp::nameKey)});
   }
   return launch;
 }
@@ -245,7 +247,7 @@ void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
   plan.workspace.push_back({spec.name, bytesOf(spec)});
   for (Launch &launch : plan.launches)
     for (Argument &argument : launch.arguments)
-      if (argument.name == spec.name)
+      if (argument.kind == Argument::Kind::Tensor && argument.name == spec.name)
         argument.kind = Argument::Kind::Workspace;
 }
 
@@ -276,6 +278,23 @@ void addPlan(ModuleDescription &module, Plan plan,
                " is an input or an output");
   }
   module.target.plans.push_back(std::move(plan));
+}
+
+void addScalars(std::vector<ScalarSpec> &scalars, kg::KernelOp kernel) {
+  for (unsigned index = 0; index < kernel.getNumArguments(); ++index) {
+    auto usual =
+        kernel.getArgAttrOfType<FloatAttr>(index, kg::KernelOp::defaultKey);
+    if (!usual)
+      continue;
+    ScalarSpec spec{markOf(kernel, index, kg::KernelOp::nameKey),
+                    static_cast<float>(usual.getValueAsDouble())};
+    auto known = std::ranges::find(scalars, spec.name, &ScalarSpec::name);
+    if (known == scalars.end())
+      scalars.push_back(spec);
+    else if (*known != spec)
+      badInput("the scalar ", quote(spec.name), " has the defaults ",
+               known->usual, " and ", spec.usual);
+  }
 }
 
 /// Each bare name in a shape is a size.
@@ -318,6 +337,9 @@ ModuleDescription describeModule(ModuleOp module) {
          .dynamicSharedBytes = static_cast<uint32_t>(
              isPtx ? kernel.getSharedBytes().value_or(0) : 0),
          .awaitsPrevious = isPtx});
+
+  for (kg::KernelOp kernel : kernels)
+    addScalars(description.scalars, kernel);
 
   PackedTensors packed;
   for (kg::KernelOp kernel : llvm::make_filter_range(kernels, isPacking))

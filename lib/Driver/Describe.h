@@ -10,6 +10,7 @@ namespace kernelgen {
 
 struct ModuleDescription {
   std::vector<TensorSpec> tensors;
+  std::vector<ScalarSpec> scalars;
   TargetSpec target;
 };
 

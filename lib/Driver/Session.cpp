@@ -79,6 +79,20 @@ void checkDefinitions(const std::filesystem::path &path, StringRef text) {
   }
 }
 
+/// MLIR lets any op carry any attribute, so a misspelt one would be ignored.
+WalkResult checkAttributes(Operation *op) {
+  if (isa<ModuleOp>(op) || op->getDiscardableAttrs().empty())
+    return WalkResult::advance();
+  InFlightDiagnostic error = op->emitOpError("has the unknown attribute '");
+  error << op->getDiscardableAttrs().begin()->getName().getValue()
+        << "'; it may have ";
+  ArrayRef<StringAttr> known = op->getName().getAttributeNames();
+  llvm::interleaveComma(known, error,
+                        [&](StringAttr name) { error << name.getValue(); });
+  error << (known.empty() ? "none" : "");
+  return WalkResult::interrupt();
+}
+
 } // namespace
 
 Session::Session() {
@@ -123,7 +137,7 @@ OwningOpRef<ModuleOp> Session::parse(const std::filesystem::path &path) {
   checkDefinitions(path, text);
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
       text, ParserConfig(&mlirContext), path.string());
-  check(success(static_cast<bool>(module)));
+  check(success(module && !module->walk(checkAttributes).wasInterrupted()));
   return module;
 }
 

@@ -1,44 +1,34 @@
 //===- Attention.cpp - Flash attention, forward ---------------------------===//
 //
-// A work item is a tile of one head's queries. It walks its keys once, keeping
-// for each query a peak near its greatest score, and relative to that the sum
-// of the weights and the weighted sum of the values. Scores are in units of
-// log 2.
+// A work item is a tile of one head's queries, which walks its keys once. Keys
+// run backwards, so that their partial tile is the stream's ragged first step.
+// A query's `place` is the last key that it may see.
 //
-// Keys run backwards, so that their partial tile is the stream's ragged first
-// step. A query's `place` is the last key that it may see.
+// A masked key has the weight 0, and 0 times an infinity or NaN in its value is
+// NaN. So no item fetches keys before the first that it sees, and a workgroup
+// whose sums are not all finite does its items again, `carefully`: it zeroes
+// such numbers in the tiles that a mask cuts, and then adds them to the queries
+// that see them. Other queries get the bits that they would without them.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
+#include "OnlineSoftmax.h"
 #include "WorkItems.h"
 
 #include <bit>
 #include <cfloat>
-#include <numbers>
 
 namespace kernelgen {
 namespace {
 
 using enum DataType;
 using kg::Combiner;
-using std::numbers::ln2, std::numbers::log2e;
+using State = OnlineSoftmax::State;
 
 constexpr int64_t alignment = 16;
 /// With this, a tile's rows lie within a 32-bit byte offset.
 constexpr int64_t maxRowStride = int64_t{1} << 21;
-
-/// The range of the weights, as powers of two. A new peak gives its score the
-/// weight `lift`, and stays until one passes that by `slack`, so most steps
-/// rescale nothing.
-struct WeightRange {
-  double lift, slack;
-};
-
-/// fp16 ends at 2^16, and gfx90a multiplies anything below 2^-14 as zero.
-WeightRange weightRangeOf(DataType type) {
-  return type == F16 ? WeightRange{11, 4} : WeightRange{0, 8};
-}
 
 /// The rows of one sequence: a batch's, or a run of the packed ones.
 struct Rows {
@@ -48,6 +38,7 @@ struct Rows {
 struct Item {
   Rows queries, keys;
   Val head, row, valueCol;
+  Val carefully;
 };
 
 class AttentionBuilder : public KernelBuilder {
@@ -61,10 +52,16 @@ private:
                         int64_t width);
   Memory matrixOf(const StridedTensor &tensor, Rows rows, Val head,
                   int64_t width);
+  Vals attendAll(Val carefully, const Vals &finite);
   void findPacked(Item &item, Val index);
-  void attend(const Item &item);
+  Vals attend(const Item &item, const Vals &finite);
+  Val placeOf(const Item &item) const;
+  Val isCut(const Item &item, Val key) const;
+  Val sees(const Item &item, Val key, const Layout &layout);
   Val mask(Val scores, const Item &item, Val key);
-  void finish(const Item &item, Val peak, Val sum, Val values);
+  Val addNonFinite(Val sums, const Item &item, Val first, Val end,
+                   Memory values);
+  void finish(const Item &item, const OnlineSoftmax::Result &result);
 
   AttentionProblem p;
   Schedule schedule;
@@ -76,8 +73,9 @@ private:
   StridedTensor q, k, v, out;
   std::optional<Tensor> startsQ, startsK, sinks, lse;
   Val rowsQ, rowsK, sequences;
-  /// The scale is `sign` times a positive `scale`, which keeps scores in order.
-  Val scale, sign;
+  /// The scale is `sign` times the softmax's, which keeps scores in order.
+  Val sign;
+  std::optional<OnlineSoftmax> softmax;
 };
 
 AttentionBuilder::AttentionBuilder(mlir::ModuleOp module, llvm::StringRef name,
@@ -108,9 +106,9 @@ AttentionBuilder::AttentionBuilder(mlir::ModuleOp module, llvm::StringRef name,
                    : tensor("lse", F32, {batch, p.heads, lengthQ});
   Tensor given = optionalTensor("scale", F32, {Expr(1)});
   Val isGiven = size(Expr::named("has_scale"));
-  Val number =
-      select(isGiven > 0, given.array(isGiven).loadNumber(0, 0), p.scale);
-  scale = select(number == 0.0, 1.0, number.abs() * log2e);
+  Val number = select(isGiven > 0, given.array(isGiven).loadNumber(0, 0),
+                      scalar("scale", p.scale));
+  softmax.emplace(*this, select(number == 0.0, 1.0, number.abs()), p.type);
   sign = select(number > 0.0, 1.0, select(number < 0.0, -1.0, number));
 }
 
@@ -133,6 +131,23 @@ Memory AttentionBuilder::matrixOf(const StridedTensor &tensor, Rows rows,
 }
 
 void AttentionBuilder::build() {
+  if (!p.causal) {
+    attendAll({}, {});
+    return;
+  }
+  Val yes = constant(I32, 0) == 0;
+  Vals finite{yes.broadcast(valueLayout.folded(Col))};
+  loop(0, 2, 1, finite, [&](Val attempt, const Vals &before) {
+    Val isSpoilt = before[0] ^ 1;
+    Val isWanted = when(attempt > 0, yes, [&] { return isSpoilt.any(); });
+    return when(isWanted, before,
+                [&] { return attendAll(attempt > 0, before); });
+  });
+}
+
+/// If the attention is causal, `finite` holds one tile, which says for each
+/// thread's parts of the rows whether all sums so far were.
+Vals AttentionBuilder::attendAll(Val carefully, const Vals &finite) {
   // A packed sequence wastes less than one tile.
   Expr tiles = p.packed ? (lengthQ / tile.m + bounds - 1) * (bounds > 1)
                         : ceilDiv(lengthQ, tile.m);
@@ -143,25 +158,24 @@ void AttentionBuilder::build() {
   // Causal tiles grow with their row. A persistent workgroup takes a long and a
   // short one together; otherwise the long ones start first.
   bool inPairs = schedule.persistent && p.causal;
-  auto body = [&](Val number) {
+  auto body = [&](Val number, const Vals &before) {
     auto [column, rank] = walkInBands(number, columnCount, tileCount,
                                       inPairs ? 1 : schedule.band);
     Val index = tileCount - 1 - rank;
     if (inPairs)
       index = select(rank % 2 == 0, tileCount - 1 - rank / 2, rank / 2);
     Val sequence = column / (p.heads * parts);
-    Item item{{sequence, rowsQ},
-              {sequence, rowsK},
-              column / parts % p.heads,
-              index * tile.m,
-              column % parts * tile.k};
+    Item item{{sequence, rowsQ},        {sequence, rowsK},
+              column / parts % p.heads, index * tile.m,
+              column % parts * tile.k,  carefully};
     if (!p.packed)
-      return attend(item);
+      return attend(item, before);
     findPacked(item, index);
-    when(inRange(item.row, item.queries.count), [&] { attend(item); });
+    return when(inRange(item.row, item.queries.count), before,
+                [&] { return attend(item, before); });
   };
-  forEachItem(*this, schedule, tiles * columns, size(tiles * columns), body,
-              inPairs);
+  return forEachItem(*this, schedule, tiles * columns, size(tiles * columns),
+                     finite, body, inPairs);
 }
 
 /// Sequence s has the tiles from start / tile.m + s on. Starts are clamped, so
@@ -189,7 +203,7 @@ void AttentionBuilder::findPacked(Item &item, Val index) {
   item.row = (index - firstTile(sequence)) * tile.m;
 }
 
-void AttentionBuilder::attend(const Item &item) {
+Vals AttentionBuilder::attend(const Item &item, const Vals &finite) {
   Val kvHead = item.head / (p.heads / p.kvHeads);
   Memory queries = matrixOf(q, item.queries, item.head, p.headDim);
   Memory keys = matrixOf(k, item.keys, kvHead, p.headDim);
@@ -200,12 +214,12 @@ void AttentionBuilder::attend(const Item &item) {
     pieces.push_back({queries, item.row, col,
                       int64_t(std::bit_floor<uint64_t>(p.headDim - col))});
 
-  Val place = item.row + item.keys.count - item.queries.count;
+  Val place = placeOf(item);
   Val end =
       p.causal ? min(max(place + tile.m, 0), item.keys.count) : item.keys.count;
-  Val top = (end + (tile.n - 1)) / tile.n;
-  Val steps = p.window ? top - max(place - (p.window - 1), 0) / tile.n : top;
-  auto keyOf = [&](Val step) { return (top - 1 - step) * tile.n; };
+  Val first = p.window ? max(place - (p.window - 1), 0) : constant(I32, 0);
+  Val steps = (end - first + (tile.n - 1)) / tile.n;
+  auto keyOf = [&](Val step) { return (steps - 1 - step) * tile.n + first; };
   auto fetch = [&](Val step) {
     Memories tiles;
     for (const LeftOperand &piece : pieces)
@@ -216,77 +230,95 @@ void AttentionBuilder::attend(const Item &item) {
     return tiles;
   };
 
-  auto [lift, slack] = weightRangeOf(p.type);
-  // A finite floor keeps a query that has seen no key free of NaN.
-  Val floor = constant(F32, -FLT_MAX), zero = constant(F32, 0);
-  auto peakFor = [&](Val score, Val unit) {
-    return lift == 0 ? score * unit : fma(score, unit, -lift);
-  };
-  if (p.sinks)
-    floor = max(
-        peakFor(sinks->array(p.heads).loadNumber(0, item.head, inside), log2e),
-        floor);
-  Vals state{floor.broadcast(scoreLayout.collapsed(Col)),
-             zero.broadcast(scoreLayout.folded(Col)),
-             zero.broadcast(valueLayout)};
-
   auto walkKeys = [&](mlir::ValueRange left, const Vals &inits) {
     auto compute = [&](Val step, const Memories &tiles, const Vals &before) {
-      Val scores = zero.broadcast(scoreLayout);
+      Val scores = constant(F32, 0).broadcast(scoreLayout);
       for (auto [a, b] : llvm::zip(left, tiles))
         scores = mma(a, b.value(), scores, schedule.readAhead);
       scores = mask(scores, item, keyOf(step));
-      Val best = peakFor(scores.reduce(Combiner::Max, Col), scale);
-      Val peak = select(best - before[0] > slack, best, before[0]);
-      Val fade = (before[0] - peak).flushingExp2();
-      Val faded = before[2].rescale(fade);
-      Val weights = fma(scores, scale, -0.0 - peak).flushingExp2();
-      Val sum =
-          fma(before[1], fade, weights.reduceInThread(Combiner::Add, Col));
-      // A NaN among the weights reaches the output through their sum.
-      return Vals{peak, sum,
-                  mma(weights.roundNumbersTo(p.type).value(),
-                      tiles.back().transpose().value(), faded,
-                      schedule.readAhead)};
+      auto addProduct = [&](Val weights, Val sums) {
+        if (p.causal)
+          when(isCut(item, keyOf(step)) & item.carefully,
+               [&] { tiles.back().scrub(); });
+        return mma(weights.value(), tiles.back().transpose().value(), sums,
+                   schedule.readAhead);
+      };
+      return softmax->update(State::of(before), scores, addProduct).carried();
     };
     return stream(steps, schedule.slots, /*ragged=*/true, inits, fetch,
                   compute);
   };
   unsigned querySlots = p.headDim <= 128 ? 2 : 1;
-  state = withOperands(pieces, atom, scoreLayout, querySlots, state, walkKeys);
-  finish(item, state[0], state[1], state[2]);
+  State state = softmax->start(scoreLayout, valueLayout);
+  state = State::of(withOperands(pieces, atom, scoreLayout, querySlots,
+                                 state.carried(), walkKeys));
+  std::optional<Val> sink;
+  if (p.sinks)
+    sink = sinks->array(p.heads).loadNumber(0, item.head, inside);
+  if (!p.causal) {
+    finish(item, softmax->finish(state, sink));
+    return {};
+  }
+  state.values = addNonFinite(state.values, item, first, end, values);
+  Val isFinite = state.values.reduceInThread(Combiner::Add, Col).isFinite();
+  finish(item, softmax->finish(state, sink));
+  return {finite[0] & isFinite};
+}
+
+/// Of the item's first query.
+Val AttentionBuilder::placeOf(const Item &item) const {
+  return p.causal ? item.row + item.keys.count - item.queries.count
+                  : item.keys.count - 1;
+}
+
+/// Whether some query does not see all of the tile that starts at `key`.
+Val AttentionBuilder::isCut(const Item &item, Val key) const {
+  Val place = placeOf(item), atTop = key + (tile.n - 1) > place;
+  return p.window ? atTop | (key < place + (tile.m - p.window)) : atTop;
+}
+
+/// Whether each query sees each key, in a tile that starts at `key`.
+Val AttentionBuilder::sees(const Item &item, Val key, const Layout &layout) {
+  Val start = key - placeOf(item) + std::max<int64_t>(p.window - 1, 0);
+  if (p.causal)
+    start = start - indices(layout, Row);
+  // Clamping changes no result, and keeps LLVM from making a loop counter of
+  // each column.
+  start = max(start, -tile.n);
+  Val offset = indices(layout, Col).broadcast(layout) + start;
+  return p.window ? inRange(offset, p.window) : offset <= 0;
 }
 
 /// Only tiles on a boundary take the branch.
 Val AttentionBuilder::mask(Val scores, const Item &item, Val key) {
-  Val place = p.causal ? item.row + item.keys.count - item.queries.count
-                       : item.keys.count - 1;
-  Val isCut = key + (tile.n - 1) > place;
-  if (p.window)
-    isCut = isCut | (key < place + (tile.m - p.window));
-  return when(isCut | (sign < 1.0), scores, [&] {
+  return when(isCut(item, key) | (sign < 1.0), scores, [&] {
     Val turned = when(sign < 1.0, scores, [&] { return scores * sign; });
-    Val start = key - place + std::max<int64_t>(p.window - 1, 0);
-    if (p.causal)
-      start = start - indices(scoreLayout, Row);
-    // Clamping changes no result, and keeps LLVM from making a loop counter of
-    // each column.
-    start = max(start, -tile.n);
-    Val offset = indices(scoreLayout, Col).broadcast(scoreLayout) + start;
-    return select(p.window ? inRange(offset, p.window) : offset <= 0, turned,
-                  -INFINITY);
+    return select(sees(item, key, scoreLayout), turned, -INFINITY);
   });
 }
 
-void AttentionBuilder::finish(const Item &item, Val peak, Val sum, Val values) {
-  sum = sum.sum(Col);
-  if (p.sinks) {
-    Val sink = sinks->array(p.heads).loadNumber(0, item.head, inside) * log2e;
-    sum = sum + (sink - peak).flushingExp2();
-  }
+/// Adds what may have been scrubbed, near the ends of the keys from `first` to
+/// `end`. Adding such a number twice does no harm.
+Val AttentionBuilder::addNonFinite(Val sums, const Item &item, Val first,
+                                   Val end, Memory values) {
+  Val reach = select(item.carefully, min(end - first, tile.m + tile.n), 0);
+  auto addKey = [&](Val i, const Vals &before) -> Vals {
+    Val key = select(i < 0, first, end) - 1 - i;
+    Val row =
+        values.load(valueLayout.collapsed(Row), key, item.valueCol, inside)
+            .to(F32);
+    // Subtracting the 0 that a finite number gives changes no bit.
+    Val negated = min(max(row, -FLT_MAX), FLT_MAX) - row;
+    return {before[0] - select(sees(item, key, valueLayout.collapsed(Col)),
+                               negated.broadcast(valueLayout), 0.0)};
+  };
+  return loop(p.window ? 0 - reach : 0, reach, 1, {sums}, addKey)[0];
+}
+
+void AttentionBuilder::finish(const Item &item,
+                              const OnlineSoftmax::Result &result) {
   matrixOf(out, item.queries, item.head, p.valueDim)
-      .store(values * select(sum == 0.0, 0.0, sum.reciprocal()), item.row,
-             item.valueCol, {.colsInside = true});
+      .store(result.mean, item.row, item.valueCol, {.colsInside = true});
   if (!p.lse)
     return;
   Val head = item.head.to(I64), outer = item.queries.outer.to(I64);
@@ -294,7 +326,7 @@ void AttentionBuilder::finish(const Item &item, Val peak, Val sum, Val values) {
       p.packed ? head * rowsQ + outer : (outer * p.heads + head) * rowsQ;
   when(item.valueCol == 0, [&] {
     lse->view(first, 1, item.queries.count, 0)
-        .store(((peak + sum.log2()) * ln2).transpose(), 0, item.row);
+        .store(result.lse.transpose(), 0, item.row);
   });
 }
 

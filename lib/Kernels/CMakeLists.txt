@@ -3,7 +3,7 @@ kg_mlir_library(Kernels
           Expand.cpp Gemm.cpp MoeAlign.cpp MoeCombine.cpp MoeSlots.cpp MoeStages.cpp
           Product.cpp ProductPlans.cpp ProductSchedules.cpp Schedule.cpp
           LinearInput.cpp MoeRoute.cpp Selector.cpp TopK.cpp
-          Softmax.cpp WorkItems.cpp
+          OnlineSoftmax.cpp Softmax.cpp WorkItems.cpp
           Activations.cpp Arithmetic.cpp ExpertWeights.cpp FormatSchedules.cpp
           MoeQuantise.cpp Quantise.cpp
   LINKS KGBuilder)

@@ -6,22 +6,36 @@ namespace kernelgen {
 
 void forEachItem(KernelBuilder &k, const Schedule &schedule,
                  const Expr &maxCount, Val count,
-                 llvm::function_ref<void(Val)> body, bool inPairs) {
+                 llvm::function_ref<void(Val)> body) {
+  auto carryNothing = [&](Val item, const Vals &none) {
+    body(item);
+    return none;
+  };
+  forEachItem(k, schedule, maxCount, count, {}, carryNothing, false);
+}
+
+Vals forEachItem(KernelBuilder &k, const Schedule &schedule,
+                 const Expr &maxCount, Val count, const Vals &inits,
+                 llvm::function_ref<Vals(Val, const Vals &)> body,
+                 bool inPairs) {
   int64_t cluster = schedule.cluster;
   Val group = k.blockId(0) / cluster;
   if (!schedule.persistent) {
     k.setGrid({maxCount * cluster});
-    return k.when(group < count, [&] { body(group); });
+    return k.when(group < count, inits, [&] { return body(group, inits); });
   }
   Expr grid =
       min(maxCount, Expr::named("units") * schedule.persistent / cluster);
   k.setGrid({grid * cluster});
   Val groups = k.size(grid);
   if (!inPairs)
-    return k.loop(group, count, groups, body);
+    return k.loop(group, count, groups, inits, body);
   Val run = (count > groups).to(DataType::I32) + 1;
-  k.loop(group * run, count, groups * run,
-         [&](Val first) { k.loop(first, min(first + run, count), 1, body); });
+  return k.loop(group * run, count, groups * run, inits,
+                [&](Val first, const Vals &carried) {
+                  return k.loop(first, min(first + run, count), 1, carried,
+                                body);
+                });
 }
 
 Val groupByDie(KernelBuilder &k, Val item, Val count) {

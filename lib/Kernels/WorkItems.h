@@ -9,11 +9,18 @@
 namespace kernelgen {
 
 /// Sets the grid, and calls `body` with each of this workgroup's items, of
-/// `count` in all. With `inPairs`, a persistent workgroup that gets several
-/// takes two neighbours at a time.
+/// `count` in all.
 void forEachItem(KernelBuilder &k, const Schedule &schedule,
                  const Expr &maxCount, Val count,
-                 llvm::function_ref<void(Val)> body, bool inPairs = false);
+                 llvm::function_ref<void(Val)> body);
+
+/// The same, with values that `body` carries from each item to the next. With
+/// `inPairs`, a persistent workgroup that gets several takes two neighbours at
+/// a time.
+Vals forEachItem(KernelBuilder &k, const Schedule &schedule,
+                 const Expr &maxCount, Val count, const Vals &inits,
+                 llvm::function_ref<Vals(Val, const Vals &)> body,
+                 bool inPairs);
 
 /// The GPU deals workgroups to its dies in turn. This undoes that, so that each
 /// die gets a run of neighbouring items for its L2.

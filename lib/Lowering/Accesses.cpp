@@ -52,6 +52,36 @@ Value LaneLowering::addressIn(Value shared, Val offset) {
                   wrap(parts.at(shared).back()));
 }
 
+/// Where an element lies does not matter, so the slot is taken as flat.
+void LaneLowering::lower(kg::ScrubOp op) {
+  constexpr int64_t bytes = 4;
+  kg::SharedType type = op.getTile().getType();
+  int64_t exponent = kg::elementOf(type).isBF16() ? 0x7f80 : 0x7c00;
+  int64_t stride = bytes * kernel.getWaves() * target.arch().waveSize;
+  int64_t size = type.getSlotBytes();
+  auto scrubWord = [&](Val offset) {
+    Value address = addressIn(op.getTile(), offset);
+    Val word = wrap(
+        LLVM::LoadOp::create(builder, builder.getI32Type(), address, bytes));
+    for (int shift : {0, 16})
+      word = select((word & (exponent << shift)) == (exponent << shift),
+                    word & int32_t(0xffff0000 >> shift), word);
+    LLVM::StoreOp::create(builder, word.value(), address, bytes);
+    return Values();
+  };
+  int64_t whole = size / stride * stride;
+  scf::ForOp::create(builder, i32(0).value(), i32(whole).value(),
+                     i32(stride).value(), {},
+                     [&](OpBuilder &, Location, Value start, ValueRange) {
+                       scrubWord(wrap(start) + thread * bytes);
+                       scf::YieldOp::create(builder);
+                     });
+  if (whole < size)
+    guarded((thread * bytes < size - whole).value(),
+            [&] { return scrubWord(thread * bytes + whole); });
+  barrier();
+}
+
 Val LaneLowering::ownsElements(const Layout &layout) {
   int64_t copies = 0;
   for (auto [i, bit] :

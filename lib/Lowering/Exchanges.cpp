@@ -118,6 +118,39 @@ void LaneLowering::lower(kg::ReduceOp op) {
   tiles[op] = Registers(results);
 }
 
+LogicalResult LaneLowering::lower(kg::AnyOp op) {
+  if (!op.getInWave() && !target.arch().barrierVotes &&
+      !(op.getScratch() && sharedBase))
+    return op.emitOpError("has no address; run kg-allocate-shared first");
+  Val holds = wrap(i32(0).as(builder, builder.getI1Type()));
+  if (Value source = op.getSource())
+    for (unsigned i = 0; i < registersOf(source).size(); ++i)
+      holds = holds | wrap(registersOf(source).at(builder, i));
+  parts[op] = {op.getInWave() ? inAnyLane(holds.value()) : vote(op, holds)};
+  return success();
+}
+
+/// The words may lie in a tile that is in use before and after.
+Value LaneLowering::vote(kg::AnyOp op, Val condition) {
+  constexpr int64_t bytes = 4;
+  auto cell = [&](Val index) {
+    return offsetBy(sharedBase, index * bytes + *op.getScratch());
+  };
+  Val ours = wrap(inAnyLane(condition.value())).to(DataType::I32);
+  barrier();
+  guarded(((thread & (target.arch().waveSize - 1)) == 0).value(), [&] {
+    LLVM::StoreOp::create(builder, ours.value(), cell(wave), bytes);
+    return Values();
+  });
+  barrier();
+  Val theirs =
+      wrap(LLVM::LoadOp::create(builder, builder.getI32Type(),
+                                cell(thread & (kernel.getWaves() - 1)), bytes));
+  Value answer = inAnyLane((theirs > 0).value());
+  barrier();
+  return answer;
+}
+
 void LaneLowering::poolLanes(kg::ConvertOp op, unsigned bit) {
   Layout from = kg::layoutOf(op.getSource());
   Registers source = registersOf(op.getSource());

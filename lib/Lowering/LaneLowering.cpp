@@ -118,13 +118,14 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
     return op->emitOpError("has no address; run kg-allocate-shared first");
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<scf::ForOp, scf::IfOp>([&](auto op) { return lower(op); })
+      .Case<scf::ForOp, scf::IfOp, kg::AnyOp>(
+          [&](auto op) { return lower(op); })
       .Case([&](scf::YieldOp yield) {
         scf::YieldOp::create(builder, flatten(yield.getOperands()));
         return success();
       })
-      .Case<kg::IotaOp, kg::Exp2Op, kg::RescaleOp, kg::UnpackOp, kg::LoadOp>(
-          done([&](auto op) { lower(op); }))
+      .Case<kg::IotaOp, kg::Exp2Op, kg::RescaleOp, kg::UnpackOp, kg::LoadOp,
+            kg::ScrubOp>(done([&](auto op) { lower(op); }))
       .Case<kg::ReduceOp, kg::ScanOp>([&](auto op) -> LogicalResult {
         if (!kernel.getSharedBytes())
           return unallocated();

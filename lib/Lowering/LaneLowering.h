@@ -51,6 +51,8 @@ protected:
   /// Whether the condition holds in any lane of the wave.
   virtual mlir::Value inAnyLane(mlir::Value condition) = 0;
   virtual void barrier() = 0;
+  /// Waits for the workgroup, and tells whether any thread's condition holds.
+  virtual mlir::Value vote(kg::AnyOp op, Val condition);
   virtual mlir::Value exp2(mlir::Value value, bool isFast) = 0;
   /// Adds four bytes' worth, in global or shared memory.
   virtual void addAtomically(mlir::Value address, mlir::Value addend) = 0;
@@ -164,6 +166,7 @@ private:
   // Exchanges.cpp
   void lower(kg::ReduceOp op);
   void lower(kg::ScanOp op);
+  mlir::LogicalResult lower(kg::AnyOp op);
   void poolLanes(kg::ConvertOp op, unsigned bit);
   llvm::SmallVector<Values> fromOtherWaves(mlir::Operation *op, Axis axis,
                                            llvm::ArrayRef<mlir::Value> values,
@@ -172,6 +175,7 @@ private:
 
   // Accesses.cpp
   void lower(kg::LoadOp op);
+  void lower(kg::ScrubOp op);
   void lowerTransposed(kg::LoadOp op, const kg::TransposedLoad &layouts);
   void lowerWrite(const kg::Place &place, mlir::Value tile, bool isAtomic);
   void perform(Access &access);

@@ -50,8 +50,11 @@ void registerLLVMTranslations(DialectRegistry &registry) {
 LLVMTarget llvmTargetOf(const Target &target) {
   if (target.arch().vendor == Vendor::Nvidia)
     return {"nvptx64-nvidia-cuda", std::string(target.chip().name), "+ptx83"};
+  std::vector<std::string> features = target.features();
+  for (std::string_view feature : target.arch().errata.unsafeFeatures)
+    features.push_back("-" + std::string(feature));
   return {"amdgcn-amd-amdhsa", std::string(target.chip().name),
-          llvm::join(target.features(), ",")};
+          llvm::join(features, ",")};
 }
 
 } // namespace kernelgen

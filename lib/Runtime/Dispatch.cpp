@@ -7,6 +7,7 @@
 #include "kernelgen/Support/Text.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace kernelgen {
 namespace {
@@ -89,7 +90,8 @@ bool isPresent(const TensorSpec &tensor, const CallSizes &sizes) {
 
 Dispatcher::Dispatcher(const Manifest &manifest, const TargetSpec &target,
                        int64_t unitCount)
-    : tensorSpecs(manifest.tensors), targetSpec(target), unitCount(unitCount) {
+    : tensorSpecs(manifest.tensors), scalarSpecs(manifest.scalars),
+      targetSpec(target), unitCount(unitCount) {
   for (const TensorSpec &tensor : tensorSpecs) {
     presenceNames.push_back(tensor.presenceName());
     layoutNames.push_back(layoutNamesOf(tensor));
@@ -113,6 +115,32 @@ size_t Dispatcher::indexOf(std::string_view tensor) const {
     badInput("the bundle has no tensor ", quote(tensor), "; it has ",
              commaList(tensorSpecs, &TensorSpec::name));
   return found - tensorSpecs.begin();
+}
+
+size_t Dispatcher::indexOfScalar(std::string_view name) const {
+  auto found = std::ranges::find(scalarSpecs, name, &ScalarSpec::name);
+  if (found == scalarSpecs.end())
+    badInput("the bundle has no scalar ", quote(name), "; it has ",
+             scalarSpecs.empty() ? "none"
+                                 : commaList(scalarSpecs, &ScalarSpec::name));
+  return found - scalarSpecs.begin();
+}
+
+void Dispatcher::give(CallScalars &scalars, std::string_view name,
+                      double value) const {
+  std::optional<float> &place = scalars[indexOfScalar(name)];
+  if (place)
+    badInput("scalar ", quote(name), " is given twice");
+  place = static_cast<float>(value);
+  if (!std::isfinite(*place))
+    badInput("scalar ", quote(name), " is ", value,
+             "; it must be finite, and within the range of f32");
+}
+
+float Dispatcher::valueOf(std::string_view scalar,
+                          const CallScalars &given) const {
+  size_t index = indexOfScalar(scalar);
+  return given[index].value_or(scalarSpecs[index].usual);
 }
 
 void Dispatcher::checkPartners(CallTensors tensors) const {

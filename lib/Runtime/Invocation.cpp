@@ -165,7 +165,7 @@ void Invocation::run() {
   if (options.poisonWorkspace)
     workspace->poison();
   program.launch(tensors, {workspace->address(), workspace->bytes()},
-                 options.forcedPlan);
+                 options.forcedPlan, nullptr, options.scalars);
   program.device().synchronize();
   for (const auto &[name, tensor] : buffers)
     tensor.checkGaps();

@@ -12,8 +12,8 @@ inline constexpr std::string_view manifestFileName = "manifest.json";
 
 inline constexpr EnumNames<TensorRole, 3> roleNames{
     {"input", "output", "inout"}};
-inline constexpr EnumNames<Argument::Kind, 5> argumentKindNames{
-    {"tensor", "workspace", "i32", "i64", "packed"}};
+inline constexpr EnumNames<Argument::Kind, 6> argumentKindNames{
+    {"tensor", "workspace", "i32", "i64", "packed", "scalar"}};
 
 /// A strided tensor's strides, then its alignment. Other tensors have none.
 inline std::vector<std::string> layoutNamesOf(const TensorSpec &tensor) {

@@ -10,6 +10,7 @@
 #include "kernelgen/Runtime/Device.h"
 #include "kernelgen/Support/Json.h"
 
+#include <cmath>
 #include <regex>
 #include <utility>
 
@@ -118,6 +119,13 @@ TensorSpec readTensor(const JsonField &field, NameSet &names) {
   return tensor;
 }
 
+ScalarSpec readScalar(const JsonField &field, NameSet &names) {
+  auto usual = static_cast<float>(field["default"].asNumber());
+  if (!std::isfinite(usual))
+    field["default"].mustBe("within the range of f32");
+  return {declare(field["name"], names), usual};
+}
+
 /// A tensor may depend only on one that the caller is free to leave out.
 void checkPartners(const JsonField &list,
                    const std::vector<TensorSpec> &tensors) {
@@ -136,8 +144,9 @@ void checkPartners(const JsonField &list,
 /// Reads one target, and keeps the names that its fields may refer to.
 class TargetReader {
 public:
-  explicit TargetReader(const std::vector<TensorSpec> &tensors)
-      : tensors(tensors) {
+  TargetReader(const std::vector<TensorSpec> &tensors,
+               const NameSet &scalarNames)
+      : tensors(tensors), scalarNames(scalarNames) {
     for (const TensorSpec &tensor : tensors) {
       tensorNames.insert(tensor.name);
       if (tensor.optional)
@@ -310,6 +319,8 @@ private:
       return {*kind, refer(value, regionNames), 0, map};
     if (map)
       field.reject("has a map; only a tensor or a region can have one");
+    if (kind == Argument::Kind::Scalar)
+      return {*kind, refer(value, scalarNames)};
     return {*kind, "", readSizeExpr(value)};
   }
 
@@ -340,6 +351,7 @@ private:
   }
 
   const std::vector<TensorSpec> &tensors;
+  const NameSet &scalarNames;
   NameSet tensorNames, sizeNames, kernelNames, planNames, regionNames,
       packedNames;
 };
@@ -368,10 +380,16 @@ Manifest manifestFromJson(std::string_view text, const std::string &source) {
   if (strided > maxStridedTensors)
     root["tensors"].reject("has ", strided, " strided tensors; at most ",
                            maxStridedTensors, " are allowed");
-  NameSet archNames;
+  NameSet scalarNames, archNames;
+  if (std::optional<JsonField> scalars = root.find("scalars"))
+    manifest.scalars =
+        readAll(*scalars, 0, maxScalars, [&](const JsonField &field) {
+          return readScalar(field, scalarNames);
+        });
   manifest.targets =
       readAll(root["targets"], 1, maxTargets, [&](const JsonField &field) {
-        return TargetReader(manifest.tensors).read(field, archNames);
+        return TargetReader(manifest.tensors, scalarNames)
+            .read(field, archNames);
       });
   for (const auto &[path, hash] : root["listings"].members()) {
     checkPath(path, root["listings"]);

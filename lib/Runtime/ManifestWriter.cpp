@@ -36,6 +36,10 @@ json describe(const TensorSpec &tensor) {
   return object;
 }
 
+json describe(const ScalarSpec &scalar) {
+  return {{"name", scalar.name}, {"default", scalar.usual}};
+}
+
 json describe(const WorkspaceRegion &region) {
   return {{"name", region.name}, {"bytes", describe(region.bytes)}};
 }
@@ -49,11 +53,11 @@ json describe(const TensorMapSpec &map) {
 }
 
 json describe(const Argument &argument) {
-  bool isScalar = argument.kind == Argument::Kind::I32 ||
-                  argument.kind == Argument::Kind::I64;
+  bool isInteger = argument.kind == Argument::Kind::I32 ||
+                   argument.kind == Argument::Kind::I64;
   json object;
   object[argumentKindNames.nameOf(argument.kind)] =
-      isScalar ? argument.value.str() : argument.name;
+      isInteger ? argument.value.str() : argument.name;
   if (argument.map)
     object["map"] = describe(*argument.map);
   return object;
@@ -123,6 +127,8 @@ std::string manifestToJson(const Manifest &manifest) {
             {"tensors", describeAll(manifest.tensors)},
             {"targets", describeAll(manifest.targets)},
             {"listings", manifest.listings}};
+  if (!manifest.scalars.empty())
+    root["scalars"] = describeAll(manifest.scalars);
   if (!manifest.problem.empty())
     root["problem"] = json::parse(manifest.problem);
   return root.dump(2) + '\n';

@@ -102,6 +102,7 @@ struct Call {
   DeviceAddress workspace;
   WorkspaceLayout layout;
   Stream stream;
+  CallScalars scalars;
 
   void prepare(const Launch &launch, ReadyLaunch &ready) const {
     ready.kernel =
@@ -169,6 +170,8 @@ struct Call {
     case Argument::Kind::Packed:
       return argument.map ? ready.push(encode(*argument.map, argument))
                           : ready.push(addressOf(argument));
+    case Argument::Kind::Scalar:
+      return ready.push(dispatcher.valueOf(argument.name, scalars));
     case Argument::Kind::I64:
       return ready.push(argument.value.evaluate(sizes.list()));
     case Argument::Kind::I32: {
@@ -186,7 +189,8 @@ struct Call {
 size_t bytesOf(const Argument &argument) {
   if (argument.map)
     return sizeof(TensorMap::Encoded);
-  return argument.kind == Argument::Kind::I32 ? 4 : 8;
+  using enum Argument::Kind;
+  return argument.kind == I32 || argument.kind == Scalar ? 4 : 8;
 }
 
 void checkParameters(const Launch &launch, const DeviceKernel &kernel) {
@@ -216,7 +220,8 @@ Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
 }
 
 void Program::launch(CallTensors tensors, Workspace workspace,
-                     const Plan *forced, Stream stream) const {
+                     const Plan *forced, Stream stream,
+                     const CallScalars &scalars) const {
   CallSizes sizes = dispatch.bindSizes(tensors);
   const Plan &plan = forced ? *forced : dispatch.choosePlan(sizes);
   if (plan.packed != sizes.isPacked())
@@ -230,7 +235,8 @@ void Program::launch(CallTensors tensors, Workspace workspace,
             tensors,
             workspace.address,
             layOutWorkspace(plan, sizes),
-            stream};
+            stream,
+            scalars};
   if (!forced)
     dispatch.checkWorkspace(sizes, workspace.bytes);
   else if (workspace.bytes < call.layout.bytes)

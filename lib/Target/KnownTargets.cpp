@@ -48,6 +48,11 @@ Architecture cdna3() {
       .accessesPerBurst = 1,
       .bufferFlags = 0x00027000,
       .nontemporalPolicy = 2,
+      .errata = {.waitStates = {{.productResult = 3,
+                                 .productSum = 1,
+                                 .storeWithOffset = 1,
+                                 .store = 2,
+                                 .forwardsLate = true}}},
       .atoms = {{"mfma.f32.16x16x16bf16.1k", Form::Mfma, BF16, 16, result16,
                  operand16},
                 {"mfma.f32.16x16x16f16", Form::Mfma, F16, 0, result16,
@@ -67,8 +72,17 @@ Architecture cdna2() {
   arch.family = Family::Cdna2;
   arch.pairAtomics = {F16};
   arch.nontemporalPolicy = 3;
+  arch.errata.waitStates = {{.productResult = 3, .store = 1}};
   std::erase_if(arch.atoms,
                 [](const MatrixAtom &atom) { return atom.factors.type == I8; });
+  // The 16-bit instructions flush subnormals, which in fp16 are all numbers
+  // under 6.1e-5.
+  for (MatrixAtom &atom : arch.atoms)
+    if (atom.factors.type == F16) {
+      atom.form = Form::MfmaWidened;
+      atom.intrinsic =
+          atom.size() == 16 ? "mfma.f32.16x16x4f32" : "mfma.f32.32x32x2f32";
+    }
   arch.atoms.push_back({"mfma.i32.16x16x16i8", Form::Mfma, I8, 32,
                         mfmaResult16(), arch.atoms.front().operand});
   return arch;
@@ -91,6 +105,9 @@ Architecture cdna4() {
   arch.hasLaneSwaps = true;
   arch.roundsToBf16 = true;
   arch.fp4Widening = Fp4Widening::Pairs;
+  arch.errata.waitStates->productResult = 4;
+  arch.errata.waitStates->productSum = 2;
+  arch.errata.unsafeHighHalves = true;
   arch.atoms = {
       {"mfma.f32.16x16x32.bf16", Form::Mfma, BF16, 0, result16, operand16},
       {"mfma.f32.16x16x32.f16", Form::Mfma, F16, 0, result16, operand16},
@@ -121,6 +138,7 @@ Architecture rdna3(unsigned registersPerSimd) {
       .accessesPerBurst = 1,
       .bufferFlags = 0x31027000,
       .nontemporalPolicy = 6,
+      .errata = {.dualIssue = DualIssue::ByParity},
       .atoms = {{"wmma.f32.16x16x16.bf16", Form::Wmma, BF16, 16, result,
                  operand},
                 {"wmma.f32.16x16x16.f16", Form::Wmma, F16, 0, result, operand},
@@ -182,7 +200,11 @@ Architecture cdna5() {
       .bufferFlags = 0,
       .nontemporalPolicy = 1,
       .errata = {.loneFirstAccess = true,
-                 .unsafeDualIssue = true,
+                 .dualIssue = DualIssue::Never,
+                 // Their inline constants lie in the high half, and LLVM reads
+                 // the low one (llvm-project#183487, #209861, #223035).
+                 .unsafeFeatures = {"fma-mix-bf16-insts", "bf16-pk-insts",
+                                    "bf16-trans-insts"},
                  .maxPendingTransfers = 10,
                  .productShadow = 4},
       .atoms = {{"wmma.f32.16x16x32.bf16", Form::WmmaWithModifiers, BF16, 0,
@@ -218,6 +240,7 @@ Architecture hopper() {
       .registersPerWave = 255,
       .registersPerSimd = 512,
       .staging = Staging::Producer,
+      .barrierVotes = true,
       .pairAtomics = {BF16, F16},
       .roundsToBf16 = true,
       .hasShortFp8Sums = true,

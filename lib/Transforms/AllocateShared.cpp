@@ -42,6 +42,19 @@ int64_t placeOutbox(kg::KernelOp kernel, int64_t used, int64_t available) {
   return used;
 }
 
+/// The offset of a placed tile of at least that size, whose scope has ended by
+/// `op` or has not begun.
+std::optional<int64_t> findIdleTile(kg::KernelOp kernel, Operation *op,
+                                    int64_t bytes) {
+  std::optional<int64_t> offset;
+  kernel.walk([&](kg::AllocOp alloc) {
+    if (!alloc->getBlock()->findAncestorOpInBlock(*op) &&
+        alloc.getType().getSlotBytes() >= bytes)
+      offset = alloc.getOffset();
+  });
+  return offset;
+}
+
 struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
   void runOnOperation() override {
     kg::KernelOp kernel = getOperation();
@@ -88,6 +101,15 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
           });
     });
     Target target = kg::targetOf(kernel);
+    // A vote takes a word for each wave, which rings may leave no room for.
+    if (!target.arch().barrierVotes)
+      kernel.walk([&](kg::AnyOp vote) {
+        if (vote.getInWave())
+          return;
+        int64_t bytes = 4 * int64_t{kernel.getWaves()};
+        std::optional<int64_t> idle = findIdleTile(kernel, vote, bytes);
+        vote.setScratch(idle ? *idle : reserve(bytes));
+      });
     // An outbox is not worth fewer workgroups, each of which also costs a KiB.
     int64_t groups = llvm::divideCeil(kernel.getOccupancy().value_or(1) * 4 *
                                           target.arch().waveSize,

@@ -135,6 +135,10 @@ struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
     const BankModel &banks = kg::targetOf(getOperation()).arch().banks;
     bool pads = prefersPadding(getOperation());
     getOperation().walk(lookThroughTransposes);
+    getOperation().walk([](kg::ScrubOp op) {
+      while (auto turn = op.getTile().getDefiningOp<kg::TransposeOp>())
+        op.getTileMutable().assign(turn.getSource());
+    });
     getOperation().walk<WalkOrder::PostOrder, ReverseIterator>(
         [](kg::TransposeOp op) {
           if (op.use_empty())

@@ -34,8 +34,10 @@ bool synchronises(Operation *op) {
   return op
       ->walk([](Operation *nested) {
         auto reduce = dyn_cast<kg::ReduceOp>(nested);
+        auto vote = dyn_cast<kg::AnyOp>(nested);
         auto store = dyn_cast<kg::StoreOp>(nested);
         return isa<kg::BarrierOp, kg::ScanOp>(nested) ||
+                       (vote && !vote.getInWave()) ||
                        (reduce && kg::scratchBytes(reduce)) ||
                        (store &&
                         isa<kg::SharedType>(store.getMemory().getType()))
@@ -144,7 +146,13 @@ void BlockScheduler::start(kg::MmaOp mma) {
 /// trip's first, while the other does what lies between them.
 void takeTurns(scf::ForOp loop, ArrayRef<kg::MmaOp> tail) {
   SmallVector<kg::MmaOp> head = kg::runOf(*loop.getOps<kg::MmaOp>().begin());
+  // A group that waited for the other within its turn would wait for ever.
+  auto waitsInTurn = [&](Operation &op) {
+    return kg::holds<kg::ScrubOp>(&op) && !(head.back()->isBeforeInBlock(&op) &&
+                                            op.isBeforeInBlock(tail.front()));
+  };
   if (head.front() == tail.front() || synchronises(loop) ||
+      llvm::any_of(*loop.getBody(), waitsInTurn) ||
       !loop->getParentOfType<kg::RolesOp>() ||
       loop->getParentOfType<kg::KernelOp>().getWaves() != kg::maxConsumerWaves)
     return;

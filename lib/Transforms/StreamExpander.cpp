@@ -71,9 +71,9 @@ StreamExpander::StreamExpander(kg::StreamOp stream)
   size_t count = stream.getFetch().front().back().getNumOperands();
   for (Value tile : stream.getCompute().getArguments().slice(1, count)) {
     // Lanes that carry a tile can turn it, once, for all that read it.
-    bool isTurned =
-        arch.staging == Staging::Registers && !tile.use_empty() &&
-        llvm::all_of(tile.getUsers(), llvm::IsaPred<kg::TransposeOp>);
+    bool isTurned = arch.staging == Staging::Registers && !tile.use_empty() &&
+                    llvm::all_of(tile.getUsers(),
+                                 llvm::IsaPred<kg::TransposeOp, kg::ScrubOp>);
     auto type = cast<kg::SharedType>(tile.getType());
     if (isTurned)
       type = type.getTransposedType();

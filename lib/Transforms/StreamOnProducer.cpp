@@ -181,6 +181,10 @@ LogicalResult RoleSplitter::need(Value value) {
     return success();
   WalkResult walk = op->walk<WalkOrder::PreOrder>([&](Operation *nested) {
     needed.insert(nested);
+    if (auto vote = dyn_cast<kg::AnyOp>(nested); vote && !vote.getInWave()) {
+      vote.setWithProducer(true);
+      return WalkResult::advance();
+    }
     if (!runsAhead(nested))
       return WalkResult(refuse(nested));
     return WalkResult(success(llvm::all_of(
@@ -342,6 +346,8 @@ LogicalResult RoleSplitter::run(ArrayRef<kg::StreamOp> streams) {
                                   body.end());
   builder.createBlock(&roles.getProducer());
   produce(consumer);
+  roles.getProducer().walk(
+      [](kg::AnyOp vote) { vote.getSourceMutable().clear(); });
   for (kg::StreamOp stream : streams)
     consume(stream);
   for (kg::StreamOp stream : streams)

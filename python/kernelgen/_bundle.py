@@ -4,6 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +44,7 @@ class Bundle:
     archs: tuple[str, ...]
     problem: dict[str, Any] | None
     tensors: tuple[TensorSpec, ...]
+    scalars: dict[str, float]
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -51,6 +53,9 @@ class Bundle:
         manifest = json.loads(self._manifest)
         self.archs = tuple(target["target_id"] for target in manifest["targets"])
         self.problem = manifest.get("problem")
+        self.scalars = {
+            scalar["name"]: scalar["default"] for scalar in manifest.get("scalars", [])
+        }
         self.tensors = tuple(
             TensorSpec(
                 tensor["name"],
@@ -118,7 +123,12 @@ class Bundle:
         import numpy as np
 
         program = self.load("emu", arch=arch)
-        tensors = {name: array for name, array in inputs.items() if array is not None}
+        scalars = {
+            n: x for n, x in inputs.items() if n in self.scalars and isinstance(x, Real)
+        }
+        tensors = {
+            n: x for n, x in inputs.items() if x is not None and n not in scalars
+        }
         for name, array in tensors.items():
             if not hasattr(array, "shape"):
                 raise TypeError(f"'{name}' is a {type(array).__name__}, not an array")
@@ -129,7 +139,7 @@ class Bundle:
         for name, _, dtype, *_ in written:
             if name in shapes and name not in tensors:
                 tensors[name] = np.zeros(shapes[name], _NUMPY_TYPES[dtype])
-        program.launch(tensors)
+        program.launch(tensors | {name: float(x) for name, x in scalars.items()})
         return {name: tensors[name] for name, *_ in written if name in tensors}
 
 

@@ -10,7 +10,8 @@
 namespace kernelgen::python {
 namespace {
 
-/// The arrays of one call, put in the manifest's order. None is an absent one.
+/// The arrays and scalars of one call, put in the manifest's order. None is an
+/// absent one.
 class CallArrays {
 public:
   CallArrays(const Dispatcher &dispatcher, const nb::dict &given, Place place)
@@ -19,6 +20,11 @@ public:
       std::string_view name;
       if (!nb::try_cast(key, name))
         throw nb::type_error("the keys of 'tensors' must be strings");
+      if (nb::isinstance<nb::float_>(value) ||
+          nb::isinstance<nb::int_>(value)) {
+        dispatcher.give(scalars, name, nb::cast<double>(value));
+        continue;
+      }
       size_t index = dispatcher.indexOf(name);
       if (nb::isinstance<Packed>(value))
         addPacked(index, nb::borrow(value));
@@ -32,6 +38,7 @@ public:
   CallTensors list() const {
     return std::span(tensors).first(dispatcher.tensors().size());
   }
+  const CallScalars &numbers() const { return scalars; }
 
 private:
   void addPlain(size_t index, nb::handle value) {
@@ -61,6 +68,7 @@ private:
   std::array<std::optional<Array>, maxTensors> arrays;
   std::array<nb::object, maxTensors> packedOwners;
   std::array<std::optional<TensorRef>, maxTensors> tensors;
+  CallScalars scalars;
 };
 
 } // namespace
@@ -94,12 +102,13 @@ void LoadedProgram::launch(const nb::dict &tensors, nb::handle workspace,
 
   nb::gil_scoped_release released;
   if (!place.api)
-    return emulate(call.list());
-  program.launch(call.list(), memory, nullptr,
-                 reinterpret_cast<Stream>(stream));
+    return emulate(call.list(), call.numbers());
+  program.launch(call.list(), memory, nullptr, reinterpret_cast<Stream>(stream),
+                 call.numbers());
 }
 
-void LoadedProgram::emulate(CallTensors tensors) const {
+void LoadedProgram::emulate(CallTensors tensors,
+                            const CallScalars &scalars) const {
   std::span<const TensorSpec> specs = dispatcher().tensors();
   CallSizes sizes = dispatcher().bindSizes(tensors);
   std::vector<Mirror::Range> ranges;
@@ -120,7 +129,8 @@ void LoadedProgram::emulate(CallTensors tensors) const {
   DeviceBuffer workspace(*device, "workspace",
                          dispatcher().workspaceBytes(sizes));
   workspace.poison();
-  program.launch(copies, {workspace.address(), workspace.bytes()});
+  program.launch(copies, {workspace.address(), workspace.bytes()}, nullptr,
+                 nullptr, scalars);
   for (size_t index = 0; index < specs.size(); ++index)
     if (tensors[index] && specs[index].role != TensorRole::Input)
       mirror.copyBack(specs[index], *tensors[index]);

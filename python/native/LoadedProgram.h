@@ -36,7 +36,7 @@ public:
               uintptr_t stream) const;
 
 private:
-  void emulate(CallTensors tensors) const;
+  void emulate(CallTensors tensors, const CallScalars &scalars) const;
   void emulatePacking(size_t index, TensorRef plain, Workspace memory) const;
 
   Place place;

@@ -49,6 +49,8 @@ public:
                               llvm::ArrayRef<Expr> shape, int64_t alignment,
                               llvm::ArrayRef<int64_t> maxStrides);
   Val size(const Expr &value, std::optional<int64_t> max = std::nullopt);
+  /// An f32 that a call may give, and that is otherwise `usual`.
+  Val scalar(llvm::StringRef name, double usual);
 
   Val blockId(unsigned dimension);
   Val constant(DataType type, Val literal);
@@ -92,6 +94,8 @@ public:
   void when(Val condition, llvm::function_ref<void()> body);
   /// What `body` gives where the condition holds, and else `otherwise`.
   Val when(Val condition, Val otherwise, llvm::function_ref<Val()> body);
+  Vals when(Val condition, const Vals &otherwise,
+            llvm::function_ref<Vals()> body);
   void loop(Val begin, Val end, Val step, llvm::function_ref<void(Val)> body);
   Vals loop(Val begin, Val end, Val step, const Vals &inits,
             llvm::function_ref<Vals(Val, const Vals &)> body);

@@ -38,6 +38,8 @@ public:
 
   /// Of a shared tile, for loads and products.
   Memory transpose() const;
+  /// Of a shared tile: zeroes its infinities and NaN, before any wave reads it.
+  void scrub() const;
 
   /// Within a stream's fetch: a tile of that shape, in shared memory.
   Memory fetch(Point shape, Val row, Val col, Hints hints = {}) const;

@@ -54,6 +54,11 @@ public:
 
   /// Multiplies each row by a factor that is usually 1.
   Val rescale(Val factors) const;
+  /// Whether any element is true. The whole workgroup waits for the answer.
+  Val any() const;
+  /// Whether any of this wave's elements is; see kg.any.
+  Val anyInWave() const;
+  Val isFinite() const;
   /// For results that may as well be zero when they are subnormal.
   Val flushingExp2() const;
   /// Within one unit in the last place.

@@ -22,7 +22,8 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     null, and defines the size `has_NAME` as 0 or 1. One with `kg.strides`, the
     greatest stride of each dimension, need not be contiguous but in its last,
     and defines `NAME_stride0` and so on. `kg.dtype` tells callers that
-    `i8` stands for `"u8"` or `"f8e4m3"`.
+    `i8` stands for `"u8"` or `"f8e4m3"`. An `f32` is a scalar that a call may
+    give by its `kg.name`, and that is otherwise its `kg.default`.
 
     A tensor with `kg.unless = "OTHER"` is the caller's to give exactly when the
     optional OTHER is absent; otherwise it is workspace. One with
@@ -73,6 +74,7 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     static constexpr ::llvm::StringLiteral dtypeKey = "kg.dtype";
     static constexpr ::llvm::StringLiteral unlessKey = "kg.unless";
     static constexpr ::llvm::StringLiteral packedKey = "kg.packed";
+    static constexpr ::llvm::StringLiteral defaultKey = "kg.default";
 
     /// Of a pointer argument, in bytes.
     int64_t getAlignment(unsigned index);

@@ -160,6 +160,20 @@ def KG_BarrierOp : KG_Op<"barrier"> {
   let hasVerifier = 0;
 }
 
+def KG_ScrubOp : KG_Op<"scrub"> {
+  let summary = "Zeroes the infinities and NaN of a shared tile";
+  let description = [{
+    The tile holds 16-bit floats. All waves must reach the op, before any of them
+    reads the tile, and it ends in a barrier.
+
+    ```mlir
+    kg.scrub %values : !kg.shared<64x128xbf16>
+    ```
+  }];
+  let arguments = (ins KG_SharedType:$tile);
+  let assemblyFormat = "$tile attr-dict `:` qualified(type($tile))";
+}
+
 def KG_PhaseOp : KG_Op<"phase"> {
   let summary = "A line that the instruction scheduler may not cross";
   let description = [{

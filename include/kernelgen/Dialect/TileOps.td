@@ -168,6 +168,27 @@ def KG_RescaleOp : KG_Op<"rescale", [Pure,
   }];
 }
 
+def KG_AnyOp : KG_Op<"any"> {
+  let summary = "Whether any element is true";
+  let description = [{
+    All waves must reach it, as for `kg.barrier`. Where the answer decides what
+    a stream fetches, a producer waits for it: `kg-pipeline-streams` then sets
+    `with_producer`, and gives the producer a copy with no operand.
+
+    With `in_wave`, each wave answers for its own elements and waits for no
+    other. A branch on that may skip work, but must hold nothing that waves do
+    together.
+
+    ```mlir
+    %again = kg.any %spoilt : tensor<64x4xi1, #parts>
+    ```
+  }];
+  let arguments = (ins Optional<KG_Tile>:$source, UnitAttr:$in_wave,
+                       UnitAttr:$with_producer, OptionalAttr<I64Attr>:$scratch);
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict ($source^ `:` type($source))?";
+}
+
 def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
   let summary = "Turns codes into 16-bit floats";
   let description = [{

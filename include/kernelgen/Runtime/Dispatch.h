@@ -20,6 +20,9 @@ inline constexpr int64_t workspaceAlignment = 256;
 /// One entry for each of the manifest's tensors, in its order.
 using CallTensors = std::span<const std::optional<TensorRef>>;
 
+/// What a call gives for the manifest's scalars, in its order.
+using CallScalars = std::array<std::optional<float>, maxScalars>;
+
 /// The value of each name in one call. It must not outlive its Dispatcher.
 class CallSizes {
 public:
@@ -78,6 +81,11 @@ public:
 
   /// Refuses a name that no tensor has.
   size_t indexOf(std::string_view tensor) const;
+  /// Refuses a name that no scalar has, or has been given already, and a value
+  /// that is no finite f32.
+  void give(CallScalars &scalars, std::string_view name, double value) const;
+  /// What the call gives, or else the default.
+  float valueOf(std::string_view scalar, const CallScalars &given) const;
   /// Null unless this target packs the tensor of that index.
   const Packing *packingOf(size_t tensor) const { return packings[tensor]; }
   /// Tells a packed tensor from those of other targets, shapes and releases.
@@ -112,8 +120,10 @@ private:
   void endShapeSizes(CallSizes &sizes, bool packed) const;
   void appendLayout(size_t tensor, const Footprint &footprint,
                     CallSizes &sizes) const;
+  size_t indexOfScalar(std::string_view name) const;
 
   const std::vector<TensorSpec> &tensorSpecs;
+  const std::vector<ScalarSpec> &scalarSpecs;
   const TargetSpec &targetSpec;
   int64_t unitCount;
   /// Each tensor's `has_<name>`, kept here so that CallSizes can point at it.

@@ -25,6 +25,7 @@ struct InvocationOptions {
   /// If set, the call reads only these slices of what it packs. Of a large
   /// tensor, only they are packed.
   std::optional<std::set<int64_t>> slicesInUse;
+  CallScalars scalars;
 };
 
 /// The tensors and workspace of one call, for `run`, `verify` and tests. Inputs

@@ -28,6 +28,7 @@ inline constexpr int64_t bundleFormatVersion = 1;
 inline constexpr size_t maxTensors = 32;
 inline constexpr size_t maxStridedTensors = 8;
 inline constexpr size_t maxSizes = 16;
+inline constexpr size_t maxScalars = 8;
 inline constexpr size_t maxRank = 8;
 inline constexpr size_t maxRegions = 32;
 inline constexpr size_t maxArguments = 64;
@@ -86,6 +87,14 @@ struct TensorSpec {
   std::string alignmentName() const { return name + "_align"; }
 };
 
+/// A finite f32 that a call may give.
+struct ScalarSpec {
+  std::string name;
+  float usual = 0;
+
+  bool operator==(const ScalarSpec &) const = default;
+};
+
 /// A part of the workspace. Its contents before the call do not matter.
 struct WorkspaceRegion {
   std::string name;
@@ -109,11 +118,11 @@ struct TensorMapSpec {
 /// Arguments are packed in order, each at its natural alignment.
 struct Argument {
   /// Only a packing has the kind Packed, for the memory that it fills.
-  enum class Kind { Tensor, Workspace, I32, I64, Packed };
+  enum class Kind { Tensor, Workspace, I32, I64, Packed, Scalar };
   Kind kind = Kind::Tensor;
-  /// The tensor or region, for a pointer.
+  /// The tensor, region or scalar.
   std::string name;
-  /// The value, for a scalar.
+  /// The value, for an integer.
   Expr value;
   /// Passed in place of the pointer: 128 bytes, aligned to 64.
   std::optional<TensorMapSpec> map;
@@ -194,6 +203,7 @@ struct Manifest {
   /// The SHA-256 of each file that is no code object (.mlir, .ll, .s), by path.
   /// `writeBundle` fills this in.
   std::map<std::string, std::string> listings;
+  std::vector<ScalarSpec> scalars;
 };
 
 /// Keys are sorted, so equal manifests give equal bytes.

@@ -26,7 +26,8 @@ public:
   /// state here, and allocates only to fail. A `forced` plan of this target
   /// runs whatever its predicate says, and needs only its own workspace.
   void launch(CallTensors tensors, Workspace workspace,
-              const Plan *forced = nullptr, Stream stream = nullptr) const;
+              const Plan *forced = nullptr, Stream stream = nullptr,
+              const CallScalars &scalars = {}) const;
 
   /// Packs the tensor of that index into `memory`, and returns what calls then
   /// pass for it. With `slice`, only that part is packed.

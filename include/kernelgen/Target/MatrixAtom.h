@@ -51,6 +51,8 @@ struct MatrixAtom {
   /// How the intrinsic takes its arguments.
   enum class Form {
     Mfma,
+    /// It takes f32, so there is one for each register of an operand.
+    MfmaWidened,
     MfmaWithFormats,
     Wmma,
     WmmaWithSigns,

@@ -40,12 +40,43 @@ enum class Fp4Widening {
   Octets,
 };
 
-/// Hardware rules that LLVM 22 does not enforce itself.
+/// Which neighbours may issue together, on a target that has dual issue.
+enum class DualIssue {
+  /// Those that LLVM picks.
+  Any,
+  /// Only those whose sources in the same position differ in parity. Otherwise
+  /// one may be read before it is written (llvm-project#220348).
+  ByParity,
+  /// None: a pair may overwrite a matrix operand too early, and one with a
+  /// 64-bit half may read a wrong operand (llvm-project#224741).
+  Never,
+};
+
+/// CDNA leaves it to the program to wait for results. These are the wait states
+/// in which its generations differ.
+struct WaitStates {
+  /// Beyond a product's passes: until its result can be used, and until a
+  /// product other than its own kind in place can add to it.
+  unsigned productResult, productSum;
+  /// Until the data of a store of over 64 bits may be overwritten, if the store
+  /// has a scalar offset and if not (llvm-project#197267).
+  unsigned storeWithOffset, store;
+  /// Whether vector instructions must also wait for each other's scalar,
+  /// transcendental and 16-bit results.
+  bool forwardsLate;
+};
+
+/// Hardware rules that LLVM 22 does not enforce, or not on every path.
 struct Errata {
+  std::optional<WaitStates> waitStates;
+  /// A packed f32 instruction may lose its low result if that comes from a high
+  /// half (ROCm/rocMLIR#2459).
+  bool unsafeHighHalves = false;
   /// A kernel's first vector memory instruction must stand alone.
   bool loneFirstAccess = false;
-  /// Dual-issue instructions may overwrite a matrix operand too early.
-  bool unsafeDualIssue = false;
+  DualIssue dualIssue = DualIssue::Any;
+  /// LLVM's features whose instructions it gets wrong.
+  std::vector<std::string_view> unsafeFeatures;
   /// The most tensor transfers that may be pending when another starts.
   std::optional<unsigned> maxPendingTransfers;
   /// For how many later vector instructions a product still uses its registers.
@@ -71,6 +102,8 @@ struct Architecture {
   bool hasSplitBarrier;
   /// Otherwise, the operand of s_waitcnt that waits for shared memory alone.
   uint32_t waitForShared = 0;
+  /// Whether a barrier can tell its waves if any brought a true value.
+  bool barrierVotes = false;
   /// Whether any two lanes can trade values without the shared-memory unit.
   bool hasLanePermutes;
   /// Whether two registers can trade groups of 16 or 32 lanes.

@@ -36,7 +36,7 @@ SmallVector<int64_t> argumentOffsets(kg::KernelOp kernel) {
   SmallVector<int64_t> offsets;
   int64_t end = 0;
   for (Type type : kernel.getArgumentTypes()) {
-    int64_t size = type.isInteger(32) ? 4 : 8;
+    int64_t size = type.isInteger(32) || type.isF32() ? 4 : 8;
     end = offsets.emplace_back(llvm::alignTo(end, size)) + size;
   }
   return offsets;
@@ -55,6 +55,14 @@ bool hasLargeSums(kg::KernelOp kernel, const Architecture &arch) {
     most = std::max(most, registers);
   });
   return most == arch.registersPerSimd / 2;
+}
+
+bool hasNestedLoops(kg::KernelOp kernel) {
+  auto stopIfNested = [](scf::ForOp loop) {
+    return kg::mayRepeat(loop) ? WalkResult::interrupt()
+                               : WalkResult::advance();
+  };
+  return kernel.walk(stopIfNested).wasInterrupted();
 }
 
 /// Arithmetic gives a NaN the bits of an operand's, or only the quiet bit. So
@@ -100,6 +108,11 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
         builder.getStrArrayAttr({"amdgpu-agpr-alloc", isLarge ? "256" : "0"}));
   if (isLarge)
     wishes.push_back(builder.getStringAttr(largeSumsKey));
+  // LLVM would take arguments that are read again for indirect addresses, and
+  // give up occupancy.
+  if (hasNestedLoops(kernel))
+    for (StringRef hint : {"amdgpu-wave-limiter", "amdgpu-memory-bound"})
+      wishes.push_back(builder.getStrArrayAttr({hint, "false"}));
   if (!wishes.empty())
     function.setPassthroughAttr(builder.getArrayAttr(wishes));
   nansAreShort = hasOnlyShortNaNs(kernel);

@@ -94,6 +94,10 @@ private:
     if (slow == next)
       return overlap(results, ArrayRef(reads).take_front(2)) ? shadow + 1 : 0;
     SmallVector<Register> writes = vgprsOf(second, true);
+    // A 16-bit transcendental rewrites the other half of its register late.
+    if (slow == Unit::Transcendental && overlap(results, writes) &&
+        info->getName(first.getOpcode()).contains("F16"))
+      return 4;
     if (overlap(results, reads) || overlap(results, writes) ||
         overlap(vgprsOf(first, false), writes))
       return slow == Unit::Matrix ? shadow : 1;

@@ -1,7 +1,9 @@
 //===- MachinePasses.cpp - Mending LLVM 22's code generator ---------------===//
 
 #include "Allocation.h"
+#include "Errata.h"
 #include "Hazards.h"
+#include "WaitStates.h"
 
 #include "kernelgen/Lowering/Passes.h"
 #include "kernelgen/Support/Error.h"
@@ -10,7 +12,6 @@
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
@@ -35,30 +36,6 @@ public:
         if (info.getName(instruction.getOpcode()).starts_with("S_BARRIER"))
           BuildMI(block, std::next(instruction.getIterator()), DebugLoc(),
                   info.get(TargetOpcode::KILL));
-    return true;
-  }
-
-private:
-  static inline char id = 0;
-};
-
-/// Starts a kernel with the sequence that later releases of LLVM do
-/// (llvm-project#208467), once no scheduler can put anything before it.
-class OpenWithLoneAccess : public MachineFunctionPass {
-public:
-  OpenWithLoneAccess() : MachineFunctionPass(id) {}
-
-  bool runOnMachineFunction(MachineFunction &function) override {
-    const TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
-    MachineBasicBlock &entry = function.front();
-    // The mode that LLVM sets governs every memory instruction.
-    auto start = find_if(entry, [&](const MachineInstr &instruction) {
-      return !instruction.isMetaInstruction() &&
-             !info.getName(instruction.getOpcode()).starts_with("S_SETREG");
-    });
-    BuildMI(entry, start, DebugLoc(), info.get(TargetOpcode::INLINEASM))
-        .addExternalSymbol("global_wb\n\tv_nop")
-        .addImm(InlineAsm::Extra_HasSideEffects);
     return true;
   }
 
@@ -106,6 +83,24 @@ AnalysisID passNamed(StringRef name) {
   return pass->getTypeInfo();
 }
 
+void avoidErrata(const Errata &errata, TargetPassConfig &config) {
+  AnalysisID hazards = passNamed("post-RA-hazard-rec");
+  if (errata.unsafeHighHalves)
+    config.insertPass(passNamed("detect-dead-lanes"), createLowerHighHalves());
+  if (errata.dualIssue == DualIssue::ByParity)
+    config.insertPass(passNamed("xray-instrumentation"), createPartByParity());
+  // Not the feature -vopd: that also clears the generation that implies it, and
+  // LLVM then emits no code at all.
+  if (errata.dualIssue == DualIssue::Never)
+    config.disablePass(passNamed("gcn-create-vopd"));
+  if (errata.loneFirstAccess)
+    config.insertPass(hazards, createOpenWithLoneAccess());
+  if (errata.productShadow)
+    config.insertPass(hazards, createSpaceHazards(errata.productShadow));
+  if (errata.waitStates)
+    config.insertPass(hazards, createPadWaitStates(*errata.waitStates));
+}
+
 } // namespace
 
 void adjustMachinePasses(const Target &target, Aim aim, Module &module,
@@ -134,15 +129,7 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
   if (minimises)
     for (Function &function : module)
       function.addFnAttr("amdgpu-sched-strategy", "iterative-minreg");
-  // Not the feature -vopd: that also clears the generation that implies it, and
-  // LLVM then emits no code at all.
-  if (arch.errata.unsafeDualIssue)
-    config.disablePass(passNamed("gcn-create-vopd"));
-  if (arch.errata.loneFirstAccess)
-    config.insertPass(passNamed("post-RA-hazard-rec"), new OpenWithLoneAccess);
-  if (arch.errata.productShadow)
-    config.insertPass(passNamed("post-RA-hazard-rec"),
-                      createSpaceHazards(arch.errata.productShadow));
+  avoidErrata(arch.errata, config);
   constexpr unsigned encodableRegisters = 256;
   if (arch.registersPerWave > encodableRegisters)
     config.insertPass(passNamed("post-RA-hazard-rec"), new ShieldBarriers);

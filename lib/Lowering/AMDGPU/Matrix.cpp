@@ -24,6 +24,15 @@ Value AMDGPULowering::multiply(const MatrixAtom &atom, const Fragment &first,
   case MatrixAtom::Form::Mfma:
     arguments = {a, b, sum, zero, zero, zero};
     break;
+  case MatrixAtom::Form::MfmaWidened:
+    for (unsigned i = 0; i < atom.operand.registerCount(); ++i) {
+      auto widened = [&](Value data) {
+        return wrap(Registers(data).at(builder, i)).to(DataType::F32).value();
+      };
+      sum = intrinsic(StringRef(atom.intrinsic), sum.getType(),
+                      {widened(a), widened(b), sum, zero, zero, zero});
+    }
+    return sum;
   case MatrixAtom::Form::MfmaWithFormats:
     // For two literal zeros as scales, LLVM takes the form that has none.
     arguments = {a, b, sum, formatOf(first), formatOf(second)};

@@ -23,6 +23,7 @@ constexpr unsigned lapPart = 2;
 /// Each group of four consumer waves waits for its turn at a barrier of its
 /// own.
 constexpr int64_t firstTurnBarrier = 2;
+constexpr int64_t voteBarrier = 4;
 
 kg::ChannelOp opOf(Value channel) {
   return channel.getDefiningOp<kg::ChannelOp>();
@@ -163,6 +164,21 @@ void NVPTXLowering::lower(kg::TakeTurnOp) {
 
 void NVPTXLowering::lower(kg::PassTurnOp) {
   ptx("bar.arrive $0, 256;", (((wave >> 2) ^ 1) + firstTurnBarrier).value());
+}
+
+Value NVPTXLowering::vote(kg::AnyOp op, Val condition) {
+  unsigned waves = kernel.getWaves();
+  if (op.getWithProducer())
+    waves += usesLanes(kernel) ? kg::producerWaves : 1;
+  // The producer may be waiting at a later vote than the others.
+  Value answer =
+      ptx(builder.getI1Type(),
+          "bar.red.or.pred $0, " + Twine(voteBarrier + op.getWithProducer()) +
+              ", " + Twine(waves * target.arch().waveSize) + ", $1;",
+          condition.value(), /*hasEffects=*/true);
+  // ptxas must see that lanes agree, or all that follows loses its uniform
+  // registers.
+  return inAnyLane(answer);
 }
 
 void NVPTXLowering::initialiseBarriers() {

@@ -2,6 +2,8 @@
 
 #include "NVPTXLowering.h"
 
+#include "kernelgen/Dialect/Holds.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -41,13 +43,16 @@ Value assemble(ImplicitLocOpBuilder &builder, TypeRange result,
 
 /// Whether the matrix unit reads a tile that lanes stored.
 bool multipliesOwnStores(kg::KernelOp kernel) {
-  return kernel
-      .walk([](kg::StoreOp store) {
-        auto shared = dyn_cast<kg::SharedType>(store.getMemory().getType());
-        return shared && shared.getSwizzle().panel ? WalkResult::interrupt()
-                                                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return kg::holds<kg::ScrubOp>(kernel.getOperation()) ||
+         kernel
+             .walk([](kg::StoreOp store) {
+               auto shared =
+                   dyn_cast<kg::SharedType>(store.getMemory().getType());
+               return shared && shared.getSwizzle().panel
+                          ? WalkResult::interrupt()
+                          : WalkResult::advance();
+             })
+             .wasInterrupted();
 }
 
 } // namespace

@@ -65,6 +65,7 @@ def launch(
     bundle: str | None,
     tensors: dict[str, Any],
     out: Tensor,
+    scalars: dict[str, float] | None = None,
 ) -> None:
     """`options` are the build's flags. `out` is an output, and gives the device."""
     if is_fake(tensors, out):
@@ -74,6 +75,8 @@ def launch(
     if (loaded := _loaded.get(key)) is None:
         loaded = _loaded[key] = _load(kernel, options, bundle, tensors, device)
     program, sizes = loaded
+    if scalars:
+        tensors = tensors | scalars
     if out.is_cpu:
         program.launch({name: _aligned(tensor) for name, tensor in tensors.items()})
         return

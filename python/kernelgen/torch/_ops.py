@@ -192,8 +192,9 @@ def _attend(
         "sinks": sinks is not None,
         "packed": packed,
         "lse": with_lse,
-        "scale": (width or 1) ** -0.5 if scale is None else float(scale),
     }
+    if bundle is not None:
+        options["scale"] = (width or 1) ** -0.5 if scale is None else float(scale)
     if value_width == width:
         out = torch.empty_like(q, memory_format=torch.contiguous_format)
     else:
@@ -206,7 +207,8 @@ def _attend(
     if with_lse:
         lse_shape = (*shape[:-3], heads, shape[-3])
         tensors["lse"] = q.new_empty(lse_shape, dtype=torch.float32)
-    launch("attention", options, bundle, tensors, out)
+    scalars = {} if bundle or scale is None else {"scale": float(scale)}
+    launch("attention", options, bundle, tensors, out, scalars)
     return tensors
 
 
