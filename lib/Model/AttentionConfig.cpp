@@ -9,181 +9,102 @@
 namespace kernelgen {
 namespace {
 
-constexpr int64_t maxLayers = 4096;
-
-constexpr std::string_view useFlags =
-    ". For plain attention of the same shape, pass --heads, --kv-heads and "
-    "--head-dim";
-
 /// What a layer's queries see. The names are those of `layer_types`.
 enum class Reach { Full, Window, Chunk };
 constexpr EnumNames<Reach, 3> reachNames{
     {"full_attention", "sliding_attention", "chunked_attention"}};
 
-/// Which layers are not full, in a config that has no `layer_types`.
-enum class Pattern {
-  /// None, whatever `sliding_window` says.
-  None,
-  /// All of them, if there is a `sliding_window`.
-  All,
-  /// All, or those from `max_window_layers` on, if `use_sliding_window`.
-  AllIfAsked,
-  UpperIfAsked,
-  Even,
-  /// All but each `sliding_window_pattern`th.
-  Periodic,
-  /// Those with rotary embeddings are chunked.
-  Chunked
-};
-
-enum class Width {
-  /// `head_dim`, or else `hidden_size` over the heads.
-  Derived,
-  /// `head_dim`, whose default is not that quotient.
-  Stated,
-  /// DeepSeek's latent attention, expanded for prefill.
-  Latent
-};
-
-/// Sinks, a bias or a scale may follow from the model type alone. So only known
-/// types are built.
-struct Family {
-  std::string_view modelType;
-  Pattern pattern = Pattern::None;
-  Width width = Width::Derived;
-  bool sinks = false;
-};
-
-constexpr std::array<Family, 18> families{{
-    {"deepseek_v2", Pattern::None, Width::Latent},
-    {"deepseek_v3", Pattern::None, Width::Latent},
-    {"gemma", Pattern::None, Width::Stated},
-    {"gemma3_text", Pattern::Periodic, Width::Stated},
-    {"glm4_moe"},
-    {"gpt_oss", Pattern::Even, Width::Stated, true},
-    {"granite"},
-    {"kimi_k2", Pattern::None, Width::Latent},
-    {"llama"},
-    {"llama4_text", Pattern::Chunked, Width::Stated},
-    {"mistral", Pattern::All},
-    {"mixtral", Pattern::All},
-    {"olmo2"},
-    {"olmoe"},
-    {"phi3", Pattern::All},
-    {"qwen2", Pattern::UpperIfAsked},
-    {"qwen3", Pattern::UpperIfAsked, Width::Stated},
-    {"qwen3_moe", Pattern::AllIfAsked},
-}};
-
-const Family &readFamily(const JsonField &config) {
-  if (std::optional<JsonField> cap = config.find("attn_logit_softcapping"))
-    cap->reject("caps the scores, which kernel-gen cannot do yet", useFlags);
-  if (std::optional<JsonField> both =
-          config.find("use_bidirectional_attention");
-      both && both->asBool())
-    both->reject("asks for a window on both sides, which kernel-gen cannot "
-                 "build yet",
-                 useFlags);
-  JsonField field = config["model_type"];
-  const auto *family =
-      std::ranges::find(families, field.asString(), &Family::modelType);
-  if (family == families.end())
-    field.mustBe("one of ", commaList(families, &Family::modelType), useFlags);
-  return *family;
+/// Whether the layer ends a run of as many as the key says.
+bool endsPeriod(const ConfigFile &config, std::string_view key, int64_t layer) {
+  std::optional<JsonField> period = config.find(key);
+  return period && (layer + 1) % period->asInteger(1) == 0;
 }
 
-int64_t countOr(const JsonField &config, std::string_view key, int64_t absent) {
-  std::optional<JsonField> field = config.find(key);
-  return field ? field->asInteger(1, maxWindow) : absent;
+/// Where there are chunks, the layers with rotary embeddings have them.
+bool isChunked(const ConfigFile &config, int64_t layer) {
+  if (!config.find("attention_chunk_size"))
+    return false;
+  if (std::optional<JsonField> rotary = config.entryOf("no_rope_layers", layer))
+    return rotary->asInteger(0, 1);
+  return !endsPeriod(config, "no_rope_layer_interval", layer);
 }
 
-/// The layer's entry in a list, unless the list is absent or empty.
-std::optional<JsonField> entryOf(const JsonField &config, std::string_view key,
-                                 int64_t layer) {
-  std::optional<JsonField> field = config.find(key);
-  if (!field)
-    return std::nullopt;
-  std::vector<JsonField> entries = field->elements(maxLayers);
-  if (entries.empty())
-    return std::nullopt;
-  if (layer >= std::ssize(entries))
-    field->reject("has no entry for layer ", layer);
-  return entries[layer];
-}
-
-Reach readReach(const JsonField &config, Pattern pattern, int64_t layer) {
-  if (std::optional<JsonField> entry = entryOf(config, "layer_types", layer))
+Reach readReach(const ConfigFile &config, int64_t layer) {
+  if (std::optional<JsonField> entry = config.entryOf("layer_types", layer))
     return entry->asEnum(reachNames);
-  auto windowIf = [](bool holds) {
-    return holds ? Reach::Window : Reach::Full;
-  };
-  bool hasWindow = config.find("sliding_window").has_value();
-  std::optional<JsonField> use = config.find("use_sliding_window");
-  bool asked = hasWindow && use && use->asBool();
-  switch (pattern) {
-  case Pattern::None:
-    return Reach::Full;
-  case Pattern::All:
-    return windowIf(hasWindow);
-  case Pattern::AllIfAsked:
-    return windowIf(asked);
-  case Pattern::UpperIfAsked:
-    return windowIf(asked && layer >= config["max_window_layers"].asInteger(0));
-  case Pattern::Even:
-    return windowIf(layer % 2 == 0);
-  case Pattern::Periodic:
-    return windowIf((layer + 1) % countOr(config, "sliding_window_pattern", 6));
-  case Pattern::Chunked:
-    break;
-  }
-  std::optional<JsonField> entry = entryOf(config, "no_rope_layers", layer);
-  bool rotary =
-      entry ? entry->asInteger(0, 1)
-            : (layer + 1) % countOr(config, "no_rope_layer_interval", 4);
-  return rotary ? Reach::Chunk : Reach::Full;
+  if (isChunked(config, layer))
+    return Reach::Chunk;
+  if (config.declares("use_sliding_window"))
+    if (std::optional<JsonField> use = config.find("use_sliding_window");
+        !use || !use->asBool())
+      return Reach::Full;
+  return config.find("sliding_window") &&
+                 layer >= config["max_window_layers"].asInteger(0) &&
+                 !endsPeriod(config, "sliding_window_pattern", layer)
+             ? Reach::Window
+             : Reach::Full;
+}
+
+int64_t readWindow(const ConfigFile &config, int64_t layer) {
+  constexpr std::string_view useFlag = ". Pass --window to say what holds";
+  if (std::optional<JsonField> use = config.find("use_sliding_window");
+      use && !use->asBool())
+    use->reject("is false, yet other keys give layer ", layer, " a window",
+                useFlag);
+  if (!config.declares("sliding_window"))
+    config["layer_types"].reject("gives layer ", layer, " a window, which ",
+                                 config.family().modelType, " does not have",
+                                 useFlag);
+  return config["sliding_window"].asInteger(1, maxWindow);
+}
+
+/// DeepSeek's latent attention is expanded for prefill.
+bool isLatent(const ConfigFile &config) {
+  return config.declares("qk_nope_head_dim");
 }
 
 /// With YaRN, DeepSeek sharpens the scores. Other families scale q and k as
 /// they rotate them, before attention.
-double readYarnGain(const JsonField &config) {
-  std::optional<JsonField> rope = config.find("rope_scaling");
-  if (!rope)
-    rope = config.find("rope_parameters");
-  std::optional<JsonField> weight =
-      rope ? rope->find("mscale_all_dim") : std::nullopt;
-  if (!weight)
+double readYarnGain(const ConfigFile &config) {
+  JsonField rope = config["rope_scaling"];
+  if (isEmpty(rope))
+    rope = config["rope_parameters"];
+  if (isEmpty(rope))
     return 1;
-  double factor = std::max((*rope)["factor"].asNumber(), 1.0);
+  std::optional<JsonField> type = rope.find("rope_type");
+  if (!type)
+    type = rope.find("type");
+  std::optional<JsonField> weight = rope.find("mscale_all_dim");
+  if (!weight || !type || type->asString() == "default")
+    return 1;
+  double factor = std::max(rope["factor"].asNumber(), 1.0);
   return std::pow(1 + 0.1 * weight->asNumber() * std::log(factor), 2);
 }
 
-void readWidths(const JsonField &config, Width width,
-                AttentionProblem &problem) {
+void readWidths(const ConfigFile &config, AttentionProblem &problem) {
   auto read = [&](std::string_view key) {
     return config[key].asInteger(1, maxRowLength);
   };
-  if (width == Width::Latent) {
+  if (isLatent(config)) {
     problem.headDim = read("qk_nope_head_dim") + read("qk_rope_head_dim");
     problem.valueDim = read("v_head_dim");
     return;
   }
   problem.headDim = problem.valueDim =
-      width == Width::Stated || config.find("head_dim")
+      config.find("head_dim")
           ? read("head_dim")
           : read("hidden_size") / read("num_attention_heads");
 }
 
-double readScale(const JsonField &config, const Family &family,
-                 int64_t headDim) {
-  if (family.modelType == "granite")
+double readScale(const ConfigFile &config, int64_t headDim) {
+  if (config.declares("attention_multiplier"))
     return config["attention_multiplier"].asNumber();
-  if (family.modelType == "gemma3_text")
+  if (config.declares("query_pre_attn_scalar"))
     return 1 / std::sqrt(config["query_pre_attn_scalar"].asNumber());
-  return (family.width == Width::Latent ? readYarnGain(config) : 1) /
-         std::sqrt(headDim);
+  return (isLatent(config) ? readYarnGain(config) : 1) / std::sqrt(headDim);
 }
 
-void readHeads(const JsonField &config, int64_t ranks,
+void readHeads(const ConfigFile &config, int64_t ranks,
                AttentionProblem &problem) {
   JsonField heads = config["num_attention_heads"];
   JsonField kvHeads = config.find("num_key_value_heads").value_or(heads);
@@ -199,34 +120,65 @@ void readHeads(const JsonField &config, int64_t ranks,
   problem.kvHeads = std::max<int64_t>(kvWhole / ranks, 1);
 }
 
+void readMask(const ConfigFile &config, const AttentionOverrides &overrides,
+              AttentionModel &model) {
+  int64_t layers = config.countLayers(overrides.layer);
+  int64_t layer = overrides.layer.value_or(0);
+  Reach reach = readReach(config, layer);
+  AttentionProblem &problem = model.problem;
+  problem.causal =
+      overrides.causal ? *overrides.causal : config["is_causal"].asBool();
+  if (overrides.window) {
+    problem.window = *overrides.window;
+  } else if (reach == Reach::Window) {
+    problem.window = readWindow(config, layer);
+    if (!problem.causal)
+      badInput("layer ", layer, " has a window of ", problem.window,
+               " keys, which must be causal, but ",
+               overrides.causal ? "--no-causal is given" : "is_causal is false",
+               "; --window 0 takes the window away");
+  }
+
+  for (int64_t other = 1; other < layers && !overrides.layer; ++other) {
+    if (readReach(config, other) != reach) {
+      model.notes.push_back(
+          strCat("this is layer 0; layer ", other,
+                 " attends differently, and --layer builds that"));
+      break;
+    }
+  }
+  if (reach == Reach::Chunk)
+    model.notes.push_back(
+        strCat("layer ", layer, " attends within chunks of ",
+               config["attention_chunk_size"].asInteger(1),
+               " tokens; pass each chunk as a sequence of its own"));
+}
+
 } // namespace
 
-AttentionLayer readAttentionConfig(const std::filesystem::path &path,
-                                   int64_t tensorParallel, int64_t layer) {
-  auto [source, root, config] = openConfig(path, tensorParallel);
-  const Family &family = readFamily(config);
-  int64_t layers = config["num_hidden_layers"].asInteger(1, maxLayers);
-  if (layer < 0 || layer >= layers)
-    badInput("--layer is ", layer, "; it must be from 0 to ", layers - 1);
+AttentionModel readAttentionConfig(const std::filesystem::path &path,
+                                   int64_t tensorParallel,
+                                   const AttentionOverrides &overrides) {
+  checkRanks(tensorParallel);
+  ConfigFile config(path, attentionKeys);
+  const Family &family = config.family();
+  if (family.sparseAttention)
+    badInput(config.path().string(), ": model_type is ", family.modelType,
+             ", whose indexer chooses each query's keys, which kernel-gen "
+             "cannot do",
+             attentionKeys.advice);
 
-  AttentionLayer result{{.causal = true, .sinks = family.sinks}};
-  AttentionProblem &problem = result.problem;
+  AttentionModel model{{.sinks = family.sinks}, config.checkKeys()};
+  AttentionProblem &problem = model.problem;
+  problem.type = overrides.type ? *overrides.type : config.readType();
   readHeads(config, tensorParallel, problem);
-  readWidths(config, family.width, problem);
-  problem.scale = readScale(config, family, problem.headDim);
-
-  Reach reach = readReach(config, family.pattern, layer);
-  if (reach == Reach::Window)
-    problem.window = config["sliding_window"].asInteger(1, maxWindow);
-  if (reach == Reach::Chunk)
-    result.chunk = config["attention_chunk_size"].asInteger(1);
-  for (int64_t other = 0; other < layers && !result.differentLayer; ++other)
-    if (readReach(config, family.pattern, other) != reach)
-      result.differentLayer = other;
-
+  readWidths(config, problem);
+  problem.scale =
+      overrides.scale ? *overrides.scale : readScale(config, problem.headDim);
+  readMask(config, overrides, model);
   if (std::optional<std::string> fault = findFault(problem))
-    badInput(source, ": ", *fault);
-  return result;
+    badInput(config.path().string(), ": ", *fault);
+  return model;
 }
 
 } // namespace kernelgen

@@ -1,30 +1,79 @@
-//===- ConfigFile.h - Opening a model's config.json -------------*- C++ -*-===//
+//===- ConfigFile.h - A model's config.json, key by key ---------*- C++ -*-===//
 
 #ifndef KERNELGEN_LIB_MODEL_CONFIGFILE_H
 #define KERNELGEN_LIB_MODEL_CONFIGFILE_H
 
-#include "kernelgen/Model/Format.h"
+#include "Keys.h"
 #include "kernelgen/Support/Json.h"
 
 #include <filesystem>
+#include <map>
 
 namespace kernelgen {
 
-struct ConfigFile {
-  /// Names the file in messages.
-  std::string source;
-  JsonField root;
-  /// Multimodal models nest the language model; for others it is the root.
-  JsonField text;
+inline constexpr int64_t maxLayers = 4096;
+
+/// Reads JSON as Python writes it. Infinity and NaN become strings, so a key
+/// that must be a number refuses them.
+JsonField readPythonJson(const std::filesystem::path &file);
+
+/// Whether it is null, or an array or object with nothing in it.
+bool isEmpty(const JsonField &field);
+
+/// A language model's keys, completed by its family's row.
+class ConfigFile {
+public:
+  /// `path` is the file or its folder. Refuses a family that is not known.
+  /// `keys` are those of the layer that is wanted.
+  ConfigFile(const std::filesystem::path &path, const LayerKeys &keys);
+
+  const std::filesystem::path &path() const { return file; }
+  const Family &family() const { return *row; }
+  /// Multimodal models nest the language model.
+  bool isNested() const { return root.find("text_config").has_value(); }
+
+  /// Refuses each key that could change the layer in a way that no reader will
+  /// see. Returns a note on the unknown keys that remain, if there are any.
+  std::vector<std::string> checkKeys() const;
+
+  /// The config's value, or the family's if it has none. A null is a value of
+  /// its own: it does not bring the default back.
+  JsonField operator[](std::string_view key) const;
+  /// The same, unless that is null.
+  std::optional<JsonField> find(std::string_view key) const;
+
+  /// Whether the family's row has a default for the key.
+  bool declares(std::string_view key) const { return defaults.contains(key); }
+
+  /// The values that the file itself gives to a key of the whole model, the
+  /// outermost first.
+  std::vector<JsonField> everywhere(std::string_view key) const;
+
+  /// The type that the model's tensors have, unless they are quantised.
+  DataType readType() const;
+
+  /// Refuses a layer that the model does not have.
+  int64_t countLayers(std::optional<int64_t> wanted) const;
+
+  /// The layer's entry in a list, unless the list is absent or empty.
+  std::optional<JsonField> entryOf(std::string_view key, int64_t layer) const;
+
+private:
+  using Fields = std::map<std::string, JsonField, std::less<>>;
+
+  void checkUnknown(const std::string &key, const JsonField &field) const;
+
+  std::filesystem::path file;
+  const LayerKeys &keys;
+  JsonField root, text;
+  const Family *row;
+  /// `implied` holds what a config cannot change, and `common` what it can in
+  /// any family.
+  Fields given, defaults, implied, common;
 };
 
-/// `path` is the file or its folder. Also refuses fewer ranks than one.
-ConfigFile openConfig(const std::filesystem::path &path,
-                      int64_t tensorParallel);
-
-/// The format of the experts' weights. If there are shared experts, they must
-/// have it too.
-Format readFormat(const ConfigFile &config, bool hasShared);
+/// Refuses fewer ranks than one.
+void checkRanks(int64_t tensorParallel);
 
 } // namespace kernelgen
 

@@ -1,6 +1,6 @@
 //===- MoeConfig.cpp - A model's config.json as an MoE layer --------------===//
 
-#include "ConfigFile.h"
+#include "QuantizationConfig.h"
 #include "kernelgen/Model/Config.h"
 #include "kernelgen/Support/Math.h"
 
@@ -9,109 +9,14 @@ namespace fs = std::filesystem;
 namespace kernelgen {
 namespace {
 
-constexpr std::string_view useFlags =
-    ". To describe the layer yourself, pass --hidden, --inter, --experts, "
-    "--topk and the like";
+/// The names are those of `topk_method`.
+enum class Choice { Greedy, BestGroups, BiasedGroups };
+constexpr EnumNames<Choice, 3> choiceNames{
+    {"greedy", "group_limited_greedy", "noaux_tc"}};
 
-/// A field that some model types ignore, and that others would obey.
-void requireIfThere(const JsonField &layer, std::string_view key,
-                    std::string_view text) {
-  if (std::optional<JsonField> field = layer.find(key);
-      field && field->str() != text)
-    field->mustBe(text, " for this model_type", useFlags);
-}
-
-void readMixtral(const JsonField &layer, MoeProblem &) {
-  requireIfThere(layer, "norm_topk_prob", "true");
-}
-
-void readQwen(const JsonField &layer, MoeProblem &moe) {
-  std::optional<JsonField> field = layer.find("norm_topk_prob");
-  moe.router.renormalize = field && field->asBool();
-}
-
-void readGroups(const JsonField &layer, MoeProblem &moe) {
-  moe.router.groups = layer["n_group"].asInteger(1, moe.experts);
-  if (moe.experts % moe.router.groups != 0)
-    layer["n_group"].mustBe("a divisor of the number of experts, ",
-                            moe.experts);
-  moe.router.topGroups = layer["topk_group"].asInteger(
-      divideUp(moe.topK, moe.experts / moe.router.groups), moe.router.groups);
-}
-
-/// One shared MLP of n times the width is n experts side by side.
-void readScaleAndShared(const JsonField &layer, MoeProblem &moe) {
-  moe.router.scale = layer["routed_scaling_factor"].asNumber();
-  if (moe.router.scale <= 0)
-    layer["routed_scaling_factor"].mustBe("above 0");
-  moe.sharedExperts =
-      layer["n_shared_experts"].asInteger(0, maxTopK - moe.topK);
-}
-
-void readDeepSeekV2(const JsonField &layer, MoeProblem &moe) {
-  requireIfThere(layer, "scoring_func", R"("softmax")");
-  // Transformers and the model's own code disagree on what true would mean.
-  requireIfThere(layer, "norm_topk_prob", "false");
-  moe.router.renormalize = false;
-  if (JsonField method = layer["topk_method"];
-      method.asString() == "group_limited_greedy")
-    readGroups(layer, moe);
-  else if (method.asString() != "greedy")
-    method.mustBe("greedy or group_limited_greedy");
-  readScaleAndShared(layer, moe);
-}
-
-void readDeepSeekV3(const JsonField &layer, MoeProblem &moe) {
-  requireIfThere(layer, "scoring_func", R"("sigmoid")");
-  requireIfThere(layer, "topk_method", R"("noaux_tc")");
-  moe.router = {Scoring::Sigmoid, layer["norm_topk_prob"].asBool(),
-                /*bias=*/true};
-  readGroups(layer, moe);
-  readScaleAndShared(layer, moe);
-}
-
-/// Its softmax of the best logits is the renormalised softmax of them all.
-void readGptOss(const JsonField &layer, MoeProblem &moe) {
-  requireIfThere(layer, "experts_per_token", strCat(moe.topK));
-  requireIfThere(layer, "swiglu_alpha", "1.702");
-  moe.biases = moe.interleaved = true;
-  moe.swigluLimit = 7;
-  if (std::optional<JsonField> limit = layer.find("swiglu_limit")) {
-    moe.swigluLimit = limit->asNumber();
-    if (moe.swigluLimit <= 0)
-      limit->mustBe("above 0");
-  }
-}
-
-void readLlama4(const JsonField &, MoeProblem &moe) {
-  moe.router = {Scoring::Sigmoid, /*renormalize=*/false};
-  moe.weightOnInput = true;
-  moe.sharedExperts = 1;
-}
-
-/// A config does not say everything about its layer: biases or a shared expert
-/// may follow from the model type alone. So only known types are built.
-struct ModelFamily {
-  std::string_view modelType;
-  std::string_view interKey;
-  void (*read)(const JsonField &layer, MoeProblem &moe);
-};
-
-constexpr std::array<ModelFamily, 10> families{{
-    {"deepseek_v2", "moe_intermediate_size", readDeepSeekV2},
-    {"deepseek_v3", "moe_intermediate_size", readDeepSeekV3},
-    {"deepseek_v32", "moe_intermediate_size", readDeepSeekV3},
-    {"glm4_moe", "moe_intermediate_size", readDeepSeekV3},
-    {"gpt_oss", "intermediate_size", readGptOss},
-    {"kimi_k2", "moe_intermediate_size", readDeepSeekV3},
-    {"llama4_text", "intermediate_size", readLlama4},
-    {"mixtral", "intermediate_size", readMixtral},
-    {"olmoe", "intermediate_size", readQwen},
-    {"qwen3_moe", "moe_intermediate_size", readQwen},
-}};
-
-constexpr std::array<std::string_view, 3> expertCountKeys{
-    "num_experts", "num_local_experts", "n_routed_experts"};
+/// The names are those of `mlp_layer_types`.
+enum class Mlp { Dense, Sparse };
+constexpr EnumNames<Mlp, 2> mlpNames{{"dense", "sparse"}};
 
 constexpr std::array<std::pair<std::string_view, Activation>, 5> activations{{
     {"silu", Activation::Silu},
@@ -121,61 +26,83 @@ constexpr std::array<std::pair<std::string_view, Activation>, 5> activations{{
     {"gelu_pytorch_tanh", Activation::GeluTanh},
 }};
 
-int64_t readExpertCount(const JsonField &layer, const std::string &source) {
-  std::optional<int64_t> count;
-  for (std::string_view key : expertCountKeys) {
-    std::optional<JsonField> field = layer.find(key);
-    if (!field)
-      continue;
-    if (count && field->asInteger() != count)
-      field->mustBe(*count, ", like the config's other count of experts");
-    count = field->asInteger(1, maxExperts);
+ConfigFile openConfig(const fs::path &path, int64_t tensorParallel) {
+  checkRanks(tensorParallel);
+  ConfigFile config(path, moeKeys);
+  if (!moeKeys.isBuiltFor(config.family()))
+    badInput(config.path().string(), ": model_type is ",
+             config.family().modelType, ", which has no experts",
+             moeKeys.advice);
+  return config;
+}
+
+double readPositive(const JsonField &field) {
+  if (field.asNumber() <= 0)
+    field.mustBe("above 0");
+  return field.asNumber();
+}
+
+RouteProblem readRoute(const ConfigFile &config) {
+  int64_t experts = config["num_experts"].asInteger(1, maxExperts);
+  int64_t topK =
+      config["num_experts_per_tok"].asInteger(1, std::min(maxTopK, experts));
+  Choice choice = config["topk_method"].asEnum(choiceNames);
+  std::optional<JsonField> renormalize = config.find("norm_topk_prob");
+  Router router{.scoring = config["scoring_func"].asEnum(scoringNames),
+                .renormalize = renormalize && renormalize->asBool(),
+                .bias = choice == Choice::BiasedGroups,
+                .scale = readPositive(config["routed_scaling_factor"])};
+  if (router.bias && router.scoring != Scoring::Sigmoid)
+    config["topk_method"].mustBe("greedy or group_limited_greedy");
+  if (choice != Choice::Greedy) {
+    router.groups = config["n_group"].asInteger(1, experts);
+    if (experts % router.groups != 0)
+      config["n_group"].mustBe("a divisor of the number of experts, ", experts);
+    router.topGroups = config["topk_group"].asInteger(
+        divideUp(topK, experts / router.groups), router.groups);
   }
-  if (!count)
-    badInput(source, ": the model has no experts; an MoE config has one of ",
-             commaList(expertCountKeys));
-  return *count;
+  return {experts, topK, router};
 }
 
-/// A field of another model type suggests that this one has been altered.
-void refuseForeignFields(const JsonField &layer, const MoeProblem &moe) {
-  auto refuse = [&](std::string_view key, double ours,
-                    std::string_view feature) {
-    if (std::optional<JsonField> field = layer.find(key);
-        field && field->asNumber() != ours)
-      field->reject("asks for ", feature, " that this model_type does not have",
-                    useFlags);
-  };
-  refuse("swiglu_limit", moe.swigluLimit, "a clamp");
-  refuse("routed_scaling_factor", moe.router.scale, "a scale");
-  for (std::string_view key : {"n_shared_experts", "num_shared_experts"})
-    refuse(key, moe.sharedExperts, "shared experts");
-  for (std::string_view key :
-       {"shared_expert_intermediate_size", "shared_intermediate_size"})
-    refuse(key, 0, "shared experts");
-}
-
-const ModelFamily &readFamily(const JsonField &layer) {
-  JsonField field = layer["model_type"];
-  const std::string &type = field.asString();
-  const auto *family =
-      std::ranges::find(families, type, &ModelFamily::modelType);
-  if (family == families.end())
-    field.mustBe("one of ", commaList(families, &ModelFamily::modelType),
-                 useFlags);
-  return *family;
-}
-
-Activation readActivation(const JsonField &layer) {
-  std::optional<JsonField> field = layer.find("hidden_act");
-  if (!field)
-    return Activation::Silu;
+Activation readActivation(const JsonField &field) {
   for (const auto &[name, activation] : activations)
-    if (name == field->asString())
+    if (name == field.asString())
       return activation;
-  field->mustBe("one of ", commaList(activations, [](const auto &row) {
-                  return row.first;
-                }));
+  field.mustBe("one of ", commaList(activations,
+                                    [](const auto &row) { return row.first; }));
+}
+
+bool listsLayer(const JsonField &list, int64_t layer) {
+  return std::ranges::count(
+      list.elements(maxLayers), layer,
+      [](const JsonField &entry) { return entry.asInteger(); });
+}
+
+bool hasExperts(const ConfigFile &config, int64_t layer) {
+  if (std::optional<JsonField> entry = config.entryOf("mlp_layer_types", layer))
+    return entry->asEnum(mlpNames) == Mlp::Sparse;
+  if (std::optional<JsonField> sparse = config.find("moe_layers"))
+    return listsLayer(*sparse, layer);
+  if (std::optional<JsonField> dense = config.find("mlp_only_layers");
+      dense && listsLayer(*dense, layer))
+    return false;
+  return layer >= config["first_k_dense_replace"].asInteger(0) &&
+         layer % config["moe_layer_freq"].asInteger(1) == 0 &&
+         (layer + 1) % config["decoder_sparse_step"].asInteger(1) == 0 &&
+         (layer + 1) % config["interleave_moe_layer_step"].asInteger(1) == 0;
+}
+
+/// Those that the bundle is for.
+std::vector<int64_t> readLayers(const ConfigFile &config,
+                                std::optional<int64_t> wanted) {
+  std::vector<int64_t> layers;
+  for (int64_t layer = 0, end = config.countLayers(wanted); layer < end;
+       ++layer)
+    if (wanted.value_or(layer) == layer && hasExperts(config, layer))
+      layers.push_back(layer);
+  if (wanted && layers.empty())
+    badInput("--layer is ", *wanted, ", which has a dense MLP and no experts");
+  return layers;
 }
 
 int64_t readLength(const JsonField &field, const FormatSpec &format) {
@@ -210,31 +137,54 @@ int64_t readInter(const JsonField &field, const FormatSpec &format,
 
 } // namespace
 
+RouteModel readRouteConfig(const fs::path &path, int64_t tensorParallel) {
+  ConfigFile config = openConfig(path, tensorParallel);
+  std::vector<std::string> notes = config.checkKeys();
+  RouteProblem route = readRoute(config);
+  if (std::optional<std::string> fault = findFault(route))
+    badInput(config.path().string(), ": ", *fault);
+  return {route, notes};
+}
+
 MoeModel readMoeConfig(const fs::path &path, int64_t tensorParallel,
                        const MoeOverrides &overrides) {
   ConfigFile config = openConfig(path, tensorParallel);
-  const JsonField &layer = config.text;
-
-  MoeModel model;
+  const Family &family = config.family();
+  MoeModel model{.notes = config.checkKeys()};
+  auto [experts, topK, router] = readRoute(config);
   MoeProblem &moe = model.problem;
-  moe.experts = readExpertCount(layer, config.source);
-  const ModelFamily &family = readFamily(layer);
-  moe.topK =
-      layer["num_experts_per_tok"].asInteger(1, std::min(maxTopK, moe.experts));
-  moe.activation = readActivation(layer);
-  family.read(layer, moe);
-  refuseForeignFields(layer, moe);
-  moe.sharedExperts = overrides.sharedExperts.value_or(moe.sharedExperts);
-  moe.format = overrides.format ? *overrides.format
-                                : readFormat(config, moe.sharedExperts > 0);
-  moe.hidden = readLength(layer["hidden_size"], specOf(moe.format));
-  moe.inter = readInter(layer[family.interKey], specOf(moe.format),
-                        tensorParallel, model.notes);
+  moe = {.type = overrides.type ? *overrides.type : config.readType(),
+         .experts = experts,
+         .topK = topK,
+         .activation = overrides.activation
+                           ? *overrides.activation
+                           : readActivation(config["hidden_act"]),
+         .router = router,
+         .biases = family.expertBiases,
+         .interleaved = family.interleaved,
+         .weightOnInput = family.weightOnInput};
+  if (config.declares("swiglu_limit") && !overrides.activation)
+    moe.swigluLimit = readPositive(config["swiglu_limit"]);
+  // One shared MLP of n times the width is n experts side by side.
+  if (overrides.sharedExperts)
+    moe.sharedExperts = *overrides.sharedExperts;
+  else if (std::optional<JsonField> shared = config.find("n_shared_experts"))
+    moe.sharedExperts = shared->asInteger(0, maxTopK - topK);
+
+  std::vector<int64_t> layers = readLayers(config, overrides.layer);
+  moe.format =
+      overrides.format ? *overrides.format : readFormat(config, moe, layers);
+  const FormatSpec &format = specOf(moe.format);
+  moe.hidden = readLength(config["hidden_size"], format);
+  moe.inter = readInter(
+      config[config.declares("moe_intermediate_size") ? "moe_intermediate_size"
+                                                      : "intermediate_size"],
+      format, tensorParallel, model.notes);
   if (moe.biases && tensorParallel > 1)
     model.notes.emplace_back("The ranks' outputs are summed, so give w2_bias "
                              "to one rank and zeros to the others.");
   if (std::optional<std::string> fault = findFault(moe))
-    badInput(config.source, ": ", *fault);
+    badInput(config.path().string(), ": ", *fault);
   return model;
 }
 

@@ -1,151 +1,218 @@
 //===- QuantizationConfig.cpp - A model's quantisation as a format --------===//
 
-#include "ConfigFile.h"
+#include "QuantizationConfig.h"
+
+#include "Quantizers.h"
+
+namespace fs = std::filesystem;
 
 namespace kernelgen {
 namespace {
 
-constexpr std::string_view useFlag =
-    ". If you convert the weights, name their format with --weights";
 constexpr size_t maxModules = 1 << 20;
 
-/// Unless it is absent, the field must read as one of these.
-void allow(const JsonField &object, std::string_view key,
-           std::initializer_list<std::string_view> texts) {
-  if (std::optional<JsonField> field = object.find(key);
-      field && !std::ranges::count(texts, field->str()))
-    field->mustBe(texts.size() > 1 ? "one of " : "", commaList(texts), useFlag);
+/// The cache in python/kernelgen/_compile.py must know these too.
+constexpr std::array siblingFiles{"hf_quant_config.json", "quant_config.json",
+                                  "quantization_config.json",
+                                  "quantize_config.json"};
+
+/// Each object that says how the model is quantised.
+std::vector<JsonField> findSettings(const ConfigFile &config) {
+  std::vector<JsonField> found;
+  for (std::string_view key :
+       {"quantization_config", "compression_config", "quantization"})
+    std::ranges::copy(config.everywhere(key), std::back_inserter(found));
+  for (const char *name : siblingFiles) {
+    fs::path file = config.path().parent_path() / name;
+    // A link whose file is still to be downloaded is an error.
+    if (std::error_code ignored; fs::exists(fs::symlink_status(file, ignored)))
+      found.push_back(readPythonJson(file));
+  }
+  for (JsonField &settings : found)
+    settings = settings.find("quantization").value_or(settings);
+  return found;
 }
 
-Format readFp8(const JsonField &quantization) {
-  if (!quantization.find("weight_block_size"))
-    quantization.reject(
-        "has no weight_block_size, so it has one scale for each tensor. Repeat "
-        "that for each row, and pass --weights fp8");
-  allow(quantization, "weight_block_size", {"[128,128]"});
-  allow(quantization, "activation_scheme", {R"("dynamic")"});
-  allow(quantization, "fmt", {R"("e4m3")"});
-  return Format::Fp8Block;
-}
-
-/// A pair of compressed-tensors' schemes, as `describeScheme` puts them.
-struct Schemes {
-  std::string_view weights, activations;
+/// A module's format, and the field that gives it that.
+struct Verdict {
   Format format;
+  const JsonField *cause;
 };
 
-constexpr std::array<Schemes, 10> knownSchemes{{
-    {"float8 channel", "float8 token", Format::Fp8},
-    {"int8 channel", "int8 token", Format::Int8},
-    {"float8 block [128,128]", "float8 group 128", Format::Fp8Block},
-    {"float8 group 32 e8m0", "float8 group 32 e8m0", Format::Mxfp8},
-    {"float4 group 32 e8m0", "plain", Format::Mxfp4},
-    {"float4 group 32 e8m0", "float8 group 32 e8m0", Format::Mxfp4A8},
-    {"float4 group 32 e8m0", "float4 group 32 e8m0", Format::Mxfp4A4},
-    {"int4 group 32", "plain", Format::Int4},
-    {"int4 group 64", "plain", Format::Int4G64},
-    {"int4 group 128", "plain", Format::Int4G128},
-}};
-
-std::string describeScheme(const JsonField &scheme) {
-  allow(scheme, "symmetric", {"true"});
-  // The other orders leave a permutation of the columns in the checkpoint.
-  allow(scheme, "actorder", {"false", R"("weight")", R"("static")"});
-  const std::string &strategy = scheme["strategy"].asString();
-  std::string text = strCat(scheme["type"].asString(),
-                            scheme["num_bits"].asInteger(), ' ', strategy);
-  if (strategy == "block")
-    text += ' ' + scheme["block_structure"].str();
-  if (strategy == "group")
-    text += ' ' + scheme["group_size"].str();
-  if (std::optional<JsonField> type = scheme.find("scale_dtype");
-      type && type->asString().ends_with("uint8"))
-    text += " e8m0";
-  return text;
-}
-
-Format readGroup(const JsonField &group) {
-  allow(group, "output_activations", {"null"});
-  std::string weights = describeScheme(group["weights"]), activations = "plain";
-  if (std::optional<JsonField> scheme = group.find("input_activations")) {
-    if (JsonField dynamic = (*scheme)["dynamic"]; dynamic.str() != "true")
-      dynamic.mustBe("true", useFlag);
-    activations = describeScheme(*scheme);
-  }
-  for (const Schemes &known : knownSchemes)
-    if (known.weights == weights && known.activations == activations)
-      return known.format;
-  group.reject("has ", quote(weights), " weights and ", quote(activations),
-               " activations; they must be one of ",
-               commaList(knownSchemes,
-                         [](const Schemes &known) {
-                           return strCat(known.weights, " and ",
-                                         known.activations);
-                         }),
-               useFlag);
-}
-
-Format readCompressedTensors(const JsonField &quantization) {
-  allow(quantization, "transform_config", {"{}"});
-  if (std::optional<JsonField> sparsity = quantization.find("sparsity_config"))
-    allow(*sparsity, "format", {R"("dense")"});
-  JsonField groups = quantization["config_groups"];
-  std::optional<Format> format;
-  for (const auto &[name, group] : groups.members()) {
-    Format own = readGroup(group);
-    if (format.value_or(own) != own)
-      groups.reject("has both ", nameOf(*format), " and ", nameOf(own),
-                    "; name the experts' format with --weights");
-    format = own;
-  }
-  if (!format)
-    groups.mustBe("an object with at least one group");
-  return *format;
-}
-
-/// These lists hold names and patterns of modules that stay plain.
-void refuseExceptions(const JsonField &quantization, bool hasShared) {
-  for (std::string_view key :
-       {"ignore", "ignored_layers", "modules_to_not_convert"}) {
-    std::optional<JsonField> list = quantization.find(key);
-    if (!list)
-      continue;
-    for (const JsonField &module : list->elements(maxModules)) {
-      const std::string &name = module.asString();
-      bool isShared = name.find("shared_expert") != std::string::npos;
-      if (isShared && hasShared)
-        module.reject("is ", quote(name),
-                      ", so the shared experts are not quantised like the "
-                      "others. Run them apart, and pass --shared-experts 0");
-      if (!isShared && name.find("experts") != std::string::npos)
-        module.reject("is ", quote(name),
-                      ", so not all experts are quantised. Name this "
-                      "layer's format with --weights");
+/// Says of any module how one quantiser left it.
+class Judge {
+public:
+  explicit Judge(const JsonField &settings)
+      : quantizer(quantizerOf(settings)),
+        groups(quantizer.listGroups(settings)), skipped(quantizer.syntax),
+        targeted(quantizer.syntax) {
+    for (const auto &[key, list] : settings.members())
+      if (isListed(key, quantizer.skipLists) && !isEmpty(list))
+        for (const JsonField &pattern : list.elements(maxModules))
+          skipped.add(pattern);
+    for (const JsonField &group : groups) {
+      std::optional<JsonField> targets = group.find("targets");
+      if (!targets && forAll)
+        group.reject("has no targets, and is not the only such group");
+      if (!targets) {
+        forAll = &group;
+        continue;
+      }
+      for (const JsonField &target : targets->elements(maxModules)) {
+        targeted.add(target);
+        groupOf[target.asString()] = &group;
+      }
     }
   }
+
+  Verdict judge(std::span<const std::string> names) {
+    if (const JsonField *pattern = skipped.match(names))
+      return {Format::Plain, pattern};
+    const JsonField *target = targeted.match(names);
+    const JsonField *group = target ? groupOf.at(target->asString()) : forAll;
+    if (!group)
+      return {Format::Plain, nullptr};
+    // A group that holds no expert may be one that we could not build.
+    if (!formats.contains(group))
+      formats[group] = quantizer.readGroup(*group);
+    return {formats[group], target};
+  }
+
+private:
+  const Quantizer &quantizer;
+  std::vector<JsonField> groups;
+  ModulePatterns skipped, targeted;
+  const JsonField *forAll = nullptr;
+  std::map<std::string, const JsonField *> groupOf;
+  std::map<const JsonField *, Format> formats;
+};
+
+/// One matrix of an expert.
+struct Module {
+  int64_t layer;
+  /// Absent for the shared experts.
+  std::optional<int64_t> expert;
+  std::string_view matrix;
+};
+
+/// As ModulePatterns takes them. Loaders join a layer's experts in one module,
+/// may rename its block, and move a nested model's prefix.
+std::vector<std::string> namesOf(const Module &module, const ExpertNames &names,
+                                 bool isNested) {
+  std::vector<std::string_view> prefixes{"model"};
+  if (isNested)
+    prefixes = {"language_model.model", "model.language_model", "model"};
+  std::vector<std::string> all;
+  for (std::string_view prefix : prefixes) {
+    std::string layer =
+        std::string(prefix) + ".layers." + std::to_string(module.layer) + '.';
+    std::string joined = layer + std::string(names.block) + '.';
+    joined += module.expert ? "experts" : names.shared;
+    std::string own = joined + '.';
+    if (module.expert)
+      own += std::to_string(*module.expert) + '.';
+    all.push_back(own.append(module.matrix));
+    all.push_back(joined);
+    if (module.expert && !names.loadedBlock.empty())
+      all.push_back(layer.append(names.loadedBlock).append(".experts"));
+  }
+  return all;
+}
+
+std::vector<Module> listModules(const MoeProblem &moe, const ExpertNames &names,
+                                int64_t layer) {
+  std::vector<Module> modules;
+  for (int64_t expert = 0; expert < moe.experts; ++expert)
+    for (std::string_view matrix : names.matrices)
+      modules.push_back({layer, expert, matrix});
+  if (moe.sharedExperts > 0)
+    for (std::string_view matrix : names.matrices)
+      modules.push_back({layer, std::nullopt, matrix});
+  return modules;
+}
+
+Format readOneFormat(const JsonField &settings, const ConfigFile &config,
+                     const MoeProblem &moe, std::span<const int64_t> layers) {
+  Judge judge(settings);
+  const ExpertNames &family = config.family().names;
+  std::optional<Verdict> first;
+  std::string firstName;
+  for (int64_t layer : layers) {
+    for (const Module &module : listModules(moe, family, layer)) {
+      std::vector<std::string> names =
+          namesOf(module, family, config.isNested());
+      Verdict verdict = judge.judge(names);
+      if (!first) {
+        first = verdict;
+        firstName = names.front();
+      }
+      if (verdict.format == first->format)
+        continue;
+      // A pattern that skips a module says more than one that names many.
+      const JsonField *cause = verdict.cause;
+      if (!cause || (first->cause && first->format == Format::Plain))
+        cause = first->cause;
+      std::string_view advice = "Name one format for the layer with --weights";
+      if (layer != layers.front())
+        advice = "Build each kind of layer apart, with --layer";
+      else if (!module.expert)
+        advice = "Run the shared experts apart, and pass --shared-experts 0";
+      (cause ? *cause : settings)
+          .reject(cause ? "is " + quote(cause->asString()) : "has targets",
+                  ", so ", firstName, " is ", nameOf(first->format), " but ",
+                  names.front(), " is ", nameOf(verdict.format), ". ", advice);
+    }
+  }
+  if (!first)
+    settings.reject("holds for no experts, since all of the model's layers "
+                    "are dense");
+  return first->format;
+}
+
+/// Some checkpoints hold their experts in another type than their other
+/// weights, and do not say how the activations are then quantised.
+void checkExpertType(const JsonField &field, Format format, DataType layer) {
+  std::string_view spellings =
+      layer == DataType::BF16 ? "bfloat16 bf16" : "float16 fp16 half";
+  if (Coding coding = specOf(format).weights.coding; coding == Coding::E4M3)
+    spellings = "fp8 float8_e4m3fn";
+  else if (coding == Coding::E2M1)
+    spellings = "fp4 mxfp4";
+  else if (coding != Coding::None)
+    spellings = coding == Coding::I8 ? "int8" : "int4";
+  if (!isListed(field.asString(), spellings))
+    field.reject("is ", quote(field.asString()),
+                 ", but by the config's other keys the experts are ",
+                 nameOf(format),
+                 ". Name their format with --weights, and if shared experts "
+                 "have another, pass --shared-experts 0");
 }
 
 } // namespace
 
-Format readFormat(const ConfigFile &config, bool hasShared) {
-  std::optional<JsonField> quantization;
-  for (std::string_view key : {"quantization_config", "compression_config"})
-    for (const JsonField &parent : {config.root, config.text})
-      if (!quantization)
-        quantization = parent.find(key);
-  if (!quantization)
-    return Format::Plain;
-
-  JsonField method = (*quantization)["quant_method"];
-  Format format = Format::Mxfp4;
-  if (method.asString() == "fp8")
-    format = readFp8(*quantization);
-  else if (method.asString() == "compressed-tensors")
-    format = readCompressedTensors(*quantization);
-  else if (method.asString() != "mxfp4")
-    method.mustBe("fp8, mxfp4 or compressed-tensors", useFlag);
-  refuseExceptions(*quantization, hasShared);
-  return format;
+Format readFormat(const ConfigFile &config, const MoeProblem &moe,
+                  std::span<const int64_t> layers) {
+  std::vector<JsonField> all = findSettings(config);
+  std::optional<Format> format;
+  for (const JsonField &settings : all) {
+    Format own = readOneFormat(settings, config, moe, layers);
+    if (format.value_or(own) != own)
+      settings.reject("makes the experts ", nameOf(own),
+                      ", but other settings of the model make them ",
+                      nameOf(*format), ". Name their format with --weights");
+    format = own;
+  }
+  for (std::string_view key : {"expert_dtype", "store_dtype"}) {
+    std::vector<JsonField> fields = config.everywhere(key);
+    for (const JsonField &settings : all)
+      if (std::optional<JsonField> field = settings.find(key))
+        fields.push_back(*field);
+    // Transformers saves its default, "fp8", even if all experts are skipped.
+    for (const JsonField &field : fields)
+      if (format != Format::Plain || field.asString() != "fp8")
+        checkExpertType(field, format.value_or(Format::Plain), moe.type);
+  }
+  return format.value_or(Format::Plain);
 }
 
 } // namespace kernelgen

@@ -41,6 +41,8 @@ def flags(options: Mapping[str, Option]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
+        elif value is False and name == "causal" and options.get("model") is not None:
+            words.append("--no-causal")
         elif value is not None and value is not False:
             words.append(f"{flag}={text(name, value)}")
     return words

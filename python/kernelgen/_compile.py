@@ -13,6 +13,7 @@ from kernelgen._command import Option
 
 _KERNELS = ("moe", "route", "align", "attention", "softmax", "gemm")
 _FILE_OPTIONS = ("model", "tuning_db")
+_BESIDE_A_MODEL = ("hf_quant", "quant", "quantization", "quantize")
 
 
 def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bundle:
@@ -62,7 +63,12 @@ def _contents(name: str, value: Option) -> str:
         file /= "config.json"
     if not file.is_file():
         raise ValueError(f"{name} names {str(file)!r}, which is not a file")
-    return _cache.file_digest(file)
+    beside = [file.with_name(f"{stem}_config.json") for stem in _BESIDE_A_MODEL]
+    return _cache.file_digest(file) + "".join(
+        f",{path.name}={path.is_file() and _cache.file_digest(path)}"
+        for path in beside
+        if name == "model" and os.path.lexists(path)
+    )
 
 
 def _toolchain(arch: str | Sequence[str]) -> str:
@@ -76,7 +82,7 @@ def _describe_miss(kernel: str, options: Mapping[str, Option]) -> str:
     arguments = "".join(
         f", {name}={_literal(value)}"
         for name, value in options.items()
-        if value is not None and value is not False
+        if value is not None and (value is not False or name == "causal")
     )
     code = f'import kernelgen; kernelgen.compile("{kernel}"{arguments})'
     return (

@@ -192,13 +192,13 @@ TEST_F(CommandLine, BuildsPublishedModels) {
   succeed("kernel-gen verify out --size 2");
   build("moe", "gpt-oss-120b", "--tp 4 --arch gfx950");
   succeed("kernel-gen verify out --size 2");
-  build("attention", "Qwen3-30B-A3B", "--causal --tp 8 --arch gfx942 --verify");
+  build("attention", "Qwen3-30B-A3B", "--tp 8 --arch gfx942 --verify");
   build("attention", "Kimi-K2-Instruct",
         "--causal --tp 8 --arch gfx1250 --verify");
-  build("attention", "gpt-oss-20b", "--causal --tp 8 --arch gfx1201 --verify");
+  build("attention", "gpt-oss-20b", "--tp 8 --arch gfx1201 --verify");
   expectRefusal("kernel-gen attention --arch gfx942 -o out --model "
-                "configs/gpt-oss-20b.json",
-                {"window of 128", "--causal"});
+                "configs/gpt-oss-20b.json --no-causal",
+                {"window of 128", "--no-causal"});
 }
 
 } // namespace

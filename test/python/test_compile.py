@@ -90,6 +90,31 @@ def test_files_count_by_their_contents(compiler):
         experts("config.json")
 
 
+def test_the_files_beside_a_model_count_too(compiler):
+    def route():
+        kernelgen.compile("route", arch="gfx942", model="config.json")
+        return compiler.builds
+
+    shutil.copy(ROOT / "examples/qwen3-30b-a3b.json", "config.json")
+    builds = [route()]
+    # The reader's own list says which they are.
+    source = (ROOT / "lib/Model/QuantizationConfig.cpp").read_text()
+    for name in re.findall(r'"(\w+_config\.json)"', source):
+        Path(name).write_text("{}")
+        builds.append(route())
+    Path("hf_quant_config.json").write_text("{ }")
+    assert [*builds, route(), route()] == [1, 2, 3, 4, 5, 6, 6]
+
+
+@pytest.mark.parametrize("causal", [None, False])
+def test_a_models_attention_is_causal_unless_told_otherwise(compiler, causal):
+    model = ROOT / "examples/qwen3-30b-a3b.json"
+    bundle = kernelgen.compile(
+        "attention", arch="gfx1201", model=model, tile="16x16x128", causal=causal
+    )
+    assert bundle.problem["causal"] == (causal is None)
+
+
 def test_ptxas_counts_for_nvidia_alone(compiler, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     align()

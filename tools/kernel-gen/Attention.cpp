@@ -21,6 +21,11 @@ struct AttentionOptions {
   std::string exp2 = "auto", grid = "default";
 
   bool has(const std::string &flag) const { return command->count(flag) > 0; }
+
+  template <typename Value>
+  std::optional<Value> ifGiven(const std::string &flag, Value value) const {
+    return has(flag) ? std::optional(value) : std::nullopt;
+  }
 };
 
 AttentionProblem fromFlags(const AttentionOptions &options) {
@@ -35,37 +40,21 @@ AttentionProblem fromFlags(const AttentionOptions &options) {
   return problem;
 }
 
-/// Says where a bundle is not all that the model needs.
-void printNotes(const AttentionOptions &options, const AttentionLayer &layer) {
-  if (!options.given.causal)
-    std::cerr << "note: the model is causal, but without --causal every query "
-                 "sees every key\n";
-  if (layer.differentLayer && !options.has("--layer"))
-    std::cerr << "note: this is layer 0; layer " << *layer.differentLayer
-              << " attends differently, and --layer builds that\n";
-  if (layer.chunk != 0)
-    std::cerr << "note: layer " << options.layer << " attends within chunks of "
-              << layer.chunk
-              << " tokens; pass each chunk as a sequence of its own\n";
-}
-
 AttentionProblem fromModel(const AttentionOptions &options) {
-  AttentionLayer layer = readAttentionConfig(
-      *options.model, options.tensorParallel, options.layer);
-  AttentionProblem problem = options.given;
-  problem.heads = layer.problem.heads;
-  problem.kvHeads = layer.problem.kvHeads;
-  problem.headDim = layer.problem.headDim;
-  problem.valueDim = layer.problem.valueDim;
-  problem.sinks |= layer.problem.sinks;
-  if (!options.has("--scale"))
-    problem.scale = layer.problem.scale;
-  if (!options.has("--window"))
-    problem.window = layer.problem.window;
-  if (problem.window != 0 && !problem.causal)
-    badInput("layer ", options.layer, " has a window of ", problem.window,
-             " keys, which needs --causal");
-  printNotes(options, layer);
+  const AttentionProblem &given = options.given;
+  auto [problem, notes] = readAttentionConfig(
+      *options.model, options.tensorParallel,
+      {options.ifGiven("--dtype", given.type),
+       options.has("--no-causal") ? false
+                                  : options.ifGiven("--causal", given.causal),
+       options.ifGiven("--window", given.window),
+       options.ifGiven("--scale", given.scale),
+       options.ifGiven("--layer", options.layer)});
+  for (const std::string &note : notes)
+    std::cerr << "note: " << note << '\n';
+  problem.sinks |= given.sinks;
+  problem.packed = given.packed;
+  problem.lse = given.lse;
   return problem;
 }
 
@@ -109,9 +98,14 @@ void addAttentionCommand(CLI::App &app) {
   addShapeOptions(command, *options);
   AttentionProblem &given = options->given;
   addTypeOption(command, given.type);
-  command.add_flag(
+  CLI::Option *causal = command.add_flag(
       "--causal", given.causal,
-      "Mask later keys; the last query lines up with the last key");
+      "Mask later keys; the last query lines up with the last key (default: "
+      "the model's, or off)");
+  command.add_flag("--no-causal")
+      ->description("Mask no keys, even in a decoder's layer")
+      ->disable_flag_override()
+      ->excludes(causal);
   addIntegerOption(command, "--window", given.window,
                    "A causal query sees this many keys, its own included; 0 "
                    "for all (default: the model's, or 0)");

@@ -143,7 +143,8 @@ CLI::Option *addModelOptions(CLI::App &command,
   CLI::Option *option =
       command
           .add_option("--model", model,
-                      "Take the sizes from a Hugging Face config.json")
+                      "Take the sizes, and --dtype unless it is given, from a "
+                      "Hugging Face config.json or its folder")
           ->type_name("FILE");
   addIntegerOption(command, "--tp", tensorParallel,
                    "Split the layer over this many ranks (default: 1)")

@@ -15,47 +15,47 @@ struct MoeOptions {
   MoeProblem given;
   std::vector<CLI::Option *> sizeOptions;
   std::optional<std::string> model, weights;
-  CLI::Option *sharedOption = nullptr, *activationOption = nullptr;
-  int64_t tensorParallel = 1;
+  const CLI::App *command = nullptr;
+  int64_t tensorParallel = 1, layer = 0;
+
+  template <typename Value>
+  std::optional<Value> ifGiven(const std::string &flag, Value value) const {
+    return isGiven(*command, flag) ? std::optional(value) : std::nullopt;
+  }
 };
 
 std::string listFormats() { return commaList(allFormats(), &FormatSpec::name); }
 
-Format parseWeights(const std::string &text, DataType type) {
-  std::string name = CLI::detail::to_lower(text);
-  if (std::optional<Format> format = parseFormat(name))
-    return *format;
-  if (parseDataType(name) == type)
-    return Format::Plain;
-  badInput("--weights is ", quote(text), "; it must be the layer's --dtype, ",
-           nameOf(type), ", or one of ", listFormats());
+MoeProblem fromModel(const MoeOptions &options, std::optional<Format> format) {
+  const MoeProblem &given = options.given;
+  MoeModel model = readMoeConfig(
+      *options.model, options.tensorParallel,
+      {format, options.ifGiven("--shared-experts", given.sharedExperts),
+       options.ifGiven("--dtype", given.type),
+       options.ifGiven("--act", given.activation),
+       options.ifGiven("--layer", options.layer)});
+  for (const std::string &note : model.notes)
+    std::cerr << "note: " << note << '\n';
+  model.problem.combine = given.combine;
+  model.problem.localExperts = given.localExperts;
+  return model.problem;
 }
 
 MoeProblem toProblem(const MoeOptions &options) {
+  // The layer's type is another name for plain, and the model may give it.
+  std::string weights =
+      CLI::detail::to_lower(options.weights.value_or("plain"));
   MoeProblem problem = options.given;
-  MoeOverrides overrides;
-  if (options.weights)
-    overrides.format = parseWeights(*options.weights, problem.type);
-  if (!options.sharedOption->empty())
-    overrides.sharedExperts = problem.sharedExperts;
-  if (options.model) {
-    MoeModel model =
-        readMoeConfig(*options.model, options.tensorParallel, overrides);
-    for (const std::string &note : model.notes)
-      std::cerr << "note: " << note << '\n';
-    problem = model.problem;
-    problem.type = options.given.type;
-    problem.localExperts = options.given.localExperts;
-  } else {
+  problem.format = parseFormat(weights).value_or(Format::Plain);
+  if (options.model)
+    problem = fromModel(options, options.ifGiven("--weights", problem.format));
+  else
     requireShape(options.sizeOptions);
-    problem.format = overrides.format.value_or(Format::Plain);
-  }
-  if (*options.activationOption) {
-    problem.activation = options.given.activation;
-    // It replaces the whole of a model's activation, clamp and all.
-    problem.swigluLimit = options.given.swigluLimit;
-  }
-  problem.combine = options.given.combine;
+  if (options.weights && !parseFormat(weights) &&
+      parseDataType(weights) != problem.type)
+    badInput("--weights is ", quote(*options.weights),
+             "; it must be the layer's --dtype, ", nameOf(problem.type),
+             ", or one of ", listFormats());
   return problem;
 }
 
@@ -87,6 +87,7 @@ void addMoeCommand(CLI::App &app) {
                       [options](const CompileOptions &compile) {
                         return compileProblem(toProblem(*options), compile);
                       });
+  options->command = &command;
   MoeProblem &given = options->given;
   options->sizeOptions = {
       addIntegerOption(command, "--hidden", given.hidden, "The model's width"),
@@ -96,6 +97,10 @@ void addMoeCommand(CLI::App &app) {
                        "Experts for each token")};
   CLI::Option *model = addModelOptions(
       command, options->model, options->tensorParallel, options->sizeOptions);
+  addIntegerOption(command, "--layer", options->layer,
+                   "Which of the model's layers, if they are quantised "
+                   "differently")
+      ->needs(model);
   addTypeOption(command, given.type);
   command
       .add_option("--weights", options->weights,
@@ -103,15 +108,14 @@ void addMoeCommand(CLI::App &app) {
       ->type_name("FORMAT");
   for (CLI::Option *option : addVariantOptions(command, given))
     option->excludes(model);
-  options->sharedOption = addIntegerOption(
+  addIntegerOption(
       command, "--shared-experts", given.sharedExperts,
       "Experts that take every token (default: the model's, or 0)");
   addIntegerOption(command, "--local-experts", given.localExperts,
                    "The weights hold only this many, placed by expert_map")
       ->check(CLI::Range(int64_t{1}, maxExperts).description(""));
-  options->activationOption =
-      addEnumOption(command, "--act", activationNames, given.activation,
-                    "The gate's activation (default: the model's, or silu)");
+  addEnumOption(command, "--act", activationNames, given.activation,
+                "The gate's activation (default: the model's, or silu)");
   addEnumOption(command, "--combine", combineNames, given.combine,
                 "How a token's slots are summed; only reduce, the default, "
                 "gives the same bits on every run");

@@ -4,6 +4,7 @@
 #include "kernelgen/Model/Config.h"
 
 #include <CLI/CLI.hpp>
+#include <iostream>
 
 namespace kernelgen {
 namespace {
@@ -20,10 +21,10 @@ RouteProblem toProblem(const RouteOptions &options) {
     requireShape(options.sizeOptions);
     return options.given;
   }
-  MoeProblem layer =
-      readMoeConfig(*options.model, options.tensorParallel, {Format::Plain})
-          .problem;
-  return {layer.experts, layer.topK, layer.router};
+  RouteModel model = readRouteConfig(*options.model, options.tensorParallel);
+  for (const std::string &note : model.notes)
+    std::cerr << "note: " << note << '\n';
+  return model.problem;
 }
 
 } // namespace

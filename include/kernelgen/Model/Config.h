@@ -10,40 +10,63 @@
 
 namespace kernelgen {
 
-/// What the user says in place of the config.
+/// What the user says in place of the config, whose keys for it are then not
+/// read.
 struct MoeOverrides {
   std::optional<Format> format;
   std::optional<int64_t> sharedExperts;
+  std::optional<DataType> type;
+  /// It replaces the whole of a model's activation, clamp and all.
+  std::optional<Activation> activation;
+  /// Without it, all the layers that have experts must be quantised alike.
+  std::optional<int64_t> layer;
 };
 
 struct MoeModel {
-  /// The type, the combine and the local experts keep their defaults.
+  /// The combine and the local experts keep their defaults.
   MoeProblem problem;
-  /// What whoever shards the weights must know, a sentence or two each.
+  /// What the user must know, a sentence or two each.
   std::vector<std::string> notes;
 };
 
 /// One rank's MoE layer, with each expert split over `tensorParallel` ranks.
-/// `path` is a Hugging Face config.json, or the folder that holds it. A layer
-/// that differs from MoeProblem in any way is refused, naming the field that
-/// says so.
+/// `path` is a Hugging Face config.json, or the folder that holds it; a
+/// quantiser's files beside it count too. A layer that differs from MoeProblem
+/// in any way is refused, naming the key that says so.
 MoeModel readMoeConfig(const std::filesystem::path &path,
                        int64_t tensorParallel,
                        const MoeOverrides &overrides = {});
 
-struct AttentionLayer {
-  /// It is causal. The type, `packed` and `lse` keep their defaults.
+struct RouteModel {
+  RouteProblem problem;
+  std::vector<std::string> notes;
+};
+
+/// The router alone, whatever the experts' sizes and formats.
+RouteModel readRouteConfig(const std::filesystem::path &path,
+                           int64_t tensorParallel);
+
+struct AttentionOverrides {
+  std::optional<DataType> type;
+  std::optional<bool> causal;
+  std::optional<int64_t> window;
+  std::optional<double> scale;
+  /// Without it, the first.
+  std::optional<int64_t> layer;
+};
+
+struct AttentionModel {
+  /// `packed` and `lse` keep their defaults.
   AttentionProblem problem;
-  /// Unless 0, a query sees only the keys in its own run of this many.
-  int64_t chunk = 0;
-  /// The first layer whose attention is not this one's.
-  std::optional<int64_t> differentLayer;
+  /// These say where the problem is not all that the model needs.
+  std::vector<std::string> notes;
 };
 
 /// One rank's attention in a layer, with the heads split over `tensorParallel`
 /// ranks. Where there are more ranks than KV heads, each holds a copy of one.
-AttentionLayer readAttentionConfig(const std::filesystem::path &path,
-                                   int64_t tensorParallel, int64_t layer);
+AttentionModel readAttentionConfig(const std::filesystem::path &path,
+                                   int64_t tensorParallel,
+                                   const AttentionOverrides &overrides = {});
 
 } // namespace kernelgen
 

@@ -77,16 +77,68 @@ TEST_F(Config, RefusesALayerThatItWouldGetWrong) {
       read(R"({"quantization_config": {}, "text_config": )" + example + "}"),
       "quantization_config");
   EXPECT_REFUSED(readWith("{", R"({"n_shared_experts": 1,)"),
-                 "n_shared_experts", "shared experts");
+                 "n_shared_experts is 1", "must be 0");
   EXPECT_REFUSED(readWith("{", R"({"swiglu_limit": 7.0,)"), "swiglu_limit");
-  EXPECT_REFUSED(readWith("qwen3_moe", "deepseek_v3"), "n_group is missing");
+  EXPECT_REFUSED(readWith("{", R"({"n_group": 4,)"), "n_group is 4");
+  EXPECT_REFUSED(readWith("{", R"({"scoring_func": "sigmoid",)"),
+                 "scoring_func", "sigmoid");
+  EXPECT_REFUSED(readWith("qwen3_moe", "mixtral"), "moe_intermediate_size");
   EXPECT_REFUSED(readWith("qwen3_moe", "novel"), "model_type", "novel",
                  "mixtral, olmoe", "--hidden");
   EXPECT_REFUSED(readWith("silu", "relu2"), "hidden_act", "relu2");
-  EXPECT_REFUSED(readWith("moe_intermediate_size", "intermediate_size"),
-                 "moe_intermediate_size is missing");
   EXPECT_REFUSED(readWith("{", R"({"num_local_experts": 64,)"),
                  "num_local_experts is 64", "128");
+}
+
+TEST_F(Config, JudgesAnUnknownKeyByItsName) {
+  for (std::string key : {"moe_router_scaling_factor", "use_routing_bias",
+                          "num_expert_per_tok", "Activation"})
+    EXPECT_REFUSED(readWith("{", strCat("{\"", key, "\": true,")), key,
+                   "could change");
+  for (const char *typo : {"hiden_size", "Hidden_Size", "hiddne_size"})
+    EXPECT_REFUSED(readWith("hidden_size", typo), typo, "misspelt");
+
+  scratch.write("config.json", replaced(example, "{", R"({
+      "trained_by": "us", "use_moe_bias": false, "expert_plan": null,
+      "attn_logit_softcapping": 50, "routed_scaling_factor": 1.0,)"));
+  EXPECT_THAT(
+      readMoeConfig(scratch.path(), 1).notes,
+      testing::ElementsAre(testing::EndsWith(": trained_by, use_moe_bias")));
+}
+
+TEST_F(Config, TakesTheModelsType) {
+  using enum DataType;
+  EXPECT_EQ(read(example).type, BF16);
+  std::string half = replaced(example, "{", R"({"torch_dtype": "float16",)");
+  EXPECT_EQ(read(half).type, F16);
+  EXPECT_EQ(read(half, 1, {.type = BF16}).type, BF16);
+  EXPECT_EQ(read(replaced(half, "{", R"({"dtype": "bfloat16",)")).type, BF16);
+  EXPECT_EQ(read(R"({"text_config": )" + half + "}").type, F16);
+  EXPECT_EQ(
+      read(R"({"dtype": "float16", "text_config": )" + example + "}").type,
+      F16);
+  std::string wide = replaced(half, "float16", "float32");
+  EXPECT_REFUSED(read(wide), "torch_dtype", "float32", "--dtype");
+  EXPECT_EQ(read(wide, 1, {.type = F16}).type, F16);
+}
+
+TEST_F(Config, ReadsNumbersAsPythonWritesThem) {
+  EXPECT_EQ(readWith("{", R"({"time_step_limit": [-Infinity, Infinity],
+                              "a \" NaN \\": NaN,)")
+                .hidden,
+            2048);
+  for (const char *word : {"NaN", "Infinity", "-Infinity"})
+    EXPECT_REFUSED(read(strCat(R"({"model_type": "deepseek_v3",
+                                   "routed_scaling_factor": )",
+                               word, '}')),
+                   "routed_scaling_factor", word);
+}
+
+TEST_F(Config, ANestedModelHasTheTypeThatItsWrapperImplies) {
+  EXPECT_TRUE(
+      read(R"({"model_type": "llama4", "text_config": {}})").weightOnInput);
+  EXPECT_REFUSED(read(R"({"model_type": "novel", "text_config": {}})"),
+                 "text_config.model_type is missing");
 }
 
 const std::string fp8Block =
@@ -160,8 +212,7 @@ TEST_F(Config, ShardsOnScaleBlocks) {
 }
 
 TEST_F(Config, RefusesBadSizes) {
-  EXPECT_REFUSED(read(R"({"model_type": "llama"})"), "no experts",
-                 "num_local_experts");
+  EXPECT_REFUSED(read(R"({"model_type": "llama"})"), "llama", "no experts");
   EXPECT_REFUSED(readWith("2048", "-1"), "hidden_size is -1");
   EXPECT_REFUSED(readWith("2048", "2047"), "config.json", "2047",
                  "multiple of 8");
