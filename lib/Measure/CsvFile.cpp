@@ -105,13 +105,20 @@ findHeader(std::string_view text,
 
 } // namespace
 
+bool CsvRow::isAmbiguous(size_t column) const {
+  constexpr std::string_view digits = "0123456789";
+  std::string_view text = (*this)[column];
+  text.remove_prefix(text.starts_with('-'));
+  size_t mark = text.find_first_not_of(digits);
+  return mark >= 1 && mark <= 3 && mark + 4 == text.size() && text[0] != '0' &&
+         text.find_last_not_of(digits) == mark &&
+         (text[mark] == ',' || (text[mark] == '.' && delimiter != ','));
+}
+
 std::optional<long double> CsvRow::number(size_t column) const {
-  std::string text((*this)[column]);
-  // Where the decimal mark is a comma, the delimiter is not.
-  // A point may then mark thousands, and 16.384 could be either.
-  if (size_t point = text.find('.'); delimiter == ';' && point <= 3 &&
-                                     point + 4 == text.size() && text[0] != '0')
+  if (isAmbiguous(column))
     return std::nullopt;
+  std::string text((*this)[column]);
   if (delimiter != ',')
     std::ranges::replace(text, ',', '.');
   const char *end = text.data() + text.size();

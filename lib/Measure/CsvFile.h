@@ -20,9 +20,13 @@ public:
     return column < cells.size() ? std::string_view(cells[column]) : "";
   }
 
-  /// A finite number, unless the cell is empty or holds something else. It is
-  /// wide enough for every 64-bit timestamp.
+  /// A finite number, unless the cell is empty, holds something else or is
+  /// ambiguous. It is wide enough for every 64-bit timestamp.
   std::optional<long double> number(size_t column) const;
+
+  /// Whether its one mark could stand before decimals or between thousands, as
+  /// in 41,000. Where the delimiter is a comma, only a point is a decimal mark.
+  bool isAmbiguous(size_t column) const;
 
   /// The worth of a number's last digit: 1e10 for 8.81933E+15.
   long double precision(size_t column) const;

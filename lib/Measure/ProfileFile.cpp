@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 namespace kernelgen {
 namespace {
@@ -51,8 +52,10 @@ public:
     if (header.cells.empty())
       return readHeader(row);
     // Files that were joined end to end repeat their header.
-    if (row.cells == header.cells)
+    if (row.cells == header.cells) {
+      ++part;
       return;
+    }
     for (size_t extra = header.cells.size(); extra < row.cells.size(); ++extra)
       if (!row[extra].empty())
         row.reject("it has more cells than the header; a name with commas "
@@ -61,7 +64,7 @@ public:
     if (name.empty())
       row.reject(header[columns.name], " is empty");
     // A spreadsheet's sum.
-    if (columns.calls && name == "Total")
+    if (name == "Total")
       return;
     auto found = file.kernels.find(name);
     if (found == file.kernels.end())
@@ -72,6 +75,19 @@ public:
       addCounter(row, found->second);
     else
       addDispatch(row, found->second);
+  }
+
+  /// The mean of the values that could be read would be a wrong one.
+  void dropUnreadCounters() {
+    for (const auto &[counter, cell] : unread) {
+      const auto &[kernel, name] = counter;
+      // A column that we do not know may also hold a user's notes.
+      if (kernel->counters.erase(name) || cell.find_first_of("0123456789") == 0)
+        file.warning = strCat(header.source, " has values such as ",
+                              quote(cell), " under ", quote(name),
+                              ", so that counter is left out; write numbers "
+                              "with no marks between their thousands");
+    }
   }
 
 private:
@@ -87,14 +103,24 @@ private:
       file.kind = ProfileFile::Kind::Statistics;
   }
 
+  void requireCell(const CsvRow &row, ProfileColumns::Column column) const {
+    if (column >= row.cells.size())
+      row.reject("it ends before ", header[*column]);
+  }
+
   /// Absent if the file has no such column, or the cell is empty.
   std::optional<long double> amount(const CsvRow &row,
                                     ProfileColumns::Column column) const {
-    if (column >= row.cells.size())
-      row.reject("it ends before ", header[*column]);
+    requireCell(row, column);
     if (!column || row[*column].empty())
       return std::nullopt;
     std::optional<long double> value = row.number(*column);
+    if (row.isAmbiguous(*column))
+      row.reject(
+          header[*column], " is ", quote(row[*column]),
+          ", which is ambiguous: its mark could stand before decimals or "
+          "between thousands. Save numbers with no marks between their "
+          "thousands, and not with three decimals");
     if (!value || *value < 0)
       row.reject(header[*column], " is ", quote(row[*column]),
                  "; it must be a number from 0 up, with no marks between its "
@@ -102,15 +128,12 @@ private:
     return value;
   }
 
-  /// A column that we do not know may also hold a user's notes.
-  std::optional<long double> counterIn(const CsvRow &row, size_t column) {
+  std::optional<long double> counterIn(const CsvRow &row, size_t column,
+                                       KernelTotals &kernel,
+                                       const std::string &name) {
     std::optional<long double> value = row.number(column);
-    if (!value && row[column].find_first_of("0123456789") == 0)
-      file.warning =
-          strCat(row.source, " has values such as ", quote(row[column]),
-                 " under ", quote(header[column]),
-                 ", which are left out; write numbers with no marks "
-                 "between their thousands");
+    if (!value && !row[column].empty())
+      unread.try_emplace({&kernel, name}, row[column]);
     return value;
   }
 
@@ -122,9 +145,10 @@ private:
     kernel.calls += calls;
     std::optional<long double> total = amount(row, columns.totalTime);
     // Version 1 rounds the mean down, and a spreadsheet rounds a long total.
-    if (std::optional<long double> mean = amount(row, columns.meanTime);
-        mean && (!total || row.precision(*columns.totalTime) > calls))
-      total = *mean * calls;
+    requireCell(row, columns.meanTime);
+    if (!total || row.precision(*columns.totalTime) > calls)
+      if (std::optional<long double> mean = amount(row, columns.meanTime))
+        total = *mean * calls;
     if (total > 0) {
       kernel.nanoseconds.sum += *total;
       kernel.nanoseconds.count += calls;
@@ -152,8 +176,7 @@ private:
     return *end - *start;
   }
 
-  void addCall(const CsvRow &row, KernelTotals &kernel) {
-    ++kernel.calls;
+  void addTime(const CsvRow &row, KernelTotals &kernel) {
     if (std::optional<long double> duration = durationOf(row); duration > 0) {
       kernel.nanoseconds.sum += *duration;
       ++kernel.nanoseconds.count;
@@ -161,9 +184,11 @@ private:
   }
 
   void addDispatch(const CsvRow &row, KernelTotals &kernel) {
-    addCall(row, kernel);
+    ++kernel.calls;
+    addTime(row, kernel);
     for (const auto &[name, column] : columns.counters) {
-      if (std::optional<long double> value = counterIn(row, column)) {
+      if (std::optional<long double> value =
+              counterIn(row, column, kernel, name)) {
         file.kind = ProfileFile::Kind::Counters;
         Mean &mean = kernel.counters[name];
         mean.sum += *value;
@@ -172,37 +197,77 @@ private:
     }
   }
 
-  /// A counter with a row for each of its instances is their sum. Those rows
-  /// are neighbours, so no set of dispatches is needed.
+  /// A counter with a row for each of its instances is their sum, wherever
+  /// those rows are.
   void addCounter(const CsvRow &row, KernelTotals &kernel) {
     file.kind = ProfileFile::Kind::Counters;
-    std::string name(row[*columns.counterName]);
-    Series &series = seriesOf[{&kernel, name}];
-    if (series.dispatches == 0 || series.latest != row[*columns.dispatch]) {
-      series = {std::string(row[*columns.dispatch]), series.dispatches + 1};
-      if (series.dispatches > kernel.calls)
-        addCall(row, kernel);
+    for (auto column : {columns.dispatch, columns.counterName}) {
+      requireCell(row, column);
+      if (row[*column].empty())
+        row.reject(header[*column], " is empty");
     }
+    requireCell(row, columns.counterValue);
+    Dispatches &dispatches = dispatchesOf[&kernel];
+    auto &run = dispatches.runs[{
+        part, std::string(columns.process ? row[*columns.process] : "")}];
+    auto [entry, isNew] =
+        run.try_emplace(std::string(row[*columns.dispatch]), dispatches.count);
+    if (isNew) {
+      ++dispatches.count;
+      addTime(row, kernel);
+    }
+
+    std::string name(row[*columns.counterName]);
+    Series &series = dispatches.series[name];
+    series.listed.add(entry->second);
+    // Runs that have other counters repeat the same calls.
+    kernel.calls =
+        std::max<int64_t>({kernel.calls, std::ssize(run), series.listed.size});
     if (std::optional<long double> value =
-            counterIn(row, *columns.counterValue)) {
+            counterIn(row, *columns.counterValue, kernel, name)) {
+      series.valued.add(entry->second);
       Mean &mean = kernel.counters[name];
       mean.sum += *value;
-      mean.count += !series.isCounted;
-      series.isCounted = true;
+      mean.count = series.valued.size;
     }
   }
 
-  /// The rows of one counter of one kernel.
+  /// A set of small numbers, at a bit each.
+  struct IndexSet {
+    void add(size_t index) {
+      bits.resize(std::max(bits.size(), index + 1));
+      size += !bits[index];
+      bits[index] = true;
+    }
+
+    std::vector<bool> bits;
+    int64_t size = 0;
+  };
+
+  /// The dispatches that have a row for one counter, and those with a value.
   struct Series {
-    std::string latest;
-    int64_t dispatches = 0;
-    bool isCounted = false;
+    IndexSet listed, valued;
+  };
+
+  /// Those of one kernel.
+  struct Dispatches {
+    /// Ids start again in each part of the file and in each process. Each maps
+    /// to the dispatch's index.
+    std::map<std::pair<int64_t, std::string>,
+             std::unordered_map<std::string, size_t>>
+        runs;
+    size_t count = 0;
+    std::map<std::string, Series> series;
   };
 
   ProfileFile &file;
   CsvRow header;
   ProfileColumns columns;
-  std::map<std::pair<const KernelTotals *, std::string>, Series> seriesOf;
+  /// How often the header has come again.
+  int64_t part = 0;
+  std::map<const KernelTotals *, Dispatches> dispatchesOf;
+  /// The first cell of each kernel's counter that is not clearly a number.
+  std::map<std::pair<KernelTotals *, std::string>, std::string> unread;
 };
 
 } // namespace
@@ -213,6 +278,7 @@ ProfileFile readProfileFile(const std::filesystem::path &path) {
   bool hasHeader = readCsv(
       path, [](const CsvRow &row) { return columnsOf(row).has_value(); },
       [&](const CsvRow &row) { reader.read(row); });
+  reader.dropUnreadCounters();
   if (!hasHeader)
     file.refusal =
         "is none of rocprof's CSV files of kernels, whose header has "

@@ -135,6 +135,7 @@ class RocprofV3 : public Rocprof {
     ProfileColumns columns{.name = *name,
                            .start = find(header, "Start_Timestamp"),
                            .end = find(header, "End_Timestamp"),
+                           .process = find(header, "Process_Id"),
                            .dispatch = find(header, "Dispatch_Id"),
                            .counterName = find(header, "Counter_Name"),
                            .counterValue = find(header, "Counter_Value")};

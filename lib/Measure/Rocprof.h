@@ -17,7 +17,7 @@ struct ProfileColumns {
   size_t name = 0;
   Column calls, totalTime, meanTime;
   Column start, end, duration;
-  Column dispatch, counterName, counterValue;
+  Column process, dispatch, counterName, counterValue;
   /// Counters that have a column each.
   std::vector<std::pair<std::string, size_t>> counters;
 };

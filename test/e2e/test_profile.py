@@ -1,6 +1,7 @@
 """kernel-gen profile: reading rocprof's files, and running a mock of each version."""
 
 import csv
+import itertools
 import json
 import os
 import subprocess
@@ -36,7 +37,9 @@ def read(kernel_gen):
         '300,"k<1,2> (.kd)",0',
         "KernelName;BeginNs;EndNs;\nk<1,2>.kd;0;100,0;\nk<1,2>;1,0E+3;1300;\n",
         "Name\tCalls\tTotalDurationNs\nk<1,2> [clone .kd]\t2\t400\nTotal\t2\t400\n",
+        'KernelName,DurationNs\n"k<1,2>",100\n"k<1,2>",300\nTotal,400',
         TRACE + 'K," k<1,2> ",0,100\nK,"k<1,2>",0,300',
+        "Name\tCalls\tTotalDurationNs\tAverageNs\nk<1,2>\t2\t400\t200.000",
         'Name,Calls,TotalDurationNs,AverageNs\n"k<1,2>",2,4E+02,2.0e2\n',
         TRACE + f'K,"k<1,2>",{2**63 + 1},{2**63 + 101}\n' + TRACE + 'K,"k<1,2>",0,300',
     ],
@@ -58,6 +61,16 @@ def test_a_file_reads_alike_however_it_was_saved(read, text):
         (TRACE + 'K,"k,0,1', "not closed"),
         (TRACE + "K,k,0", "ends before End_Timestamp"),
         (TRACE + "K,k,0,nan", "'nan'"),
+        *(
+            (f"KernelName{gap}DurationNs\nk{gap}{time}", f"'{time}', which is ambig")
+            for gap in "\t;"
+            for time in ("41,000", "41.000")
+        ),
+        ("Name\tCalls\tAverageNs\nk\t1,000\t5", "Calls is '1,000'"),
+        ("Name\tCalls\tAverageNs\nk\t2\t41,000", "AverageNs is '41,000'"),
+        ("KernelName\tDurationNs\nk\t1,041,000", "thousands"),
+        (COUNTERS + ",k,A,1", "Dispatch_Id is empty"),
+        (COUNTERS + "1,k,A", "ends before Counter_Value"),
         ("Name,Calls,AverageNs\nk,0,5", "Calls is '0'"),
         ("Name,Calls,AverageNs\nhipMalloc,1,5", "HIP API statistics"),
     ],
@@ -87,10 +100,40 @@ def test_counters_are_summed_over_instances_and_averaged_over_calls(read):
     assert kernels["j"]["counters"]["B"] is None
 
 
+def test_the_order_of_counter_rows_does_not_matter(read):
+    header = COUNTERS.replace("\n", ",Start_Timestamp,End_Timestamp\n")
+    rows = ["1,k,A,1,0,100\n", "1,k,A,2,0,100\n", "2,k,A,5,0,300\n", "2,k,B,7,0,300\n"]
+    counters = {"LDSBankConflict": None, "A": 4, "B": 7}
+    kernel = {"origin": "other", "calls": 2, "mean_ns": 200, "counters": counters}
+    for order in itertools.permutations(rows):
+        assert read("f.csv", header + "".join(order)) == {"k": kernel}
+
+
+@pytest.mark.parametrize(
+    ("text", "calls", "mean"),
+    [
+        (f"Process_Id,{COUNTERS}7,1,k,A,1\n8,1,k,A,3", 2, 2),
+        (f"{COUNTERS}1,k,A,1\n{COUNTERS}1,k,A,3", 2, 2),
+        (f"{COUNTERS}1,k,A,1\n{COUNTERS}1,k,B,3", 1, 1),
+        (f"{COUNTERS}1,k,A,1\n2,k,B,3", 2, 1),
+    ],
+)
+def test_ids_start_again_in_each_run(read, text, calls, mean):
+    kernel = read("f.csv", text)["k"]
+    assert (kernel["calls"], kernel["counters"]["A"]) == (calls, mean)
+
+
 def test_a_counter_that_could_be_two_numbers_is_left_out(read, kernel_gen):
     counters = read("f.csv", "KernelName;A;B\nk;16.384;0.125")["k"]["counters"]
     assert counters == {"LDSBankConflict": None, "B": 0.125}
     assert "'16.384' under 'A'" in kernel_gen("profile --read f.csv").stderr
+    # The values that are clear are only the small ones.
+    for text in (
+        "KernelName\tA\nk\t999\nk\t41,000",
+        "KernelName,A\nk,999\nk,#NUM!",
+        COUNTERS + '1,k,A,999\n2,k,A,"41,000"',
+    ):
+        assert read("f.csv", text)["k"]["counters"] == {"LDSBankConflict": None}
 
 
 def test_names_tell_whose_a_kernel_is_and_stay_text(read, kernel_gen):

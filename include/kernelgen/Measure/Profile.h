@@ -30,7 +30,8 @@ struct Profile {
 };
 
 /// Reads a profiler's CSV file, or those in a folder and its `pmc_*` and host
-/// folders. Memory grows with the number of kernels, not of rows.
+/// folders. Memory grows with the kernels, and with the dispatches of a file
+/// that has a row for each counter.
 Profile readProfile(const std::filesystem::path &path);
 
 struct ProfileRequest {
