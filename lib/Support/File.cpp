@@ -8,7 +8,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace fs = std::filesystem;
@@ -30,10 +32,32 @@ Stream openForReading(const fs::path &path) {
   return stream;
 }
 
-/// Leaves the cause of a failure in errno.
-bool writePieces(const fs::path &path,
+/// Opens a new file that has the mode of `model`, if that exists, before it has
+/// any contents.
+std::FILE *createLike(const fs::path &path, const fs::path &model) {
+  struct stat old{};
+  bool replaces = stat(model.c_str(), &old) == 0;
+  unlink(path.c_str());
+  int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                  replaces ? 0600 : 0666);
+  if (file < 0)
+    return nullptr;
+  if (replaces) {
+    // Only root may give a file away. The rights of a group that we cannot keep
+    // must not pass to ours.
+    if (fchown(file, old.st_uid, old.st_gid) != 0 &&
+        fchown(file, -1, old.st_gid) != 0)
+      old.st_mode &= ~S_IRWXG | (old.st_mode & S_IRWXO) << 3;
+    // A file system without modes has none to lose.
+    fchmod(file, old.st_mode & ACCESSPERMS);
+  }
+  return fdopen(file, "wb");
+}
+
+/// Closes the file, and leaves the cause of a failure in errno.
+bool writePieces(std::FILE *file,
                  std::span<const std::span<const std::byte>> pieces) {
-  Stream stream(std::fopen(path.c_str(), "wbe"), std::fclose);
+  Stream stream(file, std::fclose);
   if (!stream)
     return false;
   for (std::span<const std::byte> piece : pieces)
@@ -66,14 +90,14 @@ void writeFile(const fs::path &path,
   // A rename would replace a link or a device, not write through it.
   std::error_code error;
   if (fs::is_other(path, error)) {
-    if (!writePieces(path, pieces))
+    if (!writePieces(std::fopen(path.c_str(), "wbe"), pieces))
       failWithErrno("write", path);
     return;
   }
   fs::path target = fs::exists(path, error) ? fs::canonical(path) : path;
   fs::path partial =
       target.parent_path() / strCat(".kernel-gen-", gettid(), ".partial");
-  if (writePieces(partial, pieces) &&
+  if (writePieces(createLike(partial, target), pieces) &&
       std::rename(partial.c_str(), target.c_str()) == 0)
     return;
   int cause = errno;

@@ -158,3 +158,24 @@ def test_a_truncated_file_leaves_the_old_output(kernel_gen):
     Path("result").write_text("old")
     assert "cut short" in kernel_gen(RUN, status=2).stderr
     assert Path("result").read_text() == "old"
+
+
+def test_outputs_never_replace_what_the_command_reads(kernel_gen):
+    kernel_gen("softmax --cols 8 --dtype f32 --arch gfx1201 -o out --emit mlir")
+    save_file({"x": np.ones((2, 8), np.float32)}, "in")
+    Path("soft").symlink_to("in")
+    Path("hard").hardlink_to("in")
+    code = "out/gfx1201/softmax_elements.hsaco"
+    listing = next(Path("out").rglob("*.mlir"))
+    files = [Path(name) for name in ("in", "out/manifest.json", code, listing)]
+    before = [file.read_bytes() for file in files]
+
+    emulate = f"emulate {code} --kernel softmax_elements --grid 1 --block 32"
+    for command in ("run out", emulate):
+        for outputs in ("in", "out/../in", "soft", "hard", code):
+            refusal = kernel_gen(f"{command} --inputs in --outputs {outputs}", 2)
+            assert "is the same file as" in refusal.stderr
+    kernel_gen("run out --inputs soft --outputs out/manifest.json", 2)
+    refusal = kernel_gen(f"compile {listing} --arch gfx1201 -o out", 2)
+    assert "would remove" in refusal.stderr
+    assert [file.read_bytes() for file in files] == before

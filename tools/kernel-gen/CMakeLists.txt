@@ -5,6 +5,7 @@ add_executable(kernel-gen
   Main.cpp
   Measuring.cpp
   Options.cpp
+  Overwrite.cpp
   Profile.cpp
   Run.cpp
   Tune.cpp

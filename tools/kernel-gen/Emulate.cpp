@@ -3,6 +3,7 @@
 #include "Counts.h"
 #include "Inspect.h"
 #include "Options.h"
+#include "Overwrite.h"
 #include "kernelgen/CodeObject/CodeObject.h"
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Emulator/Emulator.h"
@@ -193,7 +194,7 @@ void emulate(const EmulateOptions &options) {
   std::unique_ptr<DeviceKernel> kernel =
       device->loadKernel(file.bytes(), options.kernel);
   TensorFile inputs(options.inputs);
-  checkFileDestination(options.outputs);
+  checkOutputs(options.outputs, {options.inputs, options.file});
 
   Addresses addresses = upload(*device, inputs, options.places);
   std::vector<ArgumentValue> values;

@@ -3,6 +3,7 @@
 #include "Counts.h"
 #include "Devices.h"
 #include "Options.h"
+#include "Overwrite.h"
 #include "kernelgen/Runtime/Invocation.h"
 
 #include <CLI/CLI.hpp>
@@ -25,7 +26,9 @@ void run(const RunOptions &options) {
   const TargetSpec &target = chooseTarget(bundle, options.arch, deviceName);
   deviceName = chooseDevice(target, deviceName);
   TensorFile inputs = openInputs(options.inputs, bundle.manifest());
-  checkFileDestination(options.outputs);
+  std::vector sources = bundleFiles(bundle.manifest(), options.folder);
+  sources.emplace_back(options.inputs);
+  checkOutputs(options.outputs, sources);
 
   EmulatorStatistics statistics;
   std::unique_ptr<Device> device = openDevice(deviceName, 0, &statistics);

@@ -44,6 +44,19 @@ TEST(File, WritingGoesThroughALink) {
               ElementsAre(Pair("link", "new"), Pair("real", "new")));
 }
 
+TEST(File, ReplacingKeepsTheMode) {
+  namespace fs = std::filesystem;
+  Scratch scratch;
+  fs::create_symlink(scratch.write("real", "old"), scratch / "link");
+  for (fs::perms mode : {fs::perms(0600), fs::perms(0666), fs::perms(0750)}) {
+    fs::permissions(scratch / "real", mode);
+    for (const char *name : {"real", "link"}) {
+      writeFile(scratch / name, "new");
+      EXPECT_EQ(fs::status(scratch / "real").permissions(), mode);
+    }
+  }
+}
+
 TEST(Hash, MatchesTheStandardsExample) {
   EXPECT_EQ(sha256("abc"),
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
