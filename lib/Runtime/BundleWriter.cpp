@@ -1,8 +1,19 @@
 //===- BundleWriter.cpp - Writing a bundle, all or nothing ----------------===//
 //
-// The new files are written to a staging folder, then renamed into place. The
-// destination itself is never replaced: it may be a mount point or a shell's
-// working folder, and it may hold files of the user's.
+// The destination itself is never replaced: it may be a mount point or a
+// shell's working folder, and it may hold files of the user's. So many files
+// must change, and yet the folder must hold a whole bundle after every step:
+//
+//   1. Everything is written to a staging folder inside the destination.
+//   2. One rename brings in an interim manifest. It describes the new bundle,
+//      but names copies of its files in the staging folder.
+//   3. No manifest now names the usual places, so the old files leave them and
+//      the new ones arrive.
+//   4. One more rename brings in the final manifest.
+//
+// A writer that is killed in step 3 leaves files that no manifest names. Its
+// staging folder has a journal of them, from which the next writer knows that
+// they are not the user's.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,6 +25,7 @@
 #include "kernelgen/Support/Hash.h"
 
 #include <dirent.h>
+#include <fstream>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -22,24 +34,24 @@ namespace fs = std::filesystem;
 namespace kernelgen {
 namespace {
 
-constexpr std::string_view stagingPrefix = ".kernel-gen-staging-";
+/// A manifest cannot name a folder that starts with a dot.
+constexpr std::string_view stagingPrefix = "_kernel-gen-staging-";
+constexpr std::string_view journalName = "journal";
 
-/// Renames and new folders that are undone, last first, unless committed.
+/// Renames and new folders that can be undone.
 class Transaction {
 public:
-  Transaction() = default;
-  Transaction(const Transaction &) = delete;
-  Transaction &operator=(const Transaction &) = delete;
-
-  ~Transaction() {
-    std::error_code ignored;
-    for (; !steps.empty(); steps.pop_back()) {
+  /// Goes back through the states that it came by, and stops at any that it
+  /// cannot leave. Returns whether it reached the first.
+  bool undo() {
+    for (std::error_code error; !steps.empty(); steps.pop_back()) {
       const auto &[from, to] = steps.back();
       if (from.empty())
-        fs::remove(to, ignored);
-      else
-        fs::rename(to, from, ignored);
+        fs::remove(to, error);
+      else if (fs::rename(to, from, error); error)
+        return false;
     }
+    return true;
   }
 
   void createFolders(const fs::path &folder) {
@@ -56,7 +68,12 @@ public:
     steps.push_back({from, to});
   }
 
-  void commit() { steps.clear(); }
+  /// `backup` is a copy of what is at `to`, which is never missing.
+  void replace(const fs::path &from, const fs::path &to,
+               const fs::path &backup) {
+    fs::rename(from, to);
+    steps.push_back({to, backup});
+  }
 
 private:
   /// `from` is empty where `to` is a folder that we made.
@@ -76,12 +93,14 @@ auto lockFolder(const fs::path &folder) {
   return handle;
 }
 
+/// A writer that was killed leaves its staging folder behind.
+bool isStaging(const fs::directory_entry &entry) {
+  return entry.path().filename().string().starts_with(stagingPrefix) &&
+         entry.is_directory() && !entry.is_symlink();
+}
+
 /// The manifest of the bundle in `folder`; nothing if it is missing or empty.
 std::optional<Manifest> findEarlierBundle(const fs::path &folder) {
-  // A writer that was killed leaves its staging folder behind.
-  auto isStaging = [](const fs::directory_entry &entry) {
-    return entry.path().filename().string().starts_with(stagingPrefix);
-  };
   if (!fs::exists(folder) ||
       (fs::is_directory(folder) &&
        std::ranges::all_of(fs::directory_iterator(folder), isStaging)))
@@ -94,27 +113,47 @@ std::optional<Manifest> findEarlierBundle(const fs::path &folder) {
   }
 }
 
-/// The files that an earlier bundle still owns, its manifest first. A listing
-/// that has been edited, or anything behind a link, is the user's.
-std::vector<fs::path> findOwnFiles(const Manifest &manifest,
-                                   const fs::path &folder) {
-  auto isPlainFile = [&](const fs::path &file) {
-    return !fs::is_symlink(folder / file.parent_path()) &&
-           fs::is_regular_file(fs::symlink_status(folder / file));
+/// Paths in the bundle, each with a hash that it may have.
+using Claims = std::set<std::pair<std::string, std::string>>;
+
+Claims readJournals(const std::vector<fs::path> &stagings) {
+  Claims claims;
+  for (const fs::path &staging : stagings) {
+    std::ifstream journal(staging / journalName);
+    for (std::string file, hash; journal >> file >> hash;)
+      if (fs::path path(file); std::distance(path.begin(), path.end()) == 2 &&
+                               path.is_relative() && !file.starts_with('.'))
+        claims.emplace(file, hash);
+  }
+  return claims;
+}
+
+/// The files that earlier builds still own, with their hashes. A listing that
+/// has been edited, or anything behind a link, is the user's.
+std::map<std::string, std::string>
+findOwnFiles(const std::optional<Manifest> &earlier, Claims claims,
+             const fs::path &folder) {
+  std::map<std::string, std::string> own;
+  // Code is ours even if it is damaged, so it needs no hash.
+  auto offer = [&](const std::string &file, std::string_view expected) {
+    fs::path path = folder / file;
+    if (fs::is_symlink(path.parent_path()) ||
+        !fs::is_regular_file(fs::symlink_status(path)))
+      return;
+    if (std::string hash = sha256(asText(MappedFile(path).bytes()));
+        expected.empty() || hash == expected)
+      own[file] = hash;
   };
-  std::set<fs::path> files;
-  for (const TargetSpec &target : manifest.targets)
-    for (const KernelSpec &kernel : target.kernels)
-      for (const std::string &file : {kernel.file, kernel.cubin})
-        if (isPlainFile(file))
-          files.insert(file);
-  for (const auto &[file, hash] : manifest.listings)
-    if (isPlainFile(file) &&
-        sha256(asText(MappedFile(folder / file).bytes())) == hash)
-      files.insert(file);
-  std::vector<fs::path> ordered{manifestFileName};
-  ordered.insert(ordered.end(), files.begin(), files.end());
-  return ordered;
+  if (earlier) {
+    claims.insert(earlier->listings.begin(), earlier->listings.end());
+    for (const TargetSpec &target : earlier->targets)
+      for (const KernelSpec &kernel : target.kernels)
+        for (const std::string &file : {kernel.file, kernel.cubin})
+          offer(file, "");
+  }
+  for (const auto &[file, hash] : claims)
+    offer(file, hash);
+  return own;
 }
 
 std::string sealManifest(Manifest manifest, const BundleFiles &files) {
@@ -140,40 +179,111 @@ std::string sealManifest(Manifest manifest, const BundleFiles &files) {
   return text;
 }
 
-void replaceFiles(const std::string &manifest, const BundleFiles &files,
+/// A file system without modes has none to lose.
+void copyMode(const fs::path &from, const fs::path &to) {
+  std::error_code error;
+  if (fs::file_status status = fs::status(from, error); !error)
+    fs::permissions(to, status.permissions(), error);
+}
+
+/// Writes a file that is to take the place of `model`, and so has its mode.
+void writeLike(const fs::path &file, std::string_view bytes,
+               const fs::path &model) {
+  fs::create_directories(file.parent_path());
+  writeFile(file, bytes);
+  copyMode(model, file);
+}
+
+/// Step 1, but for the journal.
+void stage(Manifest manifest, const BundleFiles &files, const fs::path &folder,
+           const fs::path &staging) {
+  fs::path current = folder / manifestFileName;
+  writeLike(staging / "final.json", sealManifest(manifest, files), current);
+  if (fs::exists(current))
+    writeLike(staging / "earlier.json", asText(MappedFile(current).bytes()),
+              current);
+
+  BundleFiles copies;
+  std::map<std::string, std::string> copyOf{{"", ""}};
+  for (const auto &[file, bytes] : files) {
+    fs::path copy = staging.filename() /
+                    strCat(copies.size(), fs::path(file).extension().string());
+    copyOf[file] = copy;
+    copies[copy] = bytes;
+    writeLike(folder / copy, bytes, folder / file);
+    writeLike(staging / "new" / file, bytes, folder / file);
+  }
+  for (TargetSpec &target : manifest.targets)
+    for (KernelSpec &kernel : target.kernels)
+      for (std::string *file : {&kernel.file, &kernel.cubin})
+        *file = copyOf.at(*file);
+  writeLike(staging / "interim.json", sealManifest(std::move(manifest), copies),
+            current);
+  // Whoever could read the bundle can read it after a kill.
+  copyMode(folder, staging);
+}
+
+/// Steps 2 to 4.
+void swapIn(const BundleFiles &files,
+            const std::map<std::string, std::string> &oldFiles,
+            const fs::path &folder, const fs::path &staging,
+            Transaction &swap) {
+  fs::path current = folder / manifestFileName;
+  if (fs::exists(current))
+    swap.replace(staging / "interim.json", current, staging / "earlier.json");
+  else
+    swap.move(staging / "interim.json", current);
+  for (const auto &[file, hash] : oldFiles)
+    swap.move(folder / file, staging / "old" / file);
+  for (const auto &[file, bytes] : files)
+    swap.move(staging / "new" / file, folder / file);
+  fs::rename(staging / "final.json", current);
+}
+
+void replaceFiles(Manifest manifest, const BundleFiles &files,
                   const fs::path &folder) {
   auto lock = lockFolder(folder);
-  std::vector<fs::path> oldFiles;
-  if (std::optional<Manifest> earlier = findEarlierBundle(folder))
-    oldFiles = findOwnFiles(*earlier, folder);
-
-  TemporaryFolder staging(folder / stagingPrefix);
-  fs::path incoming = staging.path() / "new";
+  std::vector<fs::path> stagings;
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder))
+    if (isStaging(entry))
+      stagings.push_back(entry);
+  Claims claims = readJournals(stagings);
+  auto oldFiles = findOwnFiles(findEarlierBundle(folder), claims, folder);
+  claims.insert(oldFiles.begin(), oldFiles.end());
   for (const auto &[file, bytes] : files) {
-    fs::create_directories((incoming / file).parent_path());
-    writeFile(incoming / file, bytes);
-  }
-  writeFile(incoming / manifestFileName, manifest);
-
-  // The old manifest leaves first and the new one comes last, so no manifest is
-  // ever seen beside the wrong files.
-  Transaction swap;
-  for (const fs::path &file : oldFiles)
-    swap.move(folder / file, staging.path() / "old" / file);
-  for (const auto &[file, bytes] : files) {
-    if (fs::exists(fs::symlink_status(folder / file)))
+    if (!oldFiles.contains(file) &&
+        fs::exists(fs::symlink_status(folder / file)))
       badInput("'", (folder / file).string(),
                "' is in the way, and is not as an "
                "earlier build left it; move it, or choose another folder");
-    swap.move(incoming / file, folder / file);
+    claims.emplace(file, sha256(bytes));
   }
-  swap.move(incoming / manifestFileName, folder / manifestFileName);
-  swap.commit();
+  std::string journal;
+  for (const auto &[file, hash] : claims)
+    journal += strCat(file, ' ', hash, '\n');
+
+  // A TemporaryFolder would go even while the manifest names it.
+  std::string staging = (folder / stagingPrefix).string() + "XXXXXX";
+  if (!mkdtemp(staging.data()))
+    throw fs::filesystem_error("", {errno, std::generic_category()});
+  std::error_code ignored;
+  Transaction swap;
+  try {
+    writeFile(fs::path(staging) / journalName, journal);
+    stage(std::move(manifest), files, folder, staging);
+    swapIn(files, oldFiles, folder, staging, swap);
+  } catch (...) {
+    if (swap.undo())
+      fs::remove_all(staging, ignored);
+    throw;
+  }
 
   // This removes a target's folder only if nothing is left in it.
-  for (const fs::path &file : oldFiles)
-    if (file.has_parent_path())
-      rmdir((folder / file.parent_path()).c_str());
+  for (const auto &[file, hash] : claims)
+    rmdir((folder / file).parent_path().c_str());
+  stagings.emplace_back(staging);
+  for (const fs::path &each : stagings)
+    fs::remove_all(each, ignored);
 }
 
 [[noreturn]] void failToWrite(const fs::path &folder,
@@ -200,12 +310,15 @@ void checkBundleDestination(const fs::path &folder) try {
 
 void writeBundle(Manifest manifest, const BundleFiles &files,
                  const fs::path &folder) try {
-  std::string text = sealManifest(std::move(manifest), files);
   checkBundleDestination(folder);
   Transaction creation;
-  creation.createFolders(folder);
-  replaceFiles(text, files, folder);
-  creation.commit();
+  try {
+    creation.createFolders(folder);
+    replaceFiles(std::move(manifest), files, folder);
+  } catch (...) {
+    creation.undo();
+    throw;
+  }
 } catch (const fs::filesystem_error &error) {
   failToWrite(folder, error.code());
 }

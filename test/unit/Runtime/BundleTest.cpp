@@ -76,6 +76,16 @@ TEST_F(BundleFolder, ReplacesAnEarlierBundleEvenADamagedOne) {
   EXPECT_EQ(snapshot(out), snapshot(scratch / "fresh"));
 }
 
+TEST_F(BundleFolder, AReplacedFileKeepsItsMode) {
+  write(out);
+  std::array files{out / "manifest.json", out / "gfx942/sum.hsaco"};
+  for (const fs::path &file : files)
+    fs::permissions(file, fs::perms(0600));
+  write(out);
+  for (const fs::path &file : files)
+    EXPECT_EQ(fs::status(file).permissions(), fs::perms(0600)) << file;
+}
+
 TEST_F(BundleFolder, KeepsTheUsersFiles) {
   write(out);
   std::array mine{"notes.txt", "gfx942/mine.hsaco", "gfx942/sum.s", "data/x"};

@@ -13,3 +13,8 @@ kg_test(Runtime
 kg_test(Allocation
   SOURCES AllocationTest.cpp SampleManifest.cpp
   LINKS KGTestHelpers)
+
+# It replaces functions of the C library.
+kg_test(Interruption
+  SOURCES InterruptionTest.cpp SampleManifest.cpp
+  LINKS KGTestHelpers ${CMAKE_DL_LIBS})
