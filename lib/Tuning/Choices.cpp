@@ -130,7 +130,7 @@ std::set<Candidate> wrongCandidates(const TuningResults &results) {
 std::map<int64_t, Winner> findWinners(const TuningResults &results) {
   std::map<int64_t, Winner> winners;
   for (const TuningResult &result : results)
-    if (result.standing == Standing::Final && result.candidate.isDefault())
+    if (result.seconds && result.candidate.isDefault())
       winners[result.size] = {result, result};
   std::set<Candidate> wrong = wrongCandidates(results);
   for (const TuningResult &result : results) {
@@ -142,6 +142,9 @@ std::map<int64_t, Winner> findWinners(const TuningResults &results) {
         beats(*result.seconds, *standard.seconds, result.basis))
       best = result;
   }
+  std::erase_if(winners, [](const auto &entry) {
+    return entry.second.best.standing != Standing::Final;
+  });
   return winners;
 }
 

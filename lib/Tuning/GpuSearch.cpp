@@ -27,9 +27,10 @@ std::vector<Candidate> untimed(const Search &search,
   return left;
 }
 
-bool hasMeasuredWinner(const TuningResults &results, int64_t size) {
+bool isFinishedOnGpu(const TuningResults &results, int64_t size) {
   std::map<int64_t, Winner> winners = findWinners(results);
-  return winners.contains(size) && winners[size].best.basis == Basis::Measured;
+  return winners.contains(size) && winners[size].isFinished() &&
+         winners[size].best.basis == Basis::Measured;
 }
 
 /// A candidate, loaded and ready to time.
@@ -64,8 +65,9 @@ public:
                 verdict.failure());
   }
 
-  /// Even with no time left, it settles on the best so far.
-  void run(double deadline) {
+  /// Even with no time left, it settles on the best so far. Returns the
+  /// default's result, which is not yet final.
+  TuningResult run(double deadline) {
     Timer timer = timerFor(1);
     for (const Candidate &candidate : untimed(search, results(), size)) {
       if (search.limits.elapsed() >= deadline)
@@ -81,8 +83,9 @@ public:
                          : dropped(candidate, Standing::Failed,
                                    "the GPU's events gave it no time")});
     }
-    while (!holdFinal())
-      ;
+    while (true)
+      if (std::optional<TuningResult> ofDefault = holdFinal())
+        return *ofDefault;
   }
 
   bool keepsUp(const Candidate &candidate) {
@@ -168,8 +171,9 @@ private:
   }
 
   /// The fastest few take turns with the default, so that all share the drift
-  /// of the clock. Returns false if the winner turns out to be wrong.
-  bool holdFinal() {
+  /// of the clock. Returns the default's result, or nothing if the winner turns
+  /// out to be wrong.
+  std::optional<TuningResult> holdFinal() {
     TuningResults best = contenders(results(), size, Basis::Measured);
     std::erase_if(best, [&](const TuningResult &result) {
       return !search.isBuilt(result.candidate);
@@ -185,7 +189,7 @@ private:
     if (!std::ranges::all_of(timings, [](auto &t) { return t.median > 0; }))
       internalError("the GPU's events gave no time at size ", size);
 
-    TuningResults finals{timed({}, Standing::Final, timings.back())};
+    TuningResults finals{timed({}, Standing::Tried, timings.back())};
     auto fastest = std::ranges::min_element(timings, {}, &Timing::median);
     if (beats(*fastest->median, *timings.back().median, Basis::Measured)) {
       const Candidate &winner = best[fastest - timings.begin()].candidate;
@@ -193,7 +197,7 @@ private:
       blameNobody();
       if (fault) {
         search.record({dropped(winner, Standing::Wrong, *fault)});
-        return false;
+        return std::nullopt;
       }
       finals.push_back(timed(winner, Standing::Final, *fastest));
       finals.back().leastSize = size;
@@ -202,7 +206,7 @@ private:
     search.say(strCat("size ", size, ": ", finals.back().candidate.name(),
                       " takes ", formatFixed(*finals.back().seconds * 1e6, 1),
                       " us"));
-    return true;
+    return finals.front();
   }
 
   const Search &search;
@@ -218,7 +222,7 @@ std::vector<int64_t> sizesLeft(const Search &search) {
   TuningResults results = search.database.read(search.key);
   std::vector<int64_t> left;
   for (int64_t size : search.sizes)
-    if (!hasMeasuredWinner(results, size) ||
+    if (!isFinishedOnGpu(results, size) ||
         !untimed(search, results, size).empty())
       left.push_back(size);
   return left;
@@ -226,24 +230,31 @@ std::vector<int64_t> sizesLeft(const Search &search) {
 
 /// A winner may well lose at a smaller size, most of all where the default
 /// changes its plan. So it serves only down to where it is seen to keep up.
-void findLeastSize(const Search &search, const Announce &announce,
+/// Returns whether the budget was enough.
+bool findLeastSize(const Search &search, const Announce &announce,
                    Device &device, GpuQueue &queue, int64_t size) {
-  TuningResult winner =
-      findWinners(search.database.read(search.key)).at(size).best;
+  std::map<int64_t, Winner> winners =
+      findWinners(search.database.read(search.key));
+  if (!winners.contains(size))
+    return true;
+  TuningResult winner = winners[size].best;
   if (winner.candidate.isDefault() || !search.isBuilt(winner.candidate))
-    return;
+    return true;
   for (int64_t fraction : {2, 4, 8}) {
     int64_t probe = size - size / fraction + 1;
-    if (probe >= winner.leastSize ||
-        search.limits.elapsed() >= search.limits.budget)
-      return;
+    if (probe >= winner.leastSize)
+      break;
+    if (search.limits.elapsed() >= search.limits.budget)
+      return false;
     if (Contest(search, announce, device, queue, size, probe)
             .keepsUp(winner.candidate)) {
       winner.leastSize = probe;
       search.record({winner});
-      return search.say(strCat("size ", size, ": it keeps up down to ", probe));
+      search.say(strCat("size ", size, ": it keeps up down to ", probe));
+      break;
     }
   }
+  return true;
 }
 
 /// Each size gets an equal share of the time that is left.
@@ -255,9 +266,15 @@ void holdContests(const Search &search, std::span<const int64_t> sizes,
     double now = search.limits.elapsed();
     if (now >= search.limits.budget)
       return;
-    Contest(search, announce, *device, *queue, sizes.front(), sizes.front())
-        .run(now + (search.limits.budget - now) / sizes.size());
-    findLeastSize(search, announce, *device, *queue, sizes.front());
+    int64_t size = sizes.front();
+    TuningResult standard =
+        Contest(search, announce, *device, *queue, size, size)
+            .run(now + (search.limits.budget - now) / sizes.size());
+    standard.standing = Standing::Final;
+    if (findLeastSize(search, announce, *device, *queue, size) &&
+        isRanked(search, size) &&
+        untimed(search, search.database.read(search.key), size).empty())
+      search.record({standard});
   }
 }
 

@@ -20,6 +20,9 @@ Workload workloadAt(const Problem &problem, int64_t size);
 TuningResults contenders(const TuningResults &results, int64_t size,
                          Basis basis);
 
+/// Whether every candidate has its estimate at that size.
+bool isRanked(const Search &search, int64_t size);
+
 /// The first fault that `verify` would report, if any.
 std::optional<std::string> findFault(const Search &search, const Bundle &bundle,
                                      Device &device);

@@ -3,6 +3,7 @@
 #include "Rounds.h"
 #include "kernelgen/Measure/Record.h"
 #include "kernelgen/Reference/Verify.h"
+#include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Hash.h"
 
 #include <iostream>
@@ -81,6 +82,12 @@ bool buildEach(const Search &search, std::span<const Candidate> candidates,
   return done == candidates.size();
 }
 
+/// This file is there while a size lacks some estimates. It goes with the
+/// candidates to the machine that times them.
+std::filesystem::path unrankedMark(const Search &search, int64_t size) {
+  return search.folderOf({}).concat(strCat(".unranked-at-", size));
+}
+
 /// Records it as final, wrong or failed.
 void checkInEmulator(const Search &search, TuningResult result) {
   if (!wasVerified(search.database.read(search.key), result.candidate,
@@ -128,6 +135,10 @@ Workload workloadAt(const Problem &problem, int64_t size) {
   if (!std::holds_alternative<AttentionProblem>(problem))
     return {.size = size};
   return {.size = size, .batch = std::max<int64_t>(4096 / size, 1)};
+}
+
+bool isRanked(const Search &search, int64_t size) {
+  return !std::filesystem::exists(unrankedMark(search, size));
 }
 
 TuningResults contenders(const TuningResults &results, int64_t size,
@@ -196,7 +207,13 @@ bool Search::rank(std::span<const Candidate> candidates, double seconds) const {
           return known.contains({candidate, size});
         }))
       left.push_back(candidate);
-  return buildEach(*this, left, seconds);
+  for (int64_t size : sizes)
+    writeFile(unrankedMark(*this, size), "");
+  if (!buildEach(*this, left, seconds))
+    return false;
+  for (int64_t size : sizes)
+    std::filesystem::remove(unrankedMark(*this, size));
+  return true;
 }
 
 bool Search::build(std::span<const Candidate> candidates,
@@ -209,22 +226,28 @@ bool Search::build(std::span<const Candidate> candidates,
 }
 
 bool Search::settleInEmulator() const {
+  bool finished = true;
   for (int64_t size : sizes) {
     for (bool isSettled = false; !isSettled;) {
       TuningResults results = database.read(key);
       auto standard = std::ranges::find_if(results, [&](const auto &result) {
         return result.size == size && result.candidate.isDefault();
       });
-      if (standard == results.end() || standard->basis == Basis::Measured ||
-          !standard->seconds)
+      if (standard == results.end() || !standard->seconds)
         break;
+      // Only a GPU can finish what one began.
+      if (standard->basis == Basis::Measured) {
+        finished &= standard->standing == Standing::Final;
+        break;
+      }
       TuningResults ranked = contenders(results, size, Basis::Estimated);
       isSettled =
           ranked.empty() || ranked[0].standing == Standing::Final ||
           !beats(*ranked[0].seconds, *standard->seconds, Basis::Estimated);
       if (isSettled) {
         standard->standing = Standing::Final;
-        record({*standard});
+        if (isRanked(*this, size))
+          record({*standard});
       } else if (limits.elapsed() < limits.budget) {
         checkInEmulator(*this, ranked[0]);
       } else {
@@ -232,7 +255,7 @@ bool Search::settleInEmulator() const {
       }
     }
   }
-  return true;
+  return finished;
 }
 
 } // namespace kernelgen

@@ -112,6 +112,39 @@ def test_a_search_resumes_and_repeats_nothing(tune, kernel_gen, monkeypatch):
     assert f"gemm_{SECOND}" in Path("trace").read_text()
 
 
+def test_a_search_that_was_cut_short_is_no_hit(kernel_gen):
+    softmax = "softmax --cols 8 --arch gfx950"
+    search = f"tune {softmax} --size 16 --device emu --json"
+    build = f"{softmax} --tuning-db tuning.db -o out"
+    report = json.loads(kernel_gen(f"{search} --budget 1e-9").stdout)
+    assert (report["finished"], report["results"]) == (False, [])
+    said = kernel_gen(build).stderr
+    assert "unfinished" in said
+    assert "hit" not in said
+    assert "1/1 built default with exp2" in kernel_gen(search).stderr
+    assert "tuning hit" in kernel_gen(build).stderr
+
+
+def test_nor_is_one_whose_candidates_were_cut_short(kernel_gen, small_gpu):
+    softmax = "softmax --cols 8 --arch gfx1103"
+    rank = f"tune {softmax} --size 16 --candidates candidates"
+    for budget, finished in [("1e-9", False), ("600", True)]:
+        kernel_gen(f"{rank} --budget {budget}")
+        assert json.loads(kernel_gen(f"{TIME} --json").stdout)["finished"] == finished
+        said = kernel_gen(f"{softmax} --tuning-db tuning.db -o out").stderr
+        assert ("tuning hit" in said) == finished
+
+
+def test_an_unfinished_search_gives_its_best_so_far(tune, kernel_gen):
+    tune()
+    sql("tuning.db", "UPDATE results SET standing = 'tried' WHERE schedule = ''")
+    result = kernel_gen(f"{GEMM} --m 16 --arch gfx1103 --tuning-db tuning.db -o out")
+    assert result.stderr.startswith("tuning unfinished")
+    assert "at16_" in result.stdout
+    assert tune() == {16: f"tile={BEST}"}
+    assert results()[""][1] == "final"
+
+
 @pytest.mark.parametrize(
     ("fault", "note"), [("ABORT", "it crashed"), ("HANG", "within 2 s")]
 )

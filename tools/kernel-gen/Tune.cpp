@@ -217,7 +217,8 @@ void reportSearches(std::span<const Search> searches, bool finished,
                     std::string(basisNames.nameOf(winner.best.basis)),
                     formatFixed(standard, 1), formatFixed(best, 1),
                     formatFixed(standard / best, 3),
-                    printable(winner.best.candidate.name(), 120)});
+                    printable(winner.best.candidate.name(), 120) +
+                        (winner.isFinished() ? "" : " (so far)")});
       rows.emplace_back(describe(search.key, winner.best))
           .push_back({"default_us", standard});
     }
@@ -230,7 +231,7 @@ void reportSearches(std::span<const Search> searches, bool finished,
     printRecords(rows, format, {{"finished", finished}});
   if (!finished)
     std::cerr << "note: the budget was too short for the whole search; the "
-                 "same command goes on from here\n";
+                 "same commands go on from here\n";
 }
 
 void addTuneCommand(CLI::App &app) {

@@ -29,13 +29,21 @@ std::string explainMiss(const TuningDatabase &database, const TuningKey &key) {
 std::vector<TunedChoice> lookUp(const TuningDatabase &database,
                                 const TuningKey &key,
                                 const std::vector<int64_t> &wanted) {
-  std::map<int64_t, Winner> winners = findWinners(database.read(key));
+  TuningResults results = database.read(key);
+  std::map<int64_t, Winner> winners = findWinners(results);
   std::string device = strCat(key.arch, " with ", key.units, " units");
   if (winners.empty()) {
     std::cerr << "tuning miss: " << device << " gets the default schedules; "
               << explainMiss(database, key) << '\n';
     return {};
   }
+  std::set<int64_t> begun;
+  for (const TuningResult &result : results)
+    if (wanted.empty() && !winners.contains(result.size))
+      begun.insert(result.size);
+  if (!begun.empty())
+    std::cerr << "tuning miss: " << device << " gets the default schedules at "
+              << commaList(begun) << ", where the search is unfinished\n";
   std::set<const Winner *> used;
   for (int64_t size : wanted) {
     const Winner *winner = winnerFor(winners, size);
@@ -47,13 +55,14 @@ std::vector<TunedChoice> lookUp(const TuningDatabase &database,
 
   Problem problem = problemFromJson(key.problem);
   std::vector<TunedChoice> choices;
-  std::vector<std::string> hits;
+  std::vector<std::string> hits, unfinished;
   for (const auto &[size, winner] : winners) {
     if (!wanted.empty() && !used.contains(&winner))
       continue;
     const auto &[schedule, exp2] = winner.best.candidate;
     std::string_view basis = basisNames.nameOf(winner.best.basis);
-    hits.push_back(strCat(size, " (", basis, ')'));
+    (winner.isFinished() ? hits : unfinished)
+        .push_back(strCat(size, " (", basis, ')'));
     if (!winner.best.candidate.isDefault())
       choices.push_back({strCat("at", size),
                          predicateFor(problem, winners, size), schedule, exp2,
@@ -61,6 +70,10 @@ std::vector<TunedChoice> lookUp(const TuningDatabase &database,
   }
   if (!hits.empty())
     std::cerr << "tuning hit: " << device << ", at " << commaList(hits) << '\n';
+  if (!unfinished.empty())
+    std::cerr << "tuning unfinished: " << device << " gets the best so far at "
+              << commaList(unfinished)
+              << "; the same `tune` goes on from there\n";
   return choices;
 }
 

@@ -31,9 +31,13 @@ struct Winner {
   TuningResult best;
   /// The default's.
   TuningResult standard;
+
+  /// Otherwise the budget ran out, and `best` is only the best so far.
+  bool isFinished() const { return standard.standing == Standing::Final; }
 };
 
-/// For each size whose search has ended.
+/// For each size whose search has finished, or has a checked candidate that
+/// beat the default.
 std::map<int64_t, Winner> findWinners(const TuningResults &results);
 
 /// The tuned size that speaks for a size: the next at or above it, unless that

@@ -46,7 +46,8 @@ inline constexpr EnumNames<Basis, 2> basisNames{{"estimated", "measured"}};
 enum class Standing {
   /// It has a time, but has not been checked.
   Tried,
-  /// The default, or a candidate that beat it and then passed the checks.
+  /// The default once the whole search at its size is done, or a candidate that
+  /// beat it and then passed the checks.
   Final,
   /// It did not build, or it crashed or hung.
   Failed,
