@@ -163,10 +163,9 @@ public:
                              std::bind_front(&TargetReader::readKernel, this));
     // Packing depends on none of a call's sizes.
     NameSet shapeNames = std::exchange(sizeNames, {});
-    if (std::optional<JsonField> packings = field.find("packings"))
-      target.packings =
-          readAll(*packings, 0, maxTensors,
-                  std::bind_front(&TargetReader::readPacking, this));
+    target.packings =
+        readAll(field["packings"], 0, maxTensors,
+                std::bind_front(&TargetReader::readPacking, this));
     sizeNames = std::move(shapeNames);
     for (const TensorSpec &tensor : tensors)
       declareLayoutNames(tensor, field["sizes"]);
@@ -261,7 +260,7 @@ private:
                       std::bind_front(&TargetReader::readRegion, this)),
               readAll(field["launches"], 1, maxLaunches,
                       std::bind_front(&TargetReader::readLaunch, this)),
-              field.find("packed") && field["packed"].asBool()};
+              field["packed"].asBool()};
     if (plan.packed && packedNames.empty())
       field["packed"].mustBe("false, since the target packs nothing");
     for (const Launch &launch : plan.launches)

@@ -41,6 +41,8 @@ TEST_F(ManifestJson, NamesTheFieldThatIsWrong) {
                  "targets[0].kernels[0].threads");
   EXPECT_REFUSED(readWith(R"("role": "input")", R"("role": "in")"),
                  "tensors[0].role", "inout");
+  for (const char *key : {"packed", "packings"})
+    EXPECT_REFUSED(readWith(key, "other"), std::string(key) + " is missing");
   EXPECT_REFUSED(readWith(R"("packed": false)", R"("packed": true)"),
                  "plans[0].packed", "packs nothing");
   EXPECT_REFUSED(
