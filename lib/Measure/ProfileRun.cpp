@@ -6,7 +6,9 @@
 #include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Text.h"
 
+#include "kernelgen/Runtime/Rocm.h"
 #include <cstring>
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -19,7 +21,10 @@ namespace {
 
 std::optional<fs::path> findProgram(const std::string &name) {
   const char *path = std::getenv("PATH");
-  std::istringstream folders(strCat(path ? path : "", ":/opt/rocm/bin"));
+  std::string list = path ? path : "";
+  for (const fs::path &folder : rocmFolders())
+    list += ":" + (folder / "bin").string();
+  std::istringstream folders(list);
   for (std::string folder; std::getline(folders, folder, ':');)
     if (fs::path file = fs::path(folder) / name;
         !folder.empty() && access(file.c_str(), X_OK) == 0)
@@ -39,7 +44,7 @@ const Rocprof &chooseRocprof(std::optional<int64_t> version) {
   if (sought.empty())
     badInput("--rocprof-version is ", *version, "; it must be 1, 2 or 3");
   internalError("cannot find ", commaList(sought),
-                " on the PATH or in /opt/rocm/bin");
+                " on the PATH, in ROCM_PATH or in /opt/rocm");
 }
 
 /// Runs a program in `folder`, with no shell. If it fails, gives how, and the

@@ -10,6 +10,7 @@ kg_library(Runtime
     Gpu/DriverLibrary.cpp
     Gpu/Gpu.cpp
     Gpu/HipDevice.cpp
+    Gpu/Rocm.cpp
     Invocation.cpp
     ManifestReader.cpp
     ManifestWriter.cpp

@@ -69,6 +69,23 @@ def test_a_missing_hip_is_named(kernel_gen):
     assert all(word in message for word in ("gfx942", "ROCm 6", "libamdhip64.so"))
 
 
+@lacking("libamdhip64.so.7")
+@pytest.mark.parametrize(
+    ("variable", "folder"), [("ROCM_PATH", "core-10.0/lib"), ("HIP_PATH", "lib")]
+)
+def test_hip_is_found_where_it_is_installed(kernel_gen, monkeypatch, variable, folder):
+    library = Path("rocm", folder, "libamdhip64.so.7").absolute()
+    library.parent.mkdir(parents=True)
+    monkeypatch.setenv(variable, str(Path("rocm").absolute()))
+    monkeypatch.setenv("KERNELGEN_MOCK_GPU", "gfx1201")
+    kernel_gen(f"{ALIGN} --arch gfx1201 -o out")
+    library.write_text("damaged")
+    assert str(library) in kernel_gen("verify out --device hip", status=3).stderr
+    library.unlink()
+    library.symlink_to(MOCK_HIP / library.name)
+    kernel_gen("verify out --device hip")
+
+
 @lacking("libcuda.so.1")
 def test_verify_does_not_pass_what_it_could_not_run(kernel_gen):
     kernel_gen(f"{ALIGN} --arch gfx942 -o out")

@@ -3,20 +3,24 @@
 #include "DriverLibrary.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 namespace kernelgen {
 
-DriverLibrary::DriverLibrary(std::initializer_list<const char *> files,
+DriverLibrary::DriverLibrary(const std::vector<std::string> &files,
                              std::string_view requirement)
     : requirement(requirement) {
   std::string reason;
   for (int mode : {RTLD_NOLOAD, 0}) {
-    for (const char *candidate : files) {
-      handle = dlopen(candidate, RTLD_NOW | RTLD_LOCAL | mode);
+    for (const std::string &candidate : files) {
+      handle = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL | mode);
       file = candidate;
       if (handle)
         return;
-      if (const char *error = dlerror(); error && mode == 0 && reason.empty())
+      // Why a file that is there would not load says more than that one is not.
+      if (const char *error = dlerror();
+          error && mode == 0 &&
+          (reason.empty() || access(file.c_str(), F_OK) == 0))
         reason = error;
     }
   }

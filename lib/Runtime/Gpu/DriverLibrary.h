@@ -5,9 +5,9 @@
 
 #include "kernelgen/Support/Error.h"
 
-#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kernelgen {
 
@@ -17,7 +17,7 @@ public:
   /// Takes any of `files` that the process has loaded, as streams and memory
   /// belong to one copy of a driver; else the first that loads. `requirement`
   /// tells a user what to install.
-  DriverLibrary(std::initializer_list<const char *> files,
+  DriverLibrary(const std::vector<std::string> &files,
                 std::string_view requirement);
   DriverLibrary(const DriverLibrary &) = delete;
   DriverLibrary &operator=(const DriverLibrary &) = delete;
@@ -34,7 +34,7 @@ private:
   virtual const char *nameOf(int status) const = 0;
 
   void *handle = nullptr;
-  std::string_view file;
+  std::string file;
   std::string_view requirement;
 };
 

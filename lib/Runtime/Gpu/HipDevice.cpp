@@ -6,8 +6,22 @@
 #include "Vendors.h"
 
 #include "kernelgen/Runtime/Bundle.h"
+#include "kernelgen/Runtime/Rocm.h"
 
 namespace kernelgen {
+
+std::vector<std::string> hip::libraryFiles() {
+  // Only a package for developers has the name without a version.
+  constexpr std::array names{"libamdhip64.so.7", "libamdhip64.so.6",
+                             "libamdhip64.so"};
+  std::vector<std::string> files(names.begin(), names.end());
+  for (const std::filesystem::path &folder : rocmFolders())
+    for (const char *libraries : {"lib", "lib64"})
+      for (const char *name : names)
+        files.push_back(folder / libraries / name);
+  return files;
+}
+
 namespace {
 
 const hip::Driver &driver() {

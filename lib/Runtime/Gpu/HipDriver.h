@@ -33,12 +33,14 @@ struct alignas(8) DeviceProperties {
   std::array<char, 56> unused3;
 };
 
+/// Where the library may be, best first.
+std::vector<std::string> libraryFiles();
+
 class Driver : public DriverLibrary {
 public:
   Driver()
-      : DriverLibrary({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
-                       "/opt/rocm/lib/libamdhip64.so"},
-                      "the HIP runtime of ROCm 6 or later") {}
+      : DriverLibrary(libraryFiles(), "the HIP runtime of ROCm 6 or later, in "
+                                      "ROCM_PATH or on the loader's path,") {}
 
   template <typename... Parameters>
   using Call = DriverFunction<Parameters...>;

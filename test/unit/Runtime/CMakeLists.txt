@@ -4,6 +4,7 @@ kg_test(Runtime
     DispatchTest.cpp
     ManifestTest.cpp
     PartnersTest.cpp
+    RocmTest.cpp
     SampleManifest.cpp
     StridesTest.cpp
     TensorFileTest.cpp
