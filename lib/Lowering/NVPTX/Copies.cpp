@@ -3,6 +3,8 @@
 #include "../Access.h"
 #include "NVPTXLowering.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 
 namespace kernelgen {
@@ -90,9 +92,28 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
     return both(builder, piece.coordinates[Row].inBounds,
                 piece.coordinates[Col].inBounds);
   };
+  // LLVM would keep a pointer for each gathered row, which takes nearly all of
+  // a producer's registers. The rows' numbers take half as many.
+  auto sources = [&] {
+    auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
+    int64_t size = kg::elementBytesOf(tile);
+    std::optional<int64_t> stride = getConstantIntValue(view.getStride());
+    if (!from.place.isIndexed(Row) || !stride ||
+        !llvm::isInt<32>(*stride * size))
+      return globalAddresses(from);
+    Value base = baseOf(view);
+    return llvm::map_to_vector(from.pieces, [&](const Access::Piece &piece) {
+      auto [row, col] = piece.coordinates;
+      Val cols = (from.origin[Col] + col.varying + col.fixed).to(DataType::I64);
+      return ptx(base.getType(),
+                 "mad.wide.s32 $0, $1, " + Twine(*stride * size) + ", $2;",
+                 {(from.origin[Row] + row.varying + row.fixed).value(),
+                  offsetBy(base, cols * size)});
+    });
+  };
   auto startCopies = [&] {
     for (auto [piece, source, destination] :
-         llvm::zip(from.pieces, globalAddresses(from), sharedAddresses(to))) {
+         llvm::zip(from.pieces, sources(), sharedAddresses(to))) {
       // Bytes that are not read become zero.
       Val read = i32(bytes);
       if (Value wanted = inBounds(piece))
