@@ -22,6 +22,7 @@ file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernel-gen
      ${package}/kernel-gen SYMBOLIC)
 install(TARGETS kernel-gen DESTINATION kernelgen COMPONENT python
         EXCLUDE_FROM_ALL)
+include(${PROJECT_SOURCE_DIR}/cmake/Notices.cmake)
 add_custom_target(python-package DEPENDS kernel-gen)
 
 # A module exports only its entry point, so nothing in it can be mistaken for
