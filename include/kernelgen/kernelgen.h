@@ -36,8 +36,10 @@ typedef enum KgType {
   KG_U8 = 5,
   KG_I32 = 6,
   KG_I64 = 7,
-  /* OCP's fp8 on every GPU, never FNUZ. */
-  KG_F8E4M3 = 8
+  /* OCP's fp8, on every GPU. */
+  KG_F8E4M3 = 8,
+  /* gfx942's own fp8, for bundles that were built to take it. */
+  KG_F8E4M3FNUZ = 9
 } KgType;
 
 typedef struct KgTensor {

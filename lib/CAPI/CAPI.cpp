@@ -70,6 +70,8 @@ DataType typeOf(const KgTensor &tensor) {
     return DataType::I64;
   case KG_F8E4M3:
     return DataType::F8E4M3;
+  case KG_F8E4M3FNUZ:
+    return DataType::F8E4M3Fnuz;
   default:
     badInput("tensor ", quote(tensor.name), " has type ", tensor.type,
              "; it must be a KgType");

@@ -85,9 +85,10 @@ LogicalResult verifyMarks(KernelOp kernel, unsigned index) {
                                   << " to be a name in quotes";
   auto dtype = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::dtypeKey);
   if (dtype && !(elementOf(kernel.getArgumentTypes()[index]).isInteger(8) &&
-                 (dtype == "u8" || dtype == "f8e4m3")))
-    return kernel.emitOpError() << "argument " << index << " may have kg.dtype "
-                                << "only to say that i8 is u8 or f8e4m3";
+                 (dtype == "u8" || dtype == "f8e4m3" || dtype == "f8e4m3fnuz")))
+    return kernel.emitOpError()
+           << "argument " << index << " may have kg.dtype "
+           << "only to say that i8 is u8, f8e4m3 or f8e4m3fnuz";
   return success();
 }
 

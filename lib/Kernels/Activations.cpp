@@ -87,9 +87,11 @@ void Activations::write(Val groups, const Scale &scale, int64_t width,
   if (!scaleTensor)
     return;
 
-  // FNUZ reads both operands of a product as half of what they are.
-  Val factors =
-      arithmetic.a == Coding::E4M3Fnuz ? scale.stored * 4.0 : scale.stored;
+  // FNUZ reads OCP's codes as half of what they are: ours, and packed weights'.
+  Val factors = scale.stored;
+  if (arithmetic.a == Coding::E4M3Fnuz)
+    factors = factors *
+              (arithmetic.format.weights.coding == Coding::E4M3 ? 4.0 : 2.0);
   int64_t reach = groups.layout().shape()[Col];
   // A row's only scale lies at column 0, and its other parts are out of bounds.
   scales(count)->store(factors.reshape(width / reach), row, col / reach,

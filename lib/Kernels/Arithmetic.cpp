@@ -15,7 +15,12 @@ Arithmetic::Arithmetic(const ProductKind &kind, const Architecture &arch)
       b(format.weights.coding), factors(floatType) {
   Coding coding = format.activations.coding;
   Factors own(coding, format.activations.scaling == Scaling::Power);
-  if (coding != Coding::None && arch.multiplies(own)) {
+  if (b == Coding::E4M3Fnuz) {
+    if (!arch.multiplies(b))
+      badInput("weights are ", format.name,
+               ", which only gfx942 multiplies; other targets take OCP's fp8");
+    factors = a = b;
+  } else if (coding != Coding::None && arch.multiplies(own)) {
     factors = own;
     a = coding;
   } else if (kind.packed && own == Factors(Coding::E4M3) &&

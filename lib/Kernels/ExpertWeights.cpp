@@ -2,13 +2,19 @@
 
 #include "ExpertWeights.h"
 
+#include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Support/Math.h"
+
+#include <numeric>
 
 namespace kernelgen {
 
 using enum DataType;
 
 namespace {
+
+/// With this, a tile's rows lie within a 32-bit byte offset.
+constexpr int64_t maxRowStride = 2 * maxRowLength;
 
 /// Each code keeps its bits and so halves, but for -0 and NaN.
 Val toFnuz(Val codes) {
@@ -32,6 +38,16 @@ Val deal(KernelBuilder &k, Val codes) {
   return shifted.reshape(codes.layout().shape()[Col]).to(I8);
 }
 
+/// Servers pad the rows of their weights, to spread them over the memory's
+/// channels. Strides need no more alignment than rows without padding have.
+StridedTensor declareCodes(KernelBuilder &k, llvm::StringRef name,
+                           DataType type, int64_t experts, int64_t rows,
+                           int64_t cols) {
+  return k.stridedTensor(name, type, {experts, rows, cols},
+                         std::gcd<int64_t>(16, cols * bytesOf(type)),
+                         {maxStride, maxRowStride});
+}
+
 } // namespace
 
 std::vector<WeightPacking> packingsOf(const MoeProblem &p,
@@ -47,7 +63,8 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
     packings.push_back(
         {shape.name, isDealt ? "e2m1_dealt_in_panels" : "in_panels",
          format.codeType(p.type), rows, format.codeCols(shape.depth),
-         format.codeCols(depth), arithmetic.b, format.codeCols(panel)});
+         format.codeCols(depth), arithmetic.b, format.codeCols(panel),
+         /*isStrided=*/true});
     if (arithmetic.fetchesBScales())
       packings.push_back({shape.name + "_scale", "in_panels", U8, rows,
                           format.scaleCols(shape.depth),
@@ -56,9 +73,10 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
     return packings;
   }
   // A main loop would spend more on the change than on its products.
-  if (arithmetic.b == Coding::E4M3Fnuz)
+  if (arithmetic.b != format.coding)
     packings.push_back({shape.name, "e4m3fnuz", F8E4M3, rows, shape.depth,
-                        shape.depth, arithmetic.b});
+                        shape.depth, arithmetic.b, /*panel=*/0,
+                        /*isStrided=*/true});
 
   DataType type = format.scaleType(p.type);
   int64_t cols = format.scaleCols(shape.depth);
@@ -72,8 +90,8 @@ std::vector<WeightPacking> packingsOf(const MoeProblem &p,
 void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
                   const WeightPacking &packing, int64_t experts) {
   constexpr int64_t threads = 256, vector = 16;
-  const auto &[tensor, tag, type, rows, cols, packedCols, coding, panel] =
-      packing;
+  const auto &[tensor, tag, type, rows, cols, packedCols, coding, panel,
+               isStrided] = packing;
   int64_t width = panel ? panel : 128;
   KernelBuilder k(module, name, threads / kg::targetOf(module).arch().waveSize);
   Layout layout = k.coalesced({threads * vector / width, width}, vector);
@@ -85,8 +103,13 @@ void buildPacking(mlir::ModuleOp module, llvm::StringRef name,
                     length);
   };
 
-  Val tile = ofExpert(k.tensor(tensor, type, {experts, rows, cols}), cols)
-                 .load(layout, row, col);
+  auto plain = [&] {
+    if (!isStrided)
+      return ofExpert(k.tensor(tensor, type, {experts, rows, cols}), cols);
+    auto [base, strides] = declareCodes(k, tensor, type, experts, rows, cols);
+    return base.view(k.blockId(2).to(I64) * strides[0], rows, cols, strides[1]);
+  };
+  Val tile = plain().load(layout, row, col);
   if (coding == Coding::E4M3Fnuz)
     tile = toFnuz(tile);
   if (coding == Coding::E2M1Dealt)
@@ -115,7 +138,13 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
     return k.packedTensor(isPacked ? packing->tag : "", name, type,
                           {p.heldExperts(), shape.matrices * rows, cols});
   };
-  codes = declare(shape.name, format.codeType(p.type), shape.rows, codeCols);
+  DataType type = format.codeType(p.type);
+  if (std::ranges::count(packings, shape.name, &WeightPacking::tensor)) {
+    Tensor dense = declare(shape.name, type, shape.rows, codeCols);
+    codes = stackOf(dense, codeCols);
+  } else {
+    codes = declareStack(type, p.heldExperts());
+  }
   if (format.isQuantised())
     scales = declare(shape.name + "_scale", format.scaleType(p.type),
                      format.scaleRows(shape.rows), scaleCols);
@@ -124,12 +153,31 @@ ExpertWeights::ExpertWeights(ProductBuilder &k, const MoeProblem &p,
                       {p.heldExperts(), shape.matrices * shape.rows});
 }
 
-Memory ExpertWeights::matrixOf(Tensor tensor, const Part &part,
+ExpertWeights::Stack ExpertWeights::declareStack(DataType type,
+                                                 int64_t experts) {
+  auto [base, strides] = declareCodes(k, shape.name, type, experts,
+                                      shape.matrices * shape.rows, codeCols);
+  if (!shape.interleaved)
+    return {base, strides[0], strides[1], strides[1]};
+  // As an argument it can be a tensor map's stride, and takes no register.
+  Val both = k.size(Expr::named(shape.name + "_stride1") * shape.matrices,
+                    maxRowStride * shape.matrices);
+  both.value().getDefiningOp<kg::AssumeOp>().setMultipleOf(
+      kg::knownMultiple(strides[1].value()));
+  return {base, strides[0], strides[1], both.to(I64)};
+}
+
+ExpertWeights::Stack ExpertWeights::stackOf(Tensor dense, int64_t cols) const {
+  return {dense, shape.matrices * shape.rows * cols, k.constant(I64, cols),
+          shape.interleaved ? shape.matrices * cols : cols};
+}
+
+Memory ExpertWeights::matrixOf(const Stack &stack, const Part &part,
                                int64_t cols) const {
-  Val first = part.expert * (shape.matrices * shape.rows) +
-              part.matrix * (shape.interleaved ? 1 : shape.rows);
-  return tensor.view(first * cols, shape.rows, cols,
-                     shape.interleaved ? shape.matrices * cols : cols);
+  int64_t skipped = part.matrix * (shape.interleaved ? 1 : shape.rows);
+  return stack.base.view(part.expert * stack.expertStride +
+                             stack.rowStride * skipped,
+                         shape.rows, cols, stack.matrixRowStride);
 }
 
 /// Rows past a matrix's last are those of another, and their results are
@@ -152,11 +200,11 @@ ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
                             .inside = part.inside,
                             .readOnce = readOnce};
   if (k.arithmetic.fetchesBScales())
-    rows.scales = matrixOf(*scales, part, scaleCols);
+    rows.scales = matrixOf(stackOf(*scales, scaleCols), part, scaleCols);
   if (int64_t panel = k.arithmetic.panelDepth) {
     int64_t height = shape.rows * (shape.interleaved ? 1 : shape.matrices);
     rows.panels = {format.codeCols(panel), height};
-    rows.view = panelsOf(*codes, part, rows.panels, codeCols);
+    rows.view = panelsOf(codes->base, part, rows.panels, codeCols);
     if (rows.scales) {
       rows.scalePanels = {format.scaleCols(panel), height};
       rows.scales = panelsOf(*scales, part, rows.scalePanels, scaleCols);
@@ -175,7 +223,7 @@ ProductBuilder::Rows ExpertWeights::rowsOf(const Part &part,
 Val ExpertWeights::byColumn(Tensor tensor, const Part &part) const {
   Layout row = k.tileLayout().collapsed(Row);
   if (shape.interleaved)
-    return matrixOf(tensor, part, 1)
+    return matrixOf(stackOf(tensor, 1), part, 1)
         .load(row.transposed(), part.col, 0, {part.inside, true})
         .transpose();
   Val offset = (part.expert * shape.matrices + part.matrix) * shape.rows;

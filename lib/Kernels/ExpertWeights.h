@@ -31,6 +31,8 @@ struct WeightPacking {
   Coding coding = Coding::None;
   /// Unless 0, all rows of this many columns come before the next ones.
   int64_t panel = 0;
+  /// Whether the plain tensor has strides, as codes do and scales do not.
+  bool isStrided = false;
 };
 
 /// Those of the stage's weights and scales that this target would have packed.
@@ -61,8 +63,16 @@ public:
   Val addBias(Val sum, const Part &part) const;
 
 private:
-  /// One matrix of a tensor that has a row for each of the weights'.
-  Memory matrixOf(Tensor tensor, const Part &part, int64_t cols) const;
+  /// A tensor that has a row for each of the weights', and the elements from
+  /// one expert, one row, and one row of the same matrix to the next.
+  struct Stack {
+    Tensor base;
+    Val expertStride, rowStride, matrixRowStride;
+  };
+
+  Stack declareStack(DataType type, int64_t experts);
+  Stack stackOf(Tensor dense, int64_t cols) const;
+  Memory matrixOf(const Stack &stack, const Part &part, int64_t cols) const;
   Memory panelsOf(Tensor tensor, const Part &part,
                   ProductBuilder::Panels panels, int64_t cols) const;
   Val byColumn(Tensor tensor, const Part &part) const;
@@ -72,7 +82,8 @@ private:
   const OperandFormat &format;
   /// Packing may pad rows of either.
   int64_t codeCols, scaleCols;
-  std::optional<Tensor> codes, scales, biases;
+  std::optional<Stack> codes;
+  std::optional<Tensor> scales, biases;
 };
 
 } // namespace kernelgen

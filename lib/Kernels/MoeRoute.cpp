@@ -14,6 +14,7 @@
 #include <bit>
 #include <cfloat>
 #include <numbers>
+#include <numeric>
 
 namespace kernelgen {
 namespace {
@@ -25,6 +26,8 @@ constexpr int64_t vector = 4, mostPerThread = 16;
 /// More would lengthen each reduction by as much as they save on the rest.
 constexpr int64_t usualLanes = 32;
 constexpr int64_t leastThreads = 64;
+/// With this, a workgroup's rows lie within a 32-bit byte offset.
+constexpr int64_t maxLogitStride = int64_t{1} << 21;
 
 int64_t padded(int64_t count) { return std::bit_ceil<uint64_t>(count); }
 
@@ -85,20 +88,24 @@ RouteBuilder::RouteBuilder(mlir::ModuleOp module, llvm::StringRef name,
   firstToken = blockId(0) * height;
   tokenCount = min(size(tokens) - firstToken, height);
 
-  auto input = [&](llvm::StringRef name, llvm::ArrayRef<Expr> shape) {
-    return isInLayer ? optionalTensor(name, F32, shape)
-                     : tensor(name, F32, shape);
-  };
-  logits = rowsOf(input("router_logits", {tokens, problem.experts}),
-                  problem.experts);
-  if (!problem.router.bias)
+  unsigned logitsAt = op().getNumArguments();
+  auto [base, strides] = stridedTensor(
+      "router_logits", F32, {tokens, problem.experts},
+      std::gcd(vector, problem.experts) * bytesOf(F32), maxLogitStride);
+  logits = base.view(firstToken.to(I64) * strides[0], tokenCount,
+                     problem.experts, strides[0]);
+  unsigned biasAt = op().getNumArguments();
+  if (problem.router.bias)
+    bias = tensor("router_bias", F32, {problem.experts}).array(problem.experts);
+  if (!isInLayer)
     return;
-  bias = input("router_bias", {problem.experts}).array(problem.experts);
+  mlir::Builder attributes(module);
+  op().setArgAttr(logitsAt, kg::KernelOp::optionalKey,
+                  attributes.getUnitAttr());
   // It comes exactly when the logits do.
-  if (isInLayer)
-    op().setArgAttr(
-        op().getNumArguments() - 1, kg::KernelOp::optionalKey,
-        mlir::StringAttr::get(module.getContext(), "router_logits"));
+  if (bias)
+    op().setArgAttr(biasAt, kg::KernelOp::optionalKey,
+                    attributes.getStringAttr("router_logits"));
 }
 
 /// Whatever `cols` is, the same threads hold a token's row.

@@ -14,7 +14,7 @@ constexpr OperandFormat fp8Block{E4M3, Scaling::Block, 128};
 constexpr OperandFormat mxfp8{E4M3, Scaling::Power, 32};
 constexpr OperandFormat mxfp4{E2M1, Scaling::Power, 32};
 
-constexpr std::array<FormatSpec, 11> formats{{
+constexpr std::array<FormatSpec, 13> formats{{
     {Format::Plain, "plain", {}, {}},
     {Format::Fp8, "fp8", fp8, fp8},
     {Format::Int8, "int8", int8, int8},
@@ -26,6 +26,11 @@ constexpr std::array<FormatSpec, 11> formats{{
     {Format::Int4, "int4", {}, {I4, Scaling::Group, 32}},
     {Format::Int4G64, "int4_g64", {}, {I4, Scaling::Group, 64}},
     {Format::Int4G128, "int4_g128", {}, {I4, Scaling::Group, 128}},
+    {Format::Fp8Fnuz, "fp8_fnuz", fp8, {E4M3Fnuz, Scaling::Row}},
+    {Format::Fp8BlockFnuz,
+     "fp8_block_fnuz",
+     fp8Block,
+     {E4M3Fnuz, Scaling::Block, 128}},
 }};
 
 } // namespace
@@ -35,6 +40,8 @@ DataType OperandFormat::codeType(DataType layer) const {
     return layer;
   if (packingOf(coding) > 1)
     return DataType::U8;
+  if (coding == E4M3Fnuz)
+    return DataType::F8E4M3Fnuz;
   return coding == I8 ? DataType::I8 : DataType::F8E4M3;
 }
 

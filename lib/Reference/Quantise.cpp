@@ -71,6 +71,8 @@ float decodeCode(Coding coding, uint8_t bits) {
     return static_cast<int8_t>(bits);
   if (coding == Coding::I4)
     return static_cast<float>(bits - 8);
+  if (coding == Coding::E4M3Fnuz && bits == 0x80)
+    return NAN;
   SmallFloat shape = shapeOf(coding);
   int one = 1 << shape.fractionBits, sign = one << shape.exponentBits;
   int exponent = bits % sign / one, fraction = bits % one;
@@ -79,6 +81,8 @@ float decodeCode(Coding coding, uint8_t bits) {
   float magnitude = std::ldexp(
       static_cast<float>(exponent ? one + fraction : fraction),
       std::max(exponent - 1, 0) + shape.leastExponent() - shape.fractionBits);
+  if (coding == Coding::E4M3Fnuz)
+    magnitude /= 2;
   return bits & sign ? -magnitude : magnitude;
 }
 

@@ -23,7 +23,8 @@ constexpr size_t uploadChunkBytes = 1 << 18;
 uint8_t randomCode(Coding coding, Random &random) {
   for (;;) {
     uint8_t bits = random.below(packingOf(coding) > 1 ? 16 : 256);
-    if (coding == Coding::E4M3 && random.below(2) == 0)
+    if ((coding == Coding::E4M3 || coding == Coding::E4M3Fnuz) &&
+        random.below(2) == 0)
       bits |= 0x60;
     if (!std::isnan(decodeCode(coding, bits)))
       return bits;

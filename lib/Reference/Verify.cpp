@@ -2,6 +2,7 @@
 
 #include "kernelgen/Reference/Verify.h"
 
+#include "TrialCall.h"
 #include "kernelgen/Reference/Routing.h"
 #include "kernelgen/Reference/Trials.h"
 #include "kernelgen/Support/Error.h"
@@ -18,6 +19,8 @@ constexpr int64_t byteBudget = int64_t{1} << 30;
 constexpr int64_t maxCheapRows = 8192;
 /// A GEMM whose smallest useful run holds more is refused.
 constexpr int64_t maxGemmBytes = int64_t{8} << 30;
+/// Filling gaps touches every page, even those of experts that no token uses.
+constexpr int64_t maxGappedBytes = int64_t{16} << 20;
 /// Stands in for the tile of a plan that has none.
 constexpr int64_t defaultTileRows = 16;
 /// Every tile of keys divides this.
@@ -94,8 +97,10 @@ public:
     // Several workgroups and a partial one, however many tokens share each.
     for (int64_t wanted : {route.experts > 512 ? 37 : 277, 1}) {
       Trial &trial = addTrial({}, "tokens", wanted, maxCheapRows);
-      trial.verdict = checkRoute(program, route, trial.sizes["tokens"], random,
-                                 optionsFor(trial));
+      InvocationOptions options =
+          wanted > 1 ? withGaps(trial) : optionsFor(trial);
+      trial.verdict =
+          checkRoute(program, route, trial.sizes["tokens"], random, options);
     }
   }
 
@@ -241,9 +246,9 @@ private:
       return;
     Trial &trial =
         addTrial({{"has_router_logits", 1}}, "tokens", tokens, tokens);
-    trial.verdict = checkRoutedMoe(program, moe, trial.sizes["tokens"],
-                                   std::min(tiles, moe.topK + 2), random,
-                                   optionsFor(trial));
+    trial.verdict =
+        checkRoutedMoe(program, moe, trial.sizes["tokens"],
+                       std::min(tiles, moe.topK + 2), random, withGaps(trial));
   }
 
   /// Adds a trial whose size `name` is the first from `wanted` up that the plan
@@ -275,6 +280,21 @@ private:
 
   InvocationOptions optionsFor(const Trial &trial) const {
     return {.forcedPlan = trial.forced ? &plan : nullptr, .pack = plan.packed};
+  }
+
+  /// Also leaves gaps after the rows of each tensor that may have strides.
+  InvocationOptions withGaps(Trial &trial) const {
+    InvocationOptions options = optionsFor(trial);
+    CallSizes sizes = dispatcher.bindSizes(trial.sizes);
+    for (const TensorSpec &tensor : dispatcher.tensors()) {
+      std::vector<int64_t> shape = shapeOf(tensor, sizes);
+      if (tensor.strided &&
+          arrayBytes(shape, bytesOf(tensor.type)) <= maxGappedBytes)
+        options.layouts[tensor.name] =
+            layOut(tensor.type, shape, Spacing::Aligned, /*variety=*/0);
+    }
+    trial.strided = !options.layouts.empty();
+    return options;
   }
 
   const Program &program;

@@ -208,9 +208,13 @@ CallSizes Dispatcher::bindSizes(CallTensors tensors) const {
   return sizes;
 }
 
-void Dispatcher::checkConstant(size_t index, const TensorRef &tensor) const {
+CallSizes Dispatcher::checkConstant(size_t index,
+                                    const TensorRef &tensor) const {
   checkTypeAndRank(tensorSpecs[index], tensor);
-  checkExtents(tensorSpecs[index], tensor, CallSizes());
+  CallSizes sizes;
+  checkExtents(tensorSpecs[index], tensor, sizes);
+  appendLayout(index, footprintOf(tensorSpecs[index], tensor), sizes);
+  return sizes;
 }
 
 CallSizes Dispatcher::bindSizes(const Sizes &values,

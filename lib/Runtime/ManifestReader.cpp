@@ -161,7 +161,7 @@ public:
                                   " uses");
     target.kernels = readAll(field["kernels"], 1, maxKernels,
                              std::bind_front(&TargetReader::readKernel, this));
-    // Packing depends on none of a call's sizes.
+    // Packing depends on none of a call's sizes, only on its tensor's strides.
     NameSet shapeNames = std::exchange(sizeNames, {});
     if (std::optional<JsonField> packings = field.find("packings"))
       target.packings =
@@ -225,13 +225,15 @@ private:
     std::string name = refer(field["tensor"], tensorNames);
     const TensorSpec &tensor =
         *std::ranges::find(tensors, name, &TensorSpec::name);
-    if (tensor.role != TensorRole::Input || tensor.optional || tensor.strided ||
+    if (tensor.role != TensorRole::Input || tensor.optional ||
         !tensor.unless.empty() ||
         !std::ranges::all_of(tensor.shape, [](const Expr &extent) {
           return extent.asConstant() > 0;
         }))
       field["tensor"].mustBe(
-          "a contiguous input of constant shape that every call gives");
+          "an input of constant shape that every call gives");
+    std::vector<std::string> strides = layoutNamesOf(tensor);
+    sizeNames = NameSet(strides.begin(), strides.end());
     NameSet arrangements;
     Packing packing{declare(field["tensor"], packedNames),
                     declare(field["arrangement"], arrangements),

@@ -263,25 +263,25 @@ TensorRef Program::pack(size_t tensor, const TensorRef &plain, Workspace memory,
   if (!plain.layout.empty())
     badInput("tensor '", name, "' already has the layout ", quote(plain.layout),
              "; it must be plain");
-  dispatch.checkConstant(tensor, plain);
+  CallSizes strides = dispatch.checkConstant(tensor, plain);
   if (memory.bytes < packing->bytes)
     badInput("the memory for the packed '", name, "' has ", memory.bytes,
              " bytes; it must have ", packing->bytes);
   TensorRef packed{
       plain.type, plain.shape, memory.address, {}, dispatch.layoutTag(tensor)};
-  Buffer source = bufferOf(dispatch, tensor, plain);
   BufferChecker buffers;
-  buffers.add(source);
+  buffers.add(bufferOf(dispatch, tensor, plain));
   buffers.add({"memory", memory.address, static_cast<uint64_t>(packing->bytes),
                maxAlignment, true});
 
   std::array<std::optional<TensorRef>, maxTensors> tensors;
   TensorRef &from = tensors[tensor].emplace(plain);
-  from.address += source.bytes / packing->slices * slice.value_or(0);
+  from.address += footprintOf(dispatch.tensors()[tensor], plain).strides[0] *
+                  bytesOf(plain.type) * slice.value_or(0);
   memory.address += packing->bytes / packing->slices * slice.value_or(0);
-  CallSizes none;
   ReadyLaunch ready;
-  Call{dispatch, owner, limits, {}, none, tensors, memory.address, {}, stream}
+  Call{dispatch, owner,          limits, {},    strides,
+       tensors,  memory.address, {},     stream}
       .prepare(packing->launch, ready);
   if (slice && packing->slices > 1)
     ready.shape.grid[2] = 1;

@@ -38,7 +38,7 @@ constexpr std::array<StoredType, 18> storedTypes{{
     {"I64", 8, DataType::I64},
     {"BOOL", 1},
     {"F8_E4M3", 1, DataType::F8E4M3},
-    {"F8_E4M3FNUZ", 1},
+    {"F8_E4M3FNUZ", 1, DataType::F8E4M3Fnuz},
     {"F8_E5M2", 1},
     {"F8_E5M2FNUZ", 1},
     {"F8_E8M0", 1},

@@ -14,7 +14,7 @@ struct TypeRow {
   std::array<std::string_view, 3> names;
 };
 
-constexpr std::array<TypeRow, 8> typeTable{{
+constexpr std::array<TypeRow, 9> typeTable{{
     {DataType::BF16, 2, {"bf16", "bfloat16"}},
     {DataType::F16, 2, {"fp16", "f16", "float16"}},
     {DataType::F32, 4, {"f32", "fp32", "float32"}},
@@ -23,6 +23,7 @@ constexpr std::array<TypeRow, 8> typeTable{{
     {DataType::I32, 4, {"i32", "int32"}},
     {DataType::I64, 8, {"i64", "int64"}},
     {DataType::F8E4M3, 1, {"f8e4m3", "float8_e4m3fn"}},
+    {DataType::F8E4M3Fnuz, 1, {"f8e4m3fnuz", "float8_e4m3fnuz"}},
 }};
 
 const TypeRow &rowOf(DataType type) {

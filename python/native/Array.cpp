@@ -46,6 +46,8 @@ dl::dtype_code codeOf(DataType type) {
     return dl::dtype_code::Float;
   case DataType::F8E4M3:
     return dl::dtype_code::Float8_E4M3FN;
+  case DataType::F8E4M3Fnuz:
+    return dl::dtype_code::Float8_E4M3FNUZ;
   case DataType::U8:
     return dl::dtype_code::UInt;
   case DataType::I8:
@@ -103,7 +105,8 @@ dl::dltensor Array::viewSlowly(std::string_view name, bool written) {
   nb::object source = owner;
   std::optional<DataType> hidden;
   if (nb::hasattr(owner, "__array_struct__"))
-    for (DataType candidate : {DataType::BF16, DataType::F8E4M3})
+    for (DataType candidate :
+         {DataType::BF16, DataType::F8E4M3, DataType::F8E4M3Fnuz})
       if (parseDataType(dtypeNameOf(owner)) == candidate &&
           nb::cast<bool>(owner.attr("dtype").attr("isnative"))) {
         hidden = candidate;

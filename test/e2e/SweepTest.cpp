@@ -85,6 +85,8 @@ TEST_P(Sweep, Formats) {
   using enum Format;
   constexpr std::array everyPlanFor{Int4, Fp8Block, Mxfp4A8, Int8, Fp8, Mxfp4};
   for (const FormatSpec &spec : allFormats().subspan(1)) {
+    if (spec.weights.coding == Coding::E4M3Fnuz && GetParam() != "gfx942")
+      continue;
     int round = static_cast<int>(spec.format) + turn();
     int64_t granule = std::max(spec.weights.reach, rowGranule);
     auto length = [&] { return roundUp(rowLength(), granule); };

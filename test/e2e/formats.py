@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn, float8_e8m0fnu
+from ml_dtypes import (
+    bfloat16,
+    float4_e2m1fn,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e8m0fnu,
+)
 from safetensors.numpy import load_file, save_file
 from test_run import RUN
 
 # One for each way to stage tiles and to multiply them.
 FAMILIES = ["gfx90a", "gfx942", "gfx950", "gfx1151", "gfx1201", "gfx1250"]
-GREATEST = {"e4m3": 448, "e2m1": 6, "i8": 127, "i4": 7}
+GREATEST = {"e4m3": 448, "e4m3fnuz": 240, "e2m1": 6, "i8": 127, "i4": 7}
 
 
 def nibbles(codes):
@@ -38,6 +44,7 @@ class Side:
         scaled = blocks * (1 / scale)
         codes = {
             "e4m3": lambda: scaled.astype(float8_e4m3fn),
+            "e4m3fnuz": lambda: scaled.astype(float8_e4m3fnuz),
             "e2m1": lambda: scaled.astype(float4_e2m1fn),
         }.get(self.coding, lambda: np.rint(scaled).astype(np.int8))()
         exact = (codes.astype(np.float64) * scale).reshape(values.shape)
@@ -61,6 +68,8 @@ FORMATS = {
     "int4": (None, Side("i4", bfloat16, 32)),
     "int4_g64": (None, Side("i4", bfloat16, 64)),
     "int4_g128": (None, Side("i4", bfloat16, 128)),
+    "fp8_fnuz": (Side("e4m3"), Side("e4m3fnuz")),
+    "fp8_block_fnuz": (Side("e4m3", cols=128), Side("e4m3fnuz", cols=128, rows=128)),
 }
 
 

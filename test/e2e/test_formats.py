@@ -16,6 +16,7 @@ from formats import (
     uneven,
 )
 from ml_dtypes import bfloat16, float8_e4m3fn
+from safetensors.numpy import save_file
 from test_run import RUN
 
 each_family = pytest.mark.parametrize("arch", FAMILIES)
@@ -59,7 +60,10 @@ def random_layer(name, hidden, inter):
 # Only fp8 times fp4, with unequal scales, shows a wrong order along K.
 @pytest.mark.parametrize(
     ("name", "arch"),
-    [(name, FAMILIES[turn % len(FAMILIES)]) for turn, name in enumerate(FORMATS)]
+    [
+        (name, "gfx942" if "fnuz" in name else FAMILIES[turn % len(FAMILIES)])
+        for turn, name in enumerate(FORMATS)
+    ]
     + [("mxfp4_a8", arch) for arch in ("gfx950", "gfx1250")],
 )
 def test_each_format_matches_numpy(kernel_gen, name, arch):
@@ -147,6 +151,22 @@ def test_every_fp8_byte_is_read_as_ocp(kernel_gen, arch):
     text = json.dumps(header).encode()
     Path("in").write_bytes(len(text).to_bytes(8, "little") + text + data[end:])
     assert "'w1' has type F8_E4M3FNUZ" in kernel_gen(RUN, 2).stderr
+
+
+def test_fnuz_is_multiplied_as_it_is_and_only_where_it_can_be(kernel_gen):
+    build(kernel_gen, "gfx942", "fp8_fnuz --emit isa", 256, 8, 3)
+    (target,) = json.loads(Path("out/manifest.json").read_text())["targets"]
+    assert not target.get("packings")
+    stages = [file.read_text() for file in Path("out/gfx942").glob("moe_stage*.s")]
+    assert ["v_mfma_f32_16x16x32_fp8_fp8" in stage for stage in stages] == [True] * 2
+    layer = "moe --weights fp8_fnuz --hidden 128 --inter 96 --experts 4 --topk 1"
+    assert "only gfx942" in kernel_gen(f"{layer} --arch gfx950 -o other", 2).stderr
+
+
+def test_an_id_beyond_32_bits_does_not_wrap(kernel_gen):
+    kernel_gen("align --experts 4 --block 4 --arch gfx942 -o out")
+    save_file({"topk_ids": np.array([[2**32 + 1]])}, "in")
+    assert "'topk_ids' holds 4294967297" in kernel_gen(RUN, 2).stderr
 
 
 def test_gpt_oss_checkpoints_give_each_block_an_axis(kernel_gen):

@@ -22,7 +22,7 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     null, and defines the size `has_NAME` as 0 or 1. One with `kg.strides`, the
     greatest stride of each dimension, need not be contiguous but in its last,
     and defines `NAME_stride0` and so on. `kg.dtype` tells callers that
-    `i8` stands for `"u8"` or `"f8e4m3"`.
+    `i8` stands for `"u8"`, `"f8e4m3"` or `"f8e4m3fnuz"`.
 
     A tensor with `kg.unless = "OTHER"` is the caller's to give exactly when the
     optional OTHER is absent; otherwise it is workspace. One with

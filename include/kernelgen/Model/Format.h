@@ -66,6 +66,8 @@ enum class Format {
   Int4,
   Int4G64,
   Int4G128,
+  Fp8Fnuz,
+  Fp8BlockFnuz,
 };
 
 /// Beside 16-bit activations, each weight times its scale is rounded to their

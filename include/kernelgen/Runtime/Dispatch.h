@@ -88,8 +88,8 @@ public:
   /// out.
   CallSizes bindSizes(CallTensors tensors) const;
 
-  /// Checks a tensor of constant shape on its own.
-  void checkConstant(size_t index, const TensorRef &tensor) const;
+  /// Checks a tensor of constant shape on its own, and gives its strides.
+  CallSizes checkConstant(size_t index, const TensorRef &tensor) const;
 
   /// Takes the sizes by name. An optional tensor is absent unless its
   /// `has_<name>` is given as 1, and weights are plain unless `packed` is.

@@ -8,9 +8,9 @@
 
 namespace kernelgen {
 
-enum class DataType { BF16, F16, F32, I8, U8, I32, I64, F8E4M3 };
+enum class DataType { BF16, F16, F32, I8, U8, I32, I64, F8E4M3, F8E4M3Fnuz };
 
-/// "bf16", "fp16", "f32", "i8", "u8", "i32", "i64" or "f8e4m3".
+/// "bf16", "fp16", "f32", "i8", "u8", "i32", "i64", "f8e4m3" or "f8e4m3fnuz".
 std::string_view nameOf(DataType type);
 
 /// Also takes the other common spellings, such as "f16" and "bfloat16".

@@ -41,6 +41,9 @@ TEST(PlainKernels, CodesMeanWhatTheirStandardsSay) {
   EXPECT_EQ(decodeCode(Coding::E4M3, 0x01), 0x1p-9);
   EXPECT_EQ(decodeCode(Coding::E4M3, 0xfe), -448);
   EXPECT_TRUE(std::isnan(decodeCode(Coding::E4M3, 0x7f)));
+  EXPECT_EQ(decodeCode(Coding::E4M3Fnuz, 0x01), 0x1p-10);
+  EXPECT_EQ(decodeCode(Coding::E4M3Fnuz, 0xff), -240);
+  EXPECT_TRUE(std::isnan(decodeCode(Coding::E4M3Fnuz, 0x80)));
   std::vector<float> fp4;
   for (uint8_t bits = 8; bits < 16; ++bits)
     fp4.push_back(-decodeCode(Coding::E2M1, bits));
