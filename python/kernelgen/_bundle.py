@@ -1,13 +1,14 @@
 """A bundle, and the programs that are loaded from it."""
 
 import json
+import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from kernelgen import _command, _native
+from kernelgen import _command, _hold, _native
 
 _NUMPY_TYPES = {
     "bf16": "bfloat16",
@@ -18,7 +19,12 @@ _NUMPY_TYPES = {
     "i32": "int32",
     "i64": "int64",
     "f8e4m3": "float8_e4m3fn",
+    "f8e4m3fnuz": "float8_e4m3fnuz",
 }
+
+# The kernel does not write packed rows that lie in no sequence. So attention's results
+# start as those of a query that sees no key.
+UNATTENDED = {"out": 0.0, "lse": -math.inf}
 
 # By manifest, device, index and target. None is ever unloaded, since a stream or a
 # graph may hold its kernels after Python has let go of it.
@@ -46,6 +52,8 @@ class Bundle:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        # Operators and pickles open the folder again.
+        self._held = _hold.Hold(self.path.parent)
         self._native = _native.Bundle.open(self.path)
         self._manifest = self._native.manifest()
         manifest = json.loads(self._manifest)
@@ -112,7 +120,7 @@ class Bundle:
     def run(self, /, *, arch: str | None = None, **inputs: Any) -> dict[str, Any]:
         """Runs host arrays through the emulator, and returns the outputs.
 
-        An output that is not given is made as a NumPy array of zeros.
+        An output that is not given is made as a NumPy array.
         """
         import ml_dtypes  # noqa: F401 (It teaches NumPy the names of its types.)
         import numpy as np
@@ -126,9 +134,11 @@ class Bundle:
             {name: array.shape for name, array in tensors.items()}, arch=program.arch
         )
         written = [tensor for tensor in self.tensors if tensor.role != "input"]
+        fills = UNATTENDED if (self.problem or {}).get("kind") == "attention" else {}
         for name, _, dtype, *_ in written:
             if name in shapes and name not in tensors:
-                tensors[name] = np.zeros(shapes[name], _NUMPY_TYPES[dtype])
+                fill = fills.get(name, 0)
+                tensors[name] = np.full(shapes[name], fill, _NUMPY_TYPES[dtype])
         program.launch(tensors)
         return {name: tensors[name] for name, *_ in written if name in tensors}
 

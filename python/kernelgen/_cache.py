@@ -4,9 +4,9 @@
     v1/REQUEST/by-TOOLCHAIN     the digest of what that compiler built
     v1/REQUEST/latest           the digest last asked for with any compiler
 
-Every file arrives by a rename, and none is ever removed. Writers of one file in a
-bundle write the same bytes. So a reader finds a whole bundle or a miss, and the lock
-only saves work.
+Every file arrives by a rename, and a request that no one holds leaves by one. Writers
+of one file in a bundle write the same bytes. So a reader finds a whole bundle or a
+miss, and the lock around a build only saves work.
 """
 
 import contextlib
@@ -14,12 +14,18 @@ import fcntl
 import hashlib
 import json
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from kernelgen import _hold
 from kernelgen._bundle import Bundle
 
 _DIGITS = 32
+_USUAL_MIB = 2048
+# Whatever else lies in the folder is not ours to remove.
+_EVICTABLE = re.compile(rf"programs|\w+-[0-9a-f]{{{_DIGITS}}}")
 
 
 def root() -> Path:
@@ -72,6 +78,34 @@ def _write_note(note: Path, text: str) -> None:
         draft.replace(note)
 
 
+def _most_bytes() -> int:
+    text = os.environ.get("KERNELGEN_CACHE_MIB") or str(_USUAL_MIB)
+    if not text.strip().isdecimal():
+        raise ValueError(f"KERNELGEN_CACHE_MIB is {text!r}; it must be a whole number")
+    return int(text) << 20
+
+
+def _evict(folder: Path, most_bytes: int) -> None:
+    """Removes the entries that were used longest ago, until the rest fit."""
+    entries = []
+    for entry in folder.iterdir():
+        # Another process may be evicting it.
+        with contextlib.suppress(OSError):
+            if _EVICTABLE.fullmatch(entry.name):
+                size = sum(path.lstat().st_size for path in [entry, *entry.rglob("*")])
+                entries.append((_hold.last_use(entry), size, entry))
+    excess = sum(size for _, size, _ in entries) - most_bytes
+    for _, size, entry in sorted(entries):
+        if excess <= 0:
+            return
+        # Should this process die, a later one takes the remains for an entry.
+        remains = folder / f"evicted-{os.urandom(_DIGITS // 2).hex()}"
+        with contextlib.suppress(OSError):
+            _hold.move_unless_held(entry, remains)
+            excess -= size
+        shutil.rmtree(remains, ignore_errors=True)
+
+
 class Entry:
     """All that has been built for one request."""
 
@@ -84,11 +118,14 @@ class Entry:
     def get(self, toolchain: str, build: Callable[[Path], None]) -> Bundle:
         """`build` fills a new folder, if there is no sound bundle yet."""
         note = f"by-{toolchain}"
+        self._held = _hold.Hold(self._folder, create=True)
         bundle = self._open(note)
         if bundle is None:
+            most_bytes = _most_bytes()
             self._folder.mkdir(parents=True, exist_ok=True)
             with self._lock():
                 bundle = self._open(note) or self._add(note, build)
+            _evict(self._folder.parent, most_bytes)
         if _read_note(self._folder / "latest") != bundle.path.name:
             _write_note(self._folder / "latest", bundle.path.name)
         return bundle

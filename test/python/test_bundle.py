@@ -48,6 +48,17 @@ def test_run_makes_the_outputs(softmax, rows):
     np.testing.assert_allclose(softmax.run(x=x)["out"], reference(x), rtol=1e-5)
 
 
+def test_run_gives_rows_in_no_sequence_no_keys():
+    sizes = {"heads": 1, "kv_heads": 1, "head_dim": 64}
+    bundle = kernelgen.compile(
+        "attention", arch="gfx942", packed=True, lse=True, **sizes
+    )
+    x, starts = random(8, 1, 64, dtype=BF16), np.array([0, 5], np.int32)
+    results = bundle.run(q=x, k=x, v=x, cu_seqlens_q=starts, cu_seqlens_k=starts)
+    assert results["out"].any((1, 2)).tolist() == [True] * 5 + [False] * 3
+    assert np.isneginf(results["lse"]).tolist() == [[False] * 5 + [True] * 3]
+
+
 def test_ml_dtypes_and_optional_inputs():
     gemm = kernelgen.compile("gemm", arch=["gfx942", "gfx1201"], m=8, n=32, k=64)
     a, b = random(8, 64, dtype=BF16), random(32, 64, dtype=BF16, seed=1)

@@ -1,6 +1,7 @@
 """kernelgen.compile and its cache."""
 
 import json
+import pickle
 import re
 import shlex
 import shutil
@@ -131,6 +132,53 @@ def test_processes_share_one_build_and_threads_do_not_clash(compiler):
         assert len(set(pool.map(lambda _: align(block=8).path, range(4)))) == 1
 
 
+def blocks_in_cache():
+    files = Path("cache").rglob("manifest.json")
+    return {json.loads(file.read_text())["problem"]["block"] for file in files}
+
+
+def test_the_least_recently_used_are_evicted(compiler, monkeypatch):
+    for block in (1, 2, 3):
+        (align(block=block).path / "ballast").write_bytes(bytes(400_000))
+    Path("cache/v1/mine").mkdir()
+    monkeypatch.setenv("KERNELGEN_CACHE_MIB", "1")
+    # Only a build evicts, so a cache that just serves is never changed.
+    align(block=1)
+    assert blocks_in_cache() == {1, 2, 3}
+    align(block=4)
+    assert blocks_in_cache() == {1, 3, 4}
+    assert len(list(Path("cache/v1").glob("*-*"))) == 3
+    assert Path("cache/v1/mine").exists()
+    assert align(block=2).problem["block"] == 2
+    assert compiler.builds == 5
+    monkeypatch.setenv("KERNELGEN_CACHE_MIB", "2G")
+    with pytest.raises(ValueError, match="KERNELGEN_CACHE_MIB is '2G'"):
+        align(block=5)
+
+
+def test_what_any_process_holds_is_not_evicted(compiler, monkeypatch):
+    monkeypatch.setenv("KERNELGEN_CACHE_MIB", "0")
+    held = pickle.loads(pickle.dumps(align(block=1)))
+    align(block=2)
+    run_python(compiler.code)
+    assert blocks_in_cache() == {1, 4}
+    assert kernelgen.Bundle(held.path).problem == held.problem
+    del held
+    align(block=2)
+    assert blocks_in_cache() == {2}
+
+
+def test_builds_that_evict_each_other_all_succeed(monkeypatch):
+    monkeypatch.setenv("KERNELGEN_CACHE_MIB", "0")
+
+    def reopened(block):
+        bundle = align(block=block)
+        return kernelgen.Bundle(bundle.path).problem["block"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(reopened, [1, 2, 3] * 5)) == [1, 2, 3] * 5
+
+
 def test_a_dead_process_leaves_no_lock(compiler):
     # Its compiler lives on, for as long as the file does.
     compiler.write('while [ -e "$HOLD" ]; do sleep 0.1; done')
@@ -188,6 +236,18 @@ print(kernelgen.compile("align", arch=["gfx942"], experts=4, block={{}}).path)
     command += "kernelgen._command.main()"
     version = run_python(command, PYTHONPATH=site).stdout
     assert version == f"kernel-gen {kernelgen.__version__}\n"
+
+    notices = {
+        folder.name: "".join(file.read_text() for file in folder.iterdir())
+        for folder in (site / "kernelgen/notices").iterdir()
+    }
+    assert "Wenzel Jakob" in notices["nanobind"]
+    assert "Permission is hereby granted" in notices["robin-map"]
+    if Path("/etc/debian_version").exists():
+        assert {"CLI11", "nlohmann-json", "SQLite", "zstd"} < notices.keys()
+        assert "TERMS AND CONDITIONS" in notices["libcsv"]
+        assert "TERMS AND CONDITIONS" in notices["OpenSSL"]
+        assert "LLVM Exceptions" in notices["LLVM"]
 
     (emulator,) = site.glob("kernelgen/_emulator*.so")
     exports = subprocess.check_output(["nm", "-Dj", "--defined-only", emulator])
