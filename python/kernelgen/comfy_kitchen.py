@@ -35,6 +35,8 @@ def int8_linear(
     """
     require_tensors(x=x, weight=weight, weight_scale=weight_scale)
     refuse(weight_tiled=weight_tiled)
+    if x.dim() == 0:
+        raise ValueError("'x' must not be a scalar")
     if input_act not in (None, "none", "rms_norm", *_FUSED):
         raise NotImplementedError(f"kernelgen does not support 'input_act' {input_act}")
     if convrot and convrot_groupsize not in (16, 64, 256):
@@ -56,7 +58,7 @@ def int8_linear(
             )
         x = torch.rms_norm(x, x.shape[-1:], input_act_weight.to(x.dtype), input_act_eps)
     tensors = (
-        x.reshape(-1, x.shape[-1]).contiguous(),
+        x[None].flatten(0, -2).contiguous(),
         weight.contiguous(),
         weight_scale.float().reshape(-1),
         bias.to(dtype).reshape(-1) if isinstance(bias, Tensor) else bias,

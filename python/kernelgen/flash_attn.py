@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from kernelgen.torch._attend import attend
@@ -110,5 +111,9 @@ def _run(
     if lse is None:
         return out
     # FlashAttention gives +inf to a query that sees no key, and without dropout it
-    # returns no probabilities.
-    return out, lse.masked_fill(lse == -math.inf, math.inf), q.new_empty(0)
+    # returns no probabilities. A row in no sequence is no query.
+    sees_nothing = lse == -math.inf
+    if starts[0] is not None:
+        rows = torch.arange(lse.shape[-1], device=lse.device)
+        sees_nothing &= (starts[0][:1].sum() <= rows) & (rows < starts[0][-1:].sum())
+    return out, lse.masked_fill(sees_nothing, math.inf), q.new_empty(0)

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from kernelgen.torch import align, moe
-from kernelgen.torch._checks import refuse, require_tensors
+from kernelgen.torch._checks import as_ids, refuse, require_tensors
 from kernelgen.torch._retry import retry
 
 __all__ = ["fused_experts", "moe_align_block_size"]
 
-_FP8, _INT8 = torch.float8_e4m3fn, torch.int8
+_FP8, _FNUZ, _INT8 = torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.int8
 
 # By the types of activations and weights, and the block that shares a scale.
 _FORMATS: dict[tuple[Any, Any, tuple[int, ...] | None], str] = {
@@ -20,6 +20,8 @@ _FORMATS: dict[tuple[Any, Any, tuple[int, ...] | None], str] = {
     (_FP8, _FP8, None): "fp8",
     (_INT8, _INT8, None): "int8",
     (_FP8, _FP8, (128, 128)): "fp8_block",
+    (_FNUZ, _FNUZ, None): "fp8_fnuz",
+    (_FNUZ, _FNUZ, (128, 128)): "fp8_block_fnuz",
     ("mxfp8", "mxfp8", None): "mxfp8",
     ("mxfp8", "mxfp8", (1, 32)): "mxfp8",
     (None, "mxfp4", None): "mxfp4",
@@ -63,7 +65,7 @@ def fused_experts(
     require_tensors(topk_weights=topk_weights, topk_ids=topk_ids)
     if expert_map is not None and getattr(expert_map, "dtype", None) != torch.int32:
         require_tensors(expert_map=expert_map)
-        expert_map = _as_ids("expert_map", expert_map)
+        expert_map = as_ids("expert_map", expert_map)
     experts = (w1 if expert_map is None else expert_map).shape[0]
     if global_num_experts not in (-1, experts):
         source = "w1" if expert_map is None else "expert_map"
@@ -84,7 +86,7 @@ def fused_experts(
             "kernelgen does not support 'apply_router_weight_on_input' with biases"
         )
     options["weight_on_input"] = bool(apply_router_weight_on_input)
-    routing = _as_ids("topk_ids", topk_ids), topk_weights.float().contiguous()
+    routing = as_ids("topk_ids", topk_ids), topk_weights.float().contiguous()
     try:
         out = moe(hidden_states, w1, w2, *routing, expert_map=expert_map, **options)
     except (TypeError, ValueError) as error:
@@ -97,12 +99,6 @@ def fused_experts(
             x="hidden_states",
         )
     return hidden_states.copy_(out) if inplace else out
-
-
-def _as_ids(name: str, ids: Tensor) -> Tensor:
-    if ids.is_floating_point() or ids.dtype == torch.bool:
-        raise TypeError(f"'{name}' has type {ids.dtype}; it must hold integers")
-    return ids.int().contiguous()
 
 
 def _activation(activation: str | Enum, config: Any) -> dict[str, Any]:
@@ -140,7 +136,7 @@ def _quantisation(config: Any, w1: Tensor, w2: Tensor) -> dict[str, Any]:
     options = {"weights": weights}
     for name, weight in (("w1", w1), ("w2", w2)):
         scale = getattr(config, f"{name}_scale")
-        if weights in ("fp8", "int8"):
+        if weights in ("fp8", "fp8_fnuz", "int8"):
             scale = _row_scales(config, name, scale, weight)
         options[f"{name}_scale"] = scale
         options[f"{name}_bias"] = getattr(config, f"{name}_bias")
@@ -154,10 +150,15 @@ def _row_scales(config: Any, name: str, scale: Tensor, weight: Tensor) -> Tensor
         )
     require_tensors(**{f"{name}_scale": scale})
     experts, rows = weight.shape[:2]
-    count = experts * rows if config.per_out_ch_quant else experts
-    if scale.numel() != count:
-        raise ValueError(f"'{name}_scale' has {scale.numel()} scales, not {count}")
-    return scale.reshape(experts, -1, 1).expand(-1, rows, -1).contiguous()
+    # Callers leave `per_out_ch_quant` unset beside a scale for each row.
+    if scale.numel() == experts * rows:
+        return scale.reshape(experts, rows, 1).contiguous()
+    if scale.numel() == experts:
+        return scale.reshape(experts, 1, 1).expand(-1, rows, -1).contiguous()
+    raise ValueError(
+        f"'{name}_scale' has {scale.numel()} scales; it must have {experts}, "
+        f"or {experts * rows} for each row to have its own"
+    )
 
 
 def moe_align_block_size(
@@ -171,7 +172,7 @@ def moe_align_block_size(
 ) -> tuple[Tensor, ...]:
     """Slots ascend within each expert, and the blocks not in use have expert -1."""
     require_tensors(topk_ids=topk_ids)
-    ids = _as_ids("topk_ids", topk_ids)
+    ids = as_ids("topk_ids", topk_ids)
     if expert_map is not None:
         require_tensors(expert_map=expert_map)
         if expert_map.shape != (num_experts,) or expert_map.device != ids.device:
@@ -215,4 +216,4 @@ def moe_align_block_size(
 
 def _mapped(ids: Tensor, expert_map: Tensor) -> Tensor:
     inside = ids.clamp(0, expert_map.shape[0] - 1)
-    return _as_ids("expert_map", expert_map)[inside].where(inside == ids, -1)
+    return as_ids("expert_map", expert_map)[inside].where(inside == ids, -1)

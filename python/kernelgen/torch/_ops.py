@@ -1,7 +1,8 @@
 """The operators. Each reads its problem off the shapes, and allocates its results.
 
 The runtime checks every tensor against the bundle, so only what chooses the bundle
-is checked here. docs/cli.md and docs/formats.md define the arithmetic.
+is checked here. No bundle has a size of 0 built in, so such calls are answered here.
+docs/cli.md and docs/formats.md define the arithmetic.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernelgen._bundle import UNATTENDED
 from kernelgen.torch._launch import is_fake, launch, renamed, unpack
 from kernelgen.torch._operator import operator
 
@@ -38,7 +40,8 @@ def softmax(x: Tensor, *, bundle: str | None = None) -> Tensor:
     cols = _shape("x", x, 2)[1]
     options = {"cols": cols, "dtype": _type_name("x", x.dtype, _FLOATS)}
     out = torch.empty_like(x, memory_format=torch.contiguous_format)
-    launch("softmax", options, bundle, {"x": x, "out": out}, out)
+    if cols != 0:
+        launch("softmax", options, bundle, {"x": x, "out": out}, out)
     return out
 
 
@@ -144,11 +147,12 @@ def moe(
     if expert_map is not None:
         tensors["expert_map"] = expert_map
         (experts,) = _shape("expert_map", expert_map, 1)
+    topk = _shape("topk_ids", topk_ids, 2)[1]
     options = {
         "hidden": hidden,
         "inter": rows // 2,
         "experts": experts - shared_experts,
-        "topk": _shape("topk_ids", topk_ids, 2)[1],
+        "topk": topk,
         "dtype": dtype,
         "weights": weights,
         "act": act,
@@ -160,6 +164,9 @@ def moe(
         "local_experts": None if expert_map is None else held,
         "combine": combine,
     }
+    adds_nothing = held == 0 or topk + shared_experts == 0 or (rows == 0 and not biases)
+    if (adds_nothing or hidden == 0) and x.shape[1:] == (hidden,):
+        return out.zero_()
     launch("moe", options, bundle, tensors, out)
     return out
 
@@ -198,7 +205,7 @@ def _attend(
         out = torch.empty_like(q, memory_format=torch.contiguous_format)
     else:
         out = q.new_empty((*shape[:-1], value_width))
-    tensors = {"q": q, "k": k, "v": v, "out": out}
+    tensors: dict[str, Any] = {"q": q, "k": k, "v": v, "out": out}
     if packed:
         tensors |= {"cu_seqlens_q": cu_seqlens_q, "cu_seqlens_k": cu_seqlens_k}
     if sinks is not None:
@@ -206,7 +213,11 @@ def _attend(
     if with_lse:
         lse_shape = (*shape[:-3], heads, shape[-3])
         tensors["lse"] = q.new_empty(lse_shape, dtype=torch.float32)
-    launch("attention", options, bundle, tensors, out)
+    if packed:
+        for name in UNATTENDED.keys() & tensors.keys():
+            tensors[name].fill_(UNATTENDED[name])
+    if heads != 0:
+        launch("attention", options, bundle, tensors, out)
     return tensors
 
 
@@ -280,6 +291,10 @@ def int8_linear(
         "rotate": rotate,
     }
     out = x.new_empty(rows, n, dtype=out_dtype)
+    if n == 0 or k == x.shape[1] == 0:
+        if bias is not None and bias.shape != (n,):
+            raise ValueError(f"'bias' has shape {list(bias.shape)}; it must be [{n}]")
+        return out.zero_() if bias is None else out.copy_(bias)
     tensors = {"x": x} if a_scale is None else {"a": x, "a_scale": a_scale}
     tensors |= {"b": b, "b_scale": b_scale, "bias": bias, "out": out}
     try:

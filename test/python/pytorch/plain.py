@@ -17,6 +17,13 @@ HIDDEN, INTER, EXPERTS, TOPK = 256, 128, 4, 2
 HEADS, KV_HEADS = 4, 2
 
 
+def skip_unless_multiplied(weights):
+    if "fnuz" in weights and HAS_GPU:
+        arch = torch.cuda.get_device_properties(DEVICE).gcnArchName
+        if not arch.startswith("gfx942"):
+            pytest.skip("only gfx942 multiplies FNUZ")
+
+
 def randn(*shape, dtype=torch.bfloat16, scale=1.0):
     return (torch.randn(shape) * scale).to(DEVICE, dtype)
 
@@ -41,6 +48,13 @@ def from_numpy(array):
     name = array.dtype.name.replace("float8_e8m0fnu", "uint8")
     bits = torch.from_numpy(np.ascontiguousarray(array).view(np.uint8))
     return bits.view(getattr(torch, name)).to(DEVICE)
+
+
+def padded(x, elements=128):
+    """The same values, in rows that NaN, or all bits set, follows."""
+    shape = *x.shape[:-1], (x.shape[-1] + elements) * x.itemsize
+    wide = torch.full(shape, 255, dtype=torch.uint8, device=x.device).view(x.dtype)
+    return wide[..., : x.shape[-1]].copy_(x)
 
 
 def routing(tokens, experts=EXPERTS):

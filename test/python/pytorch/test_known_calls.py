@@ -15,7 +15,7 @@ from kernelgen.vllm import fused_experts, moe_align_block_size
 from . import plain
 from .plain import Layer, assert_rows_close, exact, integers, randn
 
-FP8, INT8 = torch.float8_e4m3fn, torch.int8
+FP8, FNUZ, INT8 = torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.int8
 PER_ROW = {"per_act_token_quant": True, "per_out_ch_quant": True}
 CONFIGS = {
     "fp8": {"quant_dtype": FP8, "weight_quant_dtype": FP8, **PER_ROW},
@@ -25,13 +25,18 @@ CONFIGS = {
         "weight_quant_dtype": FP8,
         "block_shape": [128, 128],
     },
+    "fp8_fnuz": {
+        "quant_dtype": FNUZ,
+        "weight_quant_dtype": FNUZ,
+        "per_act_token_quant": True,
+    },
     "mxfp4_a8": {"quant_dtype": "mxfp8", "weight_quant_dtype": "mxfp4"},
     "int4_g64": {"weight_quant_dtype": "int4", "block_shape": [0, 64]},
 }
 
 
 def quant_config(**fields):
-    """The public attributes of vLLM 0.35's FusedMoEQuantConfig."""
+    """Stands for a FusedMoEQuantConfig. test_vllm.py has the real one."""
     names = """quant_dtype weight_quant_dtype per_act_token_quant per_out_ch_quant
         block_shape w1_scale w2_scale a1_scale a2_scale a1_gscale a2_gscale w1_zp w2_zp
         g1_alphas g2_alphas w1_bias w2_bias gemm1_alpha gemm1_beta gemm1_clamp_limit"""
@@ -58,6 +63,7 @@ def test_fused_experts_in_place():
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_fused_experts_quantised(name):
+    plain.skip_unless_multiplied(name)
     layer = Layer(name)
     assert_rows_close(experts(layer, config=CONFIGS[name]), layer.expected(), 4e-2)
 
@@ -105,6 +111,29 @@ def test_fused_experts_as_gpt_oss():
 def test_fused_experts_refuses(name, keywords):
     with pytest.raises(NotImplementedError, match=f"'{name}'"):
         experts(Layer(), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        (torch.int64, 2**32 + 1),
+        (torch.int64, 1 - 2**32),
+        (torch.uint64, 2**63 + 1),
+        (torch.uint32, 2**31 + 1),
+        (torch.uint8, 255),
+    ],
+)
+def test_an_id_of_any_type_that_is_no_experts_adds_nothing(dtype, value):
+    layer = Layer(tokens=1)
+    x, w1, w2, weights = map(layer.tensors.get, ["x", "w1", "w2", "topk_weights"])
+    ids = torch.tensor([[value, 2]], dtype=dtype, device=x.device)
+    layer.tensors["topk_ids"] = integers([[-1, 2]])
+    assert_rows_close(fused_experts(x, w1, w2, weights, ids), layer.expected())
+    assert moe_align_block_size(ids, 4, 4)[1].tolist() == [2, -1]
+
+    places = torch.tensor([0, value, 2, 3], dtype=dtype, device=x.device)
+    out = fused_experts(x, w1, w2, weights, integers([[1, 2]]), expert_map=places)
+    assert_rows_close(out, layer.expected())
 
 
 def test_fused_experts_names_its_own_arguments():
@@ -175,6 +204,16 @@ def test_flash_attn_varlen_func():
     torch.testing.assert_close(exact(lse), sums, rtol=0, atol=1e-3)
 
 
+def test_flash_attn_varlen_func_with_rows_in_no_sequence():
+    starts = integers([1, 3, 5]), integers([0, 8, 8])
+    out, lse, _ = flash_attn_varlen_func(
+        *plain.heads(8), *starts, 2, 8, return_attn_probs=True
+    )
+    assert out.flatten(1).any(1).nonzero().flatten().tolist() == [1, 2]
+    assert (lse[:, 3:5] == math.inf).all()
+    assert (lse[:, [0, 5, 6, 7]] == -math.inf).all()
+
+
 @pytest.mark.parametrize(
     "keywords",
     [
@@ -203,6 +242,14 @@ def test_int8_linear_with_a_norm_and_a_residual():
     )
     product = plain.int8_linear(F.rms_norm(x, [256], gain, 1e-6), weight, scale)
     assert_rows_close(out, exact(residual) + exact(mix) * product)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(3, 72, 0), (3, 0, 256), (0, 72, 256)])
+def test_int8_linear_of_empty_shapes(m, n, k):
+    x, (weight, scale), bias = randn(2, m, k), plain.int8_weights(n, k), randn(n)
+    for given in (bias, None):
+        expected = F.linear(x, weight.to(x.dtype), given)
+        assert int8_linear(x, weight, scale, given).equal(expected)
 
 
 def test_int8_linear_activated_and_rotated():
@@ -292,6 +339,7 @@ def test_fused_experts_takes_an_int64_map():
         ("attention", TypeError, {"window_size": None}),
         ("attention", TypeError, {"window_size": (2.5, 0)}),
         ("attention", TypeError, {"learnable_sink": [0.0] * 4}),
+        ("attention", TypeError, {"cu_seqlens_q": integers([0, 5, 12]).long()}),
         ("attention", ValueError, {"q": randn(1)[0]}),
         ("linear", TypeError, {"bias": 1.0}),
         ("linear", TypeError, {"residual_scale": 1.0, "residual": randn(2, 72)}),

@@ -21,6 +21,7 @@ from .plain import (
     integers,
     needs_emulator,
     needs_gpu,
+    padded,
     randn,
 )
 
@@ -38,6 +39,13 @@ def test_route_by_softmax():
     best = logits.topk(3)
     assert ids.tolist() == best.indices.tolist()
     assert_rows_close(weights, best.values.softmax(-1), 1e-5)
+
+
+@pytest.mark.parametrize(("experts", "gap"), [(16, 112), (6, 2)])
+def test_route_of_padded_logits(experts, gap):
+    logits = randn(40, experts, dtype=torch.float32)
+    results = kg.route(padded(logits, gap), topk=3), kg.route(logits, topk=3)
+    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 def test_route_as_deepseek():
@@ -58,6 +66,64 @@ def test_moe_in_three_steps_of_size():
     assert kg.moe(**Layer(tokens=0).tensors).shape == (0, plain.HIDDEN)
 
 
+@pytest.mark.parametrize("tokens", [5, 200])
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_moe_on_padded_rows_of_every_other_expert(tokens, interleaved):
+    tensors = Layer(tokens=tokens, experts=2 * plain.EXPERTS).tensors
+    views = {name: padded(tensors[name])[::2] for name in ("w1", "w2")}
+    copies = {name: view.contiguous() for name, view in views.items()}
+    out, expected = (
+        kg.moe(**tensors | weights, interleaved=interleaved)
+        for weights in (views, copies)
+    )
+    assert out.equal(expected)
+
+
+def test_sizes_of_zero():
+    assert kg.softmax(randn(3, 0)).shape == (3, 0)
+    assert kg.softmax(randn(0, 100).float()).shape == (0, 100)
+    assert kg.route(randn(0, 16).float(), topk=3)[0].shape == (0, 3)
+    for ids in (integers([[]]), integers([[]]).T):
+        assert kg.align(ids, experts=4, block=4)[2].tolist() == [0]
+
+    tensors = Layer().tensors
+    x, w1, w2, ids, weights = map(tensors.get, ["x", "w1", "w2", *plain.routing(0)])
+    for arguments in [
+        (x, w1, w2, ids[:, :0], weights[:, :0]),
+        (x, w1[:0], w2[:0], ids, weights),
+        (x, w1[:, :0], w2[..., :0], ids, weights),
+        (x[:, :0], w1[..., :0], w2[:, :0], ids, weights),
+    ]:
+        assert kg.moe(*arguments).equal(torch.zeros_like(arguments[0]))
+
+    q, k, v = plain.heads(2, 3)
+    for arguments in [
+        (q[:0], k[:0], v[:0]),
+        (q[:, :0], k, v),
+        (q, k[:, :0], v[:, :0]),
+        (q[:, :, :0], k, v),
+    ]:
+        out = kg.attention(*arguments, causal=True)
+        assert out.equal(torch.zeros_like(arguments[0]))
+
+
+@pytest.mark.parametrize("starts", [[0, 5], [2, 5], [0], []], ids=str)
+def test_packed_rows_in_no_sequence_are_zero(starts):
+    (q, k, v), bounds = plain.heads(8), integers(starts)
+    # Then `empty` gives NaN.
+    torch.use_deterministic_algorithms(True)
+    try:
+        out, lse = kg.attention_with_lse(q, k, v, bounds, bounds)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    expected, sums = torch.zeros(q.shape), torch.full(lse.shape, -torch.inf)
+    if len(starts) == 2:
+        rows = slice(*starts)
+        expected[rows], sums[:, rows] = plain.attention(q[rows], k[rows], v[rows])
+    assert_rows_close(out, expected)
+    torch.testing.assert_close(lse.cpu(), sums, rtol=0, atol=1e-3)
+
+
 def test_moe_with_a_shared_expert_and_an_atomic_sum():
     layer = Layer(experts=5)
     out = kg.moe(**layer.tensors, shared_experts=1, act="gelu", combine="atomic")
@@ -70,6 +136,7 @@ def test_packed_weights():
     sizes = {"hidden": plain.HIDDEN, "inter": plain.INTER, "experts": plain.EXPERTS}
     bundle = kernelgen.compile("moe", arch=ARCH, topk=plain.TOPK, weights=name, **sizes)
     stacks = {key: x for key, x in layer.tensors.items() if key.startswith("w")}
+    stacks["w1"] = padded(stacks["w1"])
     tensors = layer.tensors | kg.pack(bundle, **stacks)
     if tensors["w1"].dim() != 1:
         pytest.skip(f"{ARCH} does not pack {name}")
