@@ -1,7 +1,10 @@
 """Finds the program for a call, and launches it on PyTorch's stream and memory."""
 
+import contextlib
 import math
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +18,7 @@ from kernelgen.torch._checks import require_tensors
 Options = dict[str, Any]
 
 _emulated: str | None = None
+_is_rehearsal = ContextVar("is_rehearsal", default=False)
 
 
 class emulate:
@@ -35,6 +39,16 @@ class emulate:
     def __exit__(self, *exception: object) -> None:
         global _emulated
         _emulated = self._previous
+
+
+@contextlib.contextmanager
+def rehearsal() -> Iterator[None]:
+    """This thread's calls give zeros. They still build, where the target is known."""
+    token = _is_rehearsal.set(True)
+    try:
+        yield
+    finally:
+        _is_rehearsal.reset(token)
 
 
 class _Loaded(NamedTuple):
@@ -70,6 +84,11 @@ def launch(
     if is_fake(tensors, out):
         return
     device = out.device
+    if _is_rehearsal.get():
+        if out.is_cuda or (out.is_cpu and _emulated is not None):
+            _load(kernel, options, bundle, tensors, device)
+        out.zero_()
+        return
     key = (kernel, bundle, device, _emulated, *options.values())
     if (loaded := _loaded.get(key)) is None:
         loaded = _loaded[key] = _load(kernel, options, bundle, tensors, device)

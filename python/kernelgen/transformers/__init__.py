@@ -5,9 +5,14 @@ from typing import TypeVar
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.moe import ExpertsInterface
 
-from kernelgen.transformers._attention import attention_forward
-from kernelgen.transformers._experts import experts_forward, prepare_experts
+from kernelgen.transformers._attention import attention_forward, check_attention
+from kernelgen.transformers._experts import (
+    check_experts,
+    experts_forward,
+    lay_out_experts,
+)
 from kernelgen.transformers._mask import make_mask
+from kernelgen.transformers._rehearsal import rehearse, switch
 
 __all__ = ["use"]
 
@@ -22,17 +27,12 @@ ExpertsInterface.register(_NAME, experts_forward)
 def use(model: _Model) -> _Model:
     """Switches a model's attention and experts to ours, and returns it.
 
-    Transformers passes over what it cannot switch; this raises instead.
+    It raises, and changes nothing, if Transformers would pass over a part, or if the
+    model could then not run.
     """
-    for part in model.modules():
-        if (
-            isinstance(part, PreTrainedModel)
-            and not part._can_set_attn_implementation()
-        ):
-            raise NotImplementedError(
-                f"{type(part).__name__} does not use Transformers' AttentionInterface"
-            )
-    prepare_experts(model)
-    model.set_attn_implementation(_NAME)
-    model.set_experts_implementation(_NAME)
+    check_attention(model)
+    check_experts(model)
+    rehearse(model, _NAME)
+    lay_out_experts(model)
+    switch(model, _NAME)
     return model

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from kernelgen.torch._attend import attend
 from kernelgen.torch._checks import refuse
-from kernelgen.transformers._mask import Mask
+from kernelgen.transformers._mask import Mask, Rows
 
 # Models hand down every keyword that they were given. These are for other layers.
 _NOT_FOR_ATTENTION = {
@@ -31,16 +32,13 @@ def attention_forward(
     s_aux: Tensor | None = None,
     **kwargs: Any,
 ) -> tuple[Tensor, None]:
-    """From tensors [B, H, S, D] to [B, S, H, D]. A padded query gives zeros."""
+    """From tensors [B, H, S, D] to [B, S, H, D]. See `Mask` for padded queries."""
     refuse(dropout=dropout != 0)
     for name, given in kwargs.items():
         if name not in _NOT_FOR_ATTENTION and given is not None and given is not False:
             raise NotImplementedError(f"kernelgen does not support '{name}'")
     q, k, v = (_autocast(x).transpose(1, 2) for x in (query, key, value))
-    if q.dtype not in (torch.bfloat16, torch.float16):
-        raise TypeError(
-            f"'query' has type {q.dtype}; load the model as bfloat16 or float16"
-        )
+    _check_type("'query'", q.dtype)
     lengths = q.shape[1], k.shape[1]
     mask = attention_mask
     if mask is None:
@@ -63,12 +61,42 @@ def attention_forward(
             f"'attention_mask' is for {mask.lengths[0]} queries; "
             f"'query' has {lengths[0]}"
         )
-    queries, keys = mask.queries, mask.keys
-    inputs = queries.gather(q), keys.gather(k), keys.gather(v)
-    rows, _ = attend(*inputs, (queries.starts, keys.starts), s_aux, scaling, **options)
-    out = rows.new_empty((*q.shape[:3], v.shape[3]))
-    out[queries.sequences, queries.positions] = rows
+
+    def packed(q: Tensor, queries: Rows, keys: Rows) -> Tensor:
+        inputs = queries.gather(q), keys.gather(k), keys.gather(v)
+        starts = queries.starts, keys.starts
+        rows, _ = attend(*inputs, starts, s_aux, scaling, **options)
+        out = rows.new_empty((*q.shape[:3], v.shape[3]))
+        out[queries.sequences, queries.positions] = rows
+        return out
+
+    out = packed(q, mask.queries, mask.keys)
+    if mask.last is not None:
+        out[:, -1:] = packed(q[:, -1:], *mask.last)
     return out, None
+
+
+def check_attention(model: torch.nn.Module) -> None:
+    """Refuses what can be told without running the model."""
+    for part in model.modules():
+        if (
+            isinstance(part, PreTrainedModel)
+            and not part._can_set_attn_implementation()
+        ):
+            raise NotImplementedError(
+                f"{type(part).__name__} does not use Transformers' AttentionInterface"
+            )
+    # A 16-bit model may keep some of its parameters in f32.
+    types = {weight.dtype for weight in model.parameters()}
+    if len(types) == 1 and not any(map(torch.is_autocast_enabled, ("cpu", "cuda"))):
+        _check_type(type(model).__name__, *types)
+
+
+def _check_type(name: str, dtype: torch.dtype) -> None:
+    if dtype not in (torch.bfloat16, torch.float16):
+        raise TypeError(
+            f"{name} has type {dtype}; load the model as bfloat16 or float16"
+        )
 
 
 def _autocast(x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from transformers.integrations.moe import _default_apply_gate
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 
 from kernelgen.torch import moe
+from kernelgen.torch._checks import as_ids
 
 _ACTIVATIONS = {
     torch.nn.SiLU: "silu",
@@ -29,28 +30,47 @@ def experts_forward(
     if experts.has_bias:
         options["w1_bias"] = experts.gate_up_proj_bias
         options["w2_bias"] = experts.down_proj_bias
-    ids, weights = top_k_index.int().contiguous(), top_k_weights.float().contiguous()
+    ids = as_ids("top_k_index", top_k_index)
+    weights = top_k_weights.float().contiguous()
     x = hidden_states.to(w1.dtype).contiguous()
     return moe(x, w1, w2, ids, weights, **options).to(hidden_states.dtype)
 
 
-def prepare_experts(model: torch.nn.Module) -> None:
-    """Checks every layer, then lays transposed weights out as the kernel reads them.
+def check_experts(model: torch.nn.Module) -> None:
+    for experts in _layers(model):
+        _options(experts)
+        if any(size % 8 for size in experts.down_proj.shape[1:]):
+            raise _unsupported(experts, "have a size that is no multiple of 8")
 
-    They keep their shapes and values, so the model still saves and runs as before.
-    """
-    layers = [
+
+def lay_out_experts(model: torch.nn.Module) -> None:
+    """Transposed weights keep their shapes and values, in the kernel's order."""
+    for experts in _layers(model):
+        if experts.is_transposed:
+            for weight in (experts.gate_up_proj, experts.down_proj):
+                weight.data = weight.data.mT.contiguous().mT
+            if _make_savable not in experts._state_dict_hooks.values():
+                experts.register_state_dict_post_hook(_make_savable)
+
+
+def _make_savable(
+    experts: Any, state: dict[str, Tensor], prefix: str, metadata: object
+) -> None:
+    """safetensors needs contiguous tensors. A GPU may have no room for the copies."""
+    for name, weight in experts.named_parameters(recurse=False):
+        saved = state[prefix + name]
+        # With `keep_vars`, the caller wants the parameter itself.
+        if not (saved is weight or saved.is_contiguous() or saved.is_meta):
+            state[prefix + name] = saved.contiguous().cpu()
+
+
+def _layers(model: torch.nn.Module) -> list[Any]:
+    return [
         module
         for module in model.modules()
         if hasattr(module, "is_concatenated")
         or type(module).__name__.endswith("Experts")
     ]
-    for experts in layers:
-        _options(experts)
-    for experts in layers:
-        if experts.is_transposed:
-            for weight in (experts.gate_up_proj, experts.down_proj):
-                weight.data = weight.data.mT.contiguous().mT
 
 
 def _options(experts: Any) -> dict[str, Any]:

@@ -36,6 +36,9 @@ class Mask(NamedTuple):
     lengths: tuple[int, int]
     queries: Rows | None = None
     keys: Rows | None = None
+    last: tuple[Rows, Rows] | None = None
+    """A padded query gives zeros, but generate() reads the last whatever it is. So
+    where that may be padding it runs again, with the keys that it sees."""
 
     @property
     def ndim(self) -> int:
@@ -83,6 +86,18 @@ def make_mask(
     if causal:
         keys = keys & (torch.arange(kv_length, device=device) < first + q_length)
         queries = keys[:, torch.arange(q_length, device=device) + first]
+    last_query, last_keys = queries.new_ones(batch_size, 1), keys
+    if mask.window:
+        oldest = first + q_length - mask.window
+        last_keys = keys & (torch.arange(kv_length, device=device) >= oldest)
+    if q_length == 1:
+        queries, keys = last_query, last_keys
+    ends_in_padding = (
+        causal
+        and q_length > 1
+        and padding is not None
+        and (is_tracing(padding) or not bool(queries[:, -1].all()))
+    )
 
     def wanted(start: int, count: int) -> Tensor:
         return masking_utils.sdpa_mask(
@@ -100,11 +115,18 @@ def make_mask(
 
     if mask_function not in _PLAIN:
         _check(mask, queries, keys, wanted)
+        if ends_in_padding:
+            _check(mask, last_query, last_keys, lambda *_: wanted(q_length - 1, 1))
     if is_dense:
         return mask
-    return mask._replace(
-        queries=_sort(queries, queries.numel()), keys=_sort(keys, keys.sum())
-    )
+    if ends_in_padding:
+        mask = mask._replace(last=_pack(last_query, last_keys))
+    packed_queries, packed_keys = _pack(queries, keys)
+    return mask._replace(queries=packed_queries, keys=packed_keys)
+
+
+def _pack(queries: Tensor, keys: Tensor) -> tuple[Rows, Rows]:
+    return _sort(queries, queries.numel()), _sort(keys, keys.sum())
 
 
 def _sort(is_real: Tensor, end: int | Tensor) -> Rows:
@@ -137,7 +159,7 @@ def _check(
         "'attention_mask' is not: it may have chunks, packed sequences, or padding "
         "inside a window"
     )
-    length = mask.lengths[0]
+    length = queries.shape[1]
     if is_tracing(keys):
         torch._assert_async(~differs(0, length), message)
     elif any(

@@ -10,7 +10,8 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from kernelgen.torch import _ops
+from kernelgen.torch import _launch, _ops, emulate
+from safetensors.torch import load_file, save_file
 
 from .plain import DEVICE, assert_rows_close
 
@@ -54,7 +55,8 @@ def launches(monkeypatch):
 
     def counted(kernel, *arguments):
         launch(kernel, *arguments)
-        counts[kernel] += 1
+        if not _launch._is_rehearsal.get():
+            counts[kernel] += 1
 
     monkeypatch.setattr(_ops, "launch", counted)
     with torch.no_grad():
@@ -124,7 +126,8 @@ def test_logits(family, launches):
     ours, eager = pair(family)
     check(ours, eager, batch("1" * 11, "1" * 11))
     check(ours, eager, batch("0001111111", "1111111100", "1" * 10, "0" * 10))
-    assert launches == {"attention": 2 * LAYERS, "moe": 2 * LAYERS}
+    # A last query that is padding takes a launch of its own.
+    assert launches == {"attention": 3 * LAYERS, "moe": 2 * LAYERS}
 
 
 @pytest.mark.parametrize(
@@ -136,6 +139,10 @@ def test_logits(family, launches):
         ("deepseek_v3", "dynamic", ["00111", "11111"]),
         ("gpt_oss", "dynamic", ["001", "111"]),
         ("gpt_oss", "static", ["01", "11"]),
+        ("qwen3_moe", "dynamic", ["11100", "11111"]),
+        ("qwen3_moe", "static", ["01110", "10000"]),
+        ("gpt_oss", "dynamic", ["111100", "111111"]),
+        ("gpt_oss", "static", ["110", "100"]),
     ],
 )
 def test_generate(family, cache, masks, launches):
@@ -157,11 +164,12 @@ def test_generate(family, cache, masks, launches):
             **inputs, prefix_allowed_tokens_fn=our_token, **options
         )
     assert_rows_close(torch.stack(actual.logits), torch.stack(expected.logits))
-    assert launches == {"attention": steps * LAYERS, "moe": steps * LAYERS}
+    again = any(mask.endswith("0") for mask in masks)
+    assert launches == {"attention": (steps + again) * LAYERS, "moe": steps * LAYERS}
 
 
 def test_a_padded_model_compiles_without_a_break():
-    ours, inputs = pair("gpt_oss")[0], moved(batch("0011111", "1111111"))
+    ours, inputs = pair("gpt_oss")[0], moved(batch("0011111", "1111110"))
     compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
     assert_rows_close(compiled(**inputs).logits, ours(**inputs).logits, 1e-3)
 
@@ -198,11 +206,18 @@ def test_an_encoder(launches):
 def test_transposed_weights_are_laid_out_once_and_still_save(tmp_path):
     ours, eager = pair("gpt_oss")
     assert ours.model.layers[0].mlp.experts.down_proj.mT.is_contiguous()
+    save_file(ours.state_dict(), tmp_path / "state")
+    same = {"rtol": 0, "atol": 0, "check_dtype": False}
+    torch.testing.assert_close(
+        load_file(tmp_path / "state"), eager.state_dict(), **same
+    )
     ours.save_pretrained(tmp_path)
+    assert "kernelgen" not in (tmp_path / "config.json").read_text()
     names = dict.fromkeys(
         ["attn_implementation", "experts_implementation"], "kernelgen"
     )
     loaded = type(ours).from_pretrained(tmp_path, dtype=torch.float16, **names)
+    torch.testing.assert_close(loaded.state_dict(), eager.state_dict(), **same)
     check(loaded.to(DEVICE), eager, batch("11111"))
 
 
@@ -229,10 +244,9 @@ def test_an_unsupported_call_raises(name, keywords):
     [
         ("attention_mask", "gpt_oss", {}, "1100111"),
         ("dropout", "mixtral", {"attention_dropout": 0.1}, "111"),
-        ("softcap", "gemma2", {}, "111"),
     ],
 )
-def test_an_unsupported_model_raises(name, family, changes, mask):
+def test_an_unsupported_mask_or_mode_raises(name, family, changes, mask):
     ours, _ = pair(family, **changes)
     with pytest.raises(NotImplementedError, match=f"'{name}'"):
         ours.train()(**moved(batch(mask)))
@@ -241,7 +255,13 @@ def test_an_unsupported_model_raises(name, family, changes, mask):
 def test_f32_raises():
     with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
         kernelgen.transformers.use(build("mixtral").float())
-    dense = kernelgen.transformers.use(build("gpt2").float().to(DEVICE))
+    dense = build("gpt2").float().to(DEVICE)
+    with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
+        kernelgen.transformers.use(dense)
+    with torch.autocast(DEVICE.type, torch.float16):
+        assert (
+            kernelgen.transformers.use(dense)(**moved(batch("11")))[0].isfinite().all()
+        )
     with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
         dense(**moved(batch("11")))
 
@@ -251,13 +271,29 @@ def test_f32_raises():
     [
         ("an activation", "mixtral", {"hidden_act": "relu"}),
         ("AttentionInterface", "bloom", {}),
+        ("'softcap'", "gemma2", {}),
+        ("multiple of 8", "gpt_oss", {"intermediate_size": 60}),
+        ("heads of 320", "gpt_oss", {"head_dim": 320}),
     ],
 )
 def test_what_cannot_be_switched_is_left_alone(text, family, changes):
-    model = build(family, **changes)
-    with pytest.raises(NotImplementedError, match=text):
-        kernelgen.transformers.use(model)
-    assert model.config._attn_implementation == "eager"
+    model, inputs = build(family, **changes), batch("111")
+    expected, settings = model(**inputs).logits, dict(vars(model.config))
+    # The refusal needs no target.
+    with emulate(None), pytest.raises((NotImplementedError, ValueError), match=text):
+        kernelgen.transformers.use(model.train())
+    assert vars(model.config) == settings
+    assert all(module.training for module in model.modules())
+    assert all(weight.is_contiguous() for weight in model.parameters())
+    assert model.eval()(**inputs).logits.equal(expected)
+
+
+def test_a_model_that_takes_no_tokens_is_switched(launches):
+    sizes = {"image_size": 8, "patch_size": 4, "num_attention_heads": 2}
+    ours, eager = pair("vit", transformers.AutoModel, **sizes)
+    pixels = torch.randn(1, 3, 8, 8)
+    assert_rows_close(ours(pixels.half().to(DEVICE))[0], eager(pixels)[0])
+    assert launches == {"attention": LAYERS}
 
 
 def test_pretrained_gpt2(launches):

@@ -1,0 +1,64 @@
+"""Finds out, before a model is switched, whether its forward pass would raise.
+
+Only that pass shows what a model hands to its attention, and what it does to a mask.
+So the model is run on a few tokens, with no kernel launched, and then put back.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from kernelgen.torch._launch import rehearsal
+
+
+def switch(model: PreTrainedModel, name: str) -> None:
+    model.set_attn_implementation(name)
+    model.set_experts_implementation(name)
+
+
+def rehearse(model: PreTrainedModel, name: str) -> None:
+    """A model that needs more than tokens fails alike when eager, and so passes."""
+    error = _failure(model, name)
+    if error is not None and repr(error) != repr(_failure(model, "eager")):
+        # These come from treating our mask as a tensor.
+        if isinstance(error, AttributeError | TypeError):
+            raise NotImplementedError(
+                f"{type(model).__name__} does what kernelgen does not support: {error}"
+            ) from error
+        raise error
+
+
+def _failure(model: PreTrainedModel, name: str) -> Exception | None:
+    with _restored(model), torch.no_grad(), rehearsal():
+        switch(model.eval(), name)
+        try:
+            tokens = torch.ones(1, 2, dtype=torch.long, device=model.device)
+            inputs = {"input_ids": tokens}
+            if model.config.is_encoder_decoder:
+                inputs["decoder_input_ids"] = tokens
+            model(**inputs)
+        except Exception as error:
+            return error
+    return None
+
+
+@contextlib.contextmanager
+def _restored(model: PreTrainedModel) -> Iterator[None]:
+    """Puts back each attribute and buffer of the modules and of their configs."""
+    parts: list[Any] = list(model.modules())
+    for part in parts:
+        children = vars(part).values()
+        parts += (child for child in children if isinstance(child, PreTrainedConfig))
+    tables = [vars(part) for part in parts]
+    # A dynamic rope replaces its buffer to suit the length.
+    tables += (module._buffers for module in model.modules())
+    copies = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, copy in zip(tables, copies, strict=True):
+            table.clear()
+            table.update(copy)
