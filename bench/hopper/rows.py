@@ -158,8 +158,7 @@ ROWS = [
     *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
-    # No size was tuned for these, but their losses led to the tiles that replaced a
-    # second row tile.
+    # No size is tuned for these, but the tiles for 25 to 104 rows rest on them.
     *(Row(f"untuned/qwen3-235b-tp4/{t}", Moe(*QWEN3_235B_TP4, t)) for t in (37, 1000)),
     Row("untuned/qwen3-30b-skewed/512", Moe(*QWEN3_30B, 512, "skewed")),
     Row("untuned/qwen3-30b-skewed/4096", Moe(*QWEN3_30B, 4096, "skewed")),

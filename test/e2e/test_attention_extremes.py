@@ -144,3 +144,21 @@ def test_gfx90a_keeps_subnormal_factors(kernel_gen):
     kernel_gen("gemm --n 8 --k 64 --m 1 --dtype fp16 --arch gfx90a -o b")
     a, b = np.full((1, 64), 1000, np.float16), np.full((8, 64), 5e-5, np.float16)
     np.testing.assert_allclose(attend(kernel_gen, a=a, b=b)["out"], 3.2, rtol=1e-3)
+
+
+def test_a_call_gives_its_own_scale(kernel_gen):
+    kernel_gen("attention --heads 1 --head-dim 64 --seqlen 1 --arch gfx1201 -o b")
+    q, k, v = (normal(seed, 1, 20, 1, 64) for seed in range(3))
+    save_file({"q": q, "k": k, "v": v}, "in")
+    run = "run b --inputs in --outputs out --scalar"
+    for scale in (0.3, 0.01):
+        kernel_gen(f"{run} scale={scale}")
+        out = load_file("out")["out"][0, :, 0].astype(np.float32)
+        np.testing.assert_allclose(out, plain(q, k, v, True, scale)[0], atol=2e-2)
+    for given, cause in [
+        ("scale=1e39", "must be finite"),
+        ("scale=big", "must be NAME=NUMBER"),
+        ("scales=1", "no scalar 'scales'; it has scale"),
+        ("scale=1 --scalar scale=2", "given twice"),
+    ]:
+        assert cause in kernel_gen(f"{run} {given}", status=2).stderr

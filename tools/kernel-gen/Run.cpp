@@ -5,8 +5,11 @@
 #include "Options.h"
 #include "Overwrite.h"
 #include "kernelgen/Runtime/Invocation.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <iostream>
 
 namespace kernelgen {
@@ -15,8 +18,24 @@ namespace {
 struct RunOptions {
   std::string folder, inputs, outputs, arch, device;
   Placements places;
+  std::vector<std::string> scalars;
   bool counts = false, noPack = false;
 };
+
+CallScalars readScalars(const Dispatcher &dispatcher,
+                        std::span<const std::string> given) {
+  CallScalars scalars;
+  for (std::string_view text : given) {
+    size_t split = std::min(text.find('='), text.size() - 1);
+    double value = 0;
+    auto [stop, error] =
+        std::from_chars(text.begin() + split + 1, text.end(), value);
+    if (error != std::errc() || stop != text.end())
+      badInput("--scalar is ", quote(text), "; it must be NAME=NUMBER");
+    dispatcher.give(scalars, text.substr(0, split), value);
+  }
+  return scalars;
+}
 
 void run(const RunOptions &options) {
   Bundle bundle = Bundle::open(options.folder);
@@ -33,8 +52,11 @@ void run(const RunOptions &options) {
   EmulatorStatistics statistics;
   std::unique_ptr<Device> device = openDevice(deviceName, 0, &statistics);
   Program program(bundle, target, *device);
-  Invocation call(program, inputs,
-                  {.places = options.places, .pack = !options.noPack});
+  Invocation call(
+      program, inputs,
+      {.places = options.places,
+       .pack = !options.noPack,
+       .scalars = readScalars(program.dispatcher(), options.scalars)});
   call.run();
 
   std::vector<std::vector<std::byte>> contents;
@@ -77,6 +99,11 @@ void addRunCommand(CLI::App &app) {
   command.add_flag(
       "--no-pack", options->noPack,
       "Leave the weights plain, even where a plan wants them packed");
+  command
+      .add_option("--scalar", options->scalars,
+                  "A scalar of the call, in place of the bundle's default")
+      ->type_name("NAME=X")
+      ->allow_extra_args(false);
   addDeviceOption(command, options->device);
   addPlaceOption(command, options->places);
   addCountsOption(command, options->counts);
