@@ -130,7 +130,7 @@ LogicalResult LaneLowering::lower(kg::AnyOp op) {
   return success();
 }
 
-/// The words may lie in a tile that is in use before and after.
+/// The words may lie in a tile that is in use up to here.
 Value LaneLowering::vote(kg::AnyOp op, Val condition) {
   constexpr int64_t bytes = 4;
   auto cell = [&](Val index) {
@@ -146,9 +146,7 @@ Value LaneLowering::vote(kg::AnyOp op, Val condition) {
   Val theirs =
       wrap(LLVM::LoadOp::create(builder, builder.getI32Type(),
                                 cell(thread & (kernel.getWaves() - 1)), bytes));
-  Value answer = inAnyLane((theirs > 0).value());
-  barrier();
-  return answer;
+  return inAnyLane((theirs > 0).value());
 }
 
 void LaneLowering::poolLanes(kg::ConvertOp op, unsigned bit) {

@@ -87,8 +87,8 @@ TensorLayouts layoutsOf(const AttentionProblem &problem,
 class AttentionData {
 public:
   AttentionData(const AttentionProblem &problem, SequenceLengths total,
-                double scale, Random &random)
-      : problem(problem), scale(scale),
+                double scale, bool withNaN, Random &random)
+      : problem(problem), withNaN(withNaN), scale(scale),
         // Without a trend, scores have a deviation of 1.5.
         deviation(std::sqrt(1.5 / (scale * std::sqrt(problem.headDim)))),
         q(problem.type, total.queries * problem.heads, problem.headDim,
@@ -119,8 +119,13 @@ public:
                      {along, 1 - std::abs(2 * along - 1)}, keyHeight());
   }
 
-  Row value(const Sequence &sequence, int64_t index, int64_t head) const {
-    return v.row(keyRow(sequence, index, head));
+  std::vector<float> value(const Sequence &sequence, int64_t index,
+                           int64_t head) const {
+    Row noise = v.row(keyRow(sequence, index, head));
+    std::vector<float> row(noise.begin(), noise.end());
+    if (withNaN && index + 1 == sequence.keys)
+      row[rampColumn % row.size()] = NAN;
+    return row;
   }
 
 private:
@@ -138,6 +143,7 @@ private:
   }
 
   const AttentionProblem &problem;
+  bool withNaN;
   double scale, deviation;
   RandomMatrix q, k, v;
   int64_t rampColumn, tentColumn, firstTrend;
@@ -150,7 +156,7 @@ public:
       : problem(problem), random(random), sequences(layEndToEnd(given)),
         total(totalOf(given)),
         scale(bringsScale(problem, given) ? 0.3125 : problem.scale),
-        data(problem, total, scale, random),
+        data(problem, total, scale, given.withNaN, random),
         call(program, sizesOf(program.dispatcher(), problem, given),
              {.forcedPlan = forced, .layouts = layoutsOf(problem, given)}),
         sinks(problem.heads) {
@@ -207,22 +213,22 @@ private:
           int64_t token = row / heads;
           const Sequence &sequence =
               std::ranges::upper_bound(sequences, token, {}, first)[-1];
-          auto values =
-              (data.*make)(sequence, token - sequence.*first, row % heads);
-          return std::vector<float>(values.begin(), values.end());
+          return (data.*make)(sequence, token - sequence.*first, row % heads);
         });
   }
 
   /// Judges the heads that share a KV head: a `share` of their rows in full.
   void judgeGroup(const Sequence &sequence, int64_t kvHead, double share) {
-    std::vector<std::vector<float>> keys(sequence.keys);
-    for (int64_t index = 0; index < sequence.keys; ++index)
-      keys[index] = data.key(sequence, index, kvHead);
+    std::vector<std::vector<float>> keys, values;
+    for (int64_t index = 0; index < sequence.keys; ++index) {
+      keys.push_back(data.key(sequence, index, kvHead));
+      values.push_back(data.value(sequence, index, kvHead));
+    }
     AttentionInputs inputs{
         .queries = sequence.queries,
         .keys = sequence.keys,
         .k = [&](int64_t index) { return Row(keys[index]); },
-        .v = [&](int64_t index) { return data.value(sequence, index, kvHead); },
+        .v = [&](int64_t index) { return Row(values[index]); },
         .scale = scale};
 
     int64_t group = problem.heads / problem.kvHeads;

@@ -185,10 +185,9 @@ AttendedRow plainAttention(const AttentionProblem &problem,
   AttendedRow row{std::vector<float>(problem.valueDim),
                   static_cast<float>(normalize(weights))};
   for (int64_t key = first; key < end; ++key) {
-    // Such terms change nothing, and subnormal arithmetic is slow.
-    auto weight = static_cast<float>(weights[key - first]);
-    if (weight < 0x1p-100F)
-      continue;
+    // Such terms change no finite sum, and subnormal arithmetic is slow.
+    double exact = weights[key - first];
+    auto weight = static_cast<float>(exact < 0x1p-100 ? 0 : exact);
     Row value = inputs.v(key);
     for (size_t i = 0; i < value.size(); ++i)
       row.out[i] += weight * value[i];

@@ -66,14 +66,19 @@ std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
   SequenceLengths square{tile + 1, tile + 1}, whole{tile, maxKeyTile};
   SequenceLengths manyKeys{tile / 2 + 3, deep + beyond};
   SequenceLengths fewKeys{tile - 1, tile / 2 - 1}, noKeys{3, 0};
+  std::vector<AttentionCase> cases{{{square}},
+                                   {{manyKeys}, Spacing::Aligned, true},
+                                   {{fewKeys, fewKeys}, Spacing::Aligned},
+                                   {{whole}},
+                                   {{noKeys}}};
   if (problem.packed)
-    return {{{square, {0, 0}, manyKeys, {1, 1}}},
-            {{{0, 9}, fewKeys, noKeys, whole, {0, 0}}, Spacing::Aligned, true}};
-  return {{{square}},
-          {{manyKeys}, Spacing::Aligned, true},
-          {{fewKeys, fewKeys}, Spacing::Aligned},
-          {{whole}},
-          {{noKeys}}};
+    cases = {
+        {{square, {0, 0}, manyKeys, {1, 1}}},
+        {{{0, 9}, fewKeys, noKeys, whole, {0, 0}}, Spacing::Aligned, true}};
+  // Only the last query may notice it.
+  if (problem.causal)
+    cases.push_back({.sequences = {{tile, maxKeyTile + 1}}, .withNaN = true});
+  return cases;
 }
 
 /// Makes and runs the trials of one plan.

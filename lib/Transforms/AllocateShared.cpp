@@ -42,14 +42,22 @@ int64_t placeOutbox(kg::KernelOp kernel, int64_t used, int64_t available) {
   return used;
 }
 
+/// As the tiles of a stream in a loop are.
+bool isFollowedByBarrier(kg::AllocOp alloc) {
+  Operation *next = alloc;
+  while (isa_and_present<kg::AllocOp>(next))
+    next = next->getNextNode();
+  return isa_and_present<kg::BarrierOp>(next);
+}
+
 /// The offset of a placed tile of at least that size, whose scope has ended by
-/// `op` or has not begun.
+/// `op` or has not begun, and whose next use waits for all waves.
 std::optional<int64_t> findIdleTile(kg::KernelOp kernel, Operation *op,
                                     int64_t bytes) {
   std::optional<int64_t> offset;
   kernel.walk([&](kg::AllocOp alloc) {
     if (!alloc->getBlock()->findAncestorOpInBlock(*op) &&
-        alloc.getType().getSlotBytes() >= bytes)
+        alloc.getType().getSlotBytes() >= bytes && isFollowedByBarrier(alloc))
       offset = alloc.getOffset();
   });
   return offset;

@@ -5,6 +5,8 @@
 #include "Helpers/FakeDevice.h"
 #include "kernelgen/kernelgen.h"
 
+#include <cmath>
+
 using namespace kernelgen;
 using testing::AllOf;
 using testing::AnyOf;
@@ -58,7 +60,7 @@ protected:
   }
 
   /// Opens, launches and closes.
-  KgStatus run(int64_t m) {
+  KgStatus run(int64_t m, const std::vector<KgScalar> &scalars = {}) {
     writeBundle(manifest,
                 {{"sm_90a/all.ptx", ptx}, {"sm_90a/copy.cubin", "ELF"}},
                 scratch.path());
@@ -70,7 +72,8 @@ protected:
         {{"x", x, KG_BF16, 2, shape.data(), strides.data()},
          {"out", out, KG_BF16, 2, shape.data()}}};
     KgStatus status =
-        kgLaunch(bundle, tensors.data(), tensors.size(), nullptr, 0, stream);
+        kgLaunchWithScalars(bundle, tensors.data(), tensors.size(),
+                            scalars.data(), scalars.size(), nullptr, 0, stream);
     kgClose(bundle);
     return status;
   }
@@ -105,6 +108,25 @@ TEST_F(Cuda, PassesScalarsMapsAndPointers) {
   EXPECT_THAT(map.extents, ElementsAre(64, 5));
   EXPECT_THAT(map.strides, ElementsAre(160));
   EXPECT_THAT(map.box, ElementsAre(64, 8));
+}
+
+TEST_F(Cuda, ACallMayReplaceAScalarsDefault) {
+  manifest.scalars = {{"scale", 0.5}};
+  manifest.targets[0].plans[0].launches[0].arguments[0] = {
+      Argument::Kind::Scalar, "scale"};
+  ASSERT_EQ(run(5), KG_OK) << kgLastError();
+  ASSERT_EQ(run(5, {{"scale", 3}}), KG_OK) << kgLastError();
+  EXPECT_EQ(argumentAt<float>(gpu.launches.at(0).parameters[0], 0), 0.5);
+  EXPECT_EQ(argumentAt<float>(gpu.launches.at(2).parameters[0], 0), 3);
+
+  auto refusalOf = [&](const std::vector<KgScalar> &scalars) {
+    EXPECT_NE(run(5, scalars), KG_OK);
+    return std::string(kgLastError());
+  };
+  EXPECT_THAT(refusalOf({{"eps", 1}}), HasSubstr("no scalar 'eps'"));
+  EXPECT_THAT(refusalOf({{"scale", 1}, {"scale", 2}}), HasSubstr("twice"));
+  EXPECT_THAT(refusalOf({{"scale", NAN}}), HasSubstr("'scale' is nan"));
+  EXPECT_EQ(gpu.launches.size(), 4U);
 }
 
 TEST_F(Cuda, AMapOfNothingIsZeros) {

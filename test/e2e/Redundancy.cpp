@@ -135,6 +135,19 @@ bool isRepeatedInTime(std::span<const DecodedInstruction> code, size_t at) {
   return true;
 }
 
+/// We await loads into LDS before a barrier. LLVM, which also counts paths that
+/// no call takes, may await them again between it and a read of LDS.
+bool guardsOnlyLds(std::span<const DecodedInstruction> code, size_t at) {
+  if (!matches(code[at].text, R"(^s_waitcnt vmcnt\([1-9]\d*\)$)") ||
+      code[at - 1].mnemonic() != "s_barrier" ||
+      !matches(code[at + 1].text, "^ds_read"))
+    return false;
+  Registers loading = mayBeLoading(code, at);
+  return std::ranges::none_of(registersIn(code[at + 1].text), [&](auto name) {
+    return loading.contains(name);
+  });
+}
+
 } // namespace
 
 std::string redundancyOf(std::span<const DecodedInstruction> code,
@@ -149,6 +162,8 @@ std::string redundancyOf(std::span<const DecodedInstruction> code,
       return "no register that it guards is overwritten";
     return isImpliedByScalarLoad(code, at) ? "the next load implies it" : "";
   }
+  if (guardsOnlyLds(code, at))
+    return "loads into LDS were awaited before the barrier";
   return isRepeatedInTime(code, at)
              ? "the same wait follows before anything needs it"
              : "";

@@ -200,11 +200,13 @@ TEST_P(Deletions, AreCaughtOrRedundant) {
                               .headDim = 64,
                               .valueDim = 64,
                               .causal = true,
+                              .window = 100,
                               .scale = 0.125},
              "attention");
   std::cout << GetParam() << ": of " << all << " deletions, " << faults
             << " are faults and " << caught - faults << " only hazards\n";
-  EXPECT_GE(100 * caught, 95 * all);
+  // Every survivor has its reason by now. This bounds how far those may reach.
+  EXPECT_GE(100 * caught, 94 * all);
 }
 
 INSTANTIATE_FOR_EACH_TARGET(Deletions);

@@ -108,7 +108,7 @@ def test_the_library_exports_the_c_api_alone_and_needs_no_llvm():
     symbols = subprocess.check_output(["nm", "-Dj", "--defined-only", library])
     names = {name.split("@")[0] for name in symbols.decode().split()}
     api = {"kgOpen", "kgClose", "kgWorkspaceSize", "kgLaunch", "kgLastError"}
-    api |= {"kgPack", "kgPackedSize"}
+    api |= {"kgLaunchWithScalars", "kgPack", "kgPackedSize"}
     assert names - {"KERNELGEN_1"} == api
     assert b"LLVM" not in subprocess.check_output(["ldd", library])
 

@@ -67,6 +67,8 @@ struct AttentionCase {
   Spacing spacing = Spacing::Dense;
   /// Passes a `scale` tensor, which differs from the problem's scale.
   bool withScale = false;
+  /// Each sequence's last key has a NaN in its value.
+  bool withNaN = false;
 };
 
 CallSizes sizesOf(const Dispatcher &dispatcher, const AttentionProblem &problem,

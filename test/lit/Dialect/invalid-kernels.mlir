@@ -25,7 +25,7 @@ module attributes {kg.target = "gfx1201"} {
   kg.kernel @"../up"() attributes {waves = 1 : i32, grid = ["1"]} {^bb0:}
   // expected-error @+1 {{'n +'}}
   kg.kernel @grid() attributes {waves = 1 : i32, grid = ["n +"]} {^bb0:}
-  // expected-error @+1 {{argument 0 must be a !kg.ptr with kg.name and kg.shape, or an i32 or i64 with kg.value}}
+  // expected-error @+1 {{argument 0 must be a !kg.ptr with kg.name and kg.shape, an i32 or i64 with kg.value, or an f32}}
   kg.kernel @bare(%x: !kg.ptr<f32>) attributes {waves = 1 : i32, grid = ["1"]} {}
   // expected-error @+1 {{argument 0 must be}}
   kg.kernel @float(%x: f32 {kg.value = "1"}) attributes {waves = 1 : i32, grid = ["1"]} {}

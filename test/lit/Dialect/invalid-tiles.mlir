@@ -163,3 +163,18 @@ module attributes {kg.target = "gfx1201"} {
 %c = arith.constant dense<0.0> : !tile
 // expected-error @+1 {{must be inside a kernel}}
 %d = kg.mma %c, %c, %c : !tile, !tile, !tile
+
+// -----
+
+module attributes {kg.target = "gfx1201"} {
+  kg.kernel @vote() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = kg.iota 1 : tensor<1x32xi32, #kg.layout<registers = [], lanes = [c0, c1, c2, c3, c4], waves = []>>
+    // expected-error @+1 {{takes a tile of i1}}
+    %some = kg.any %t : tensor<1x32xi32, #kg.layout<registers = [], lanes = [c0, c1, c2, c3, c4], waves = []>>
+  }
+  kg.kernel @scrub() attributes {waves = 1 : i32, grid = ["1"]} {
+    %a = kg.alloc : !kg.shared<16x8xf32>
+    // expected-error @+1 {{takes one tile of at least 8 bf16 or f16}}
+    kg.scrub %a : !kg.shared<16x8xf32>
+  }
+}

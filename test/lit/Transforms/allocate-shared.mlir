@@ -1,6 +1,7 @@
 // RUN: kernel-opt %s --kg-allocate-shared | FileCheck %s
 
 !across = tensor<1x64xi32, #kg.layout<registers = [], lanes = [c0, c1, c2, c3, c4], waves = [c5]>>
+!flags = tensor<1x64xi1, #kg.layout<registers = [], lanes = [c0, c1, c2, c3, c4], waves = [c5]>>
 !total = tensor<1x1xi32, #kg.layout<registers = [], lanes = [_, _, _, _, _], waves = [_]>>
 
 module attributes {kg.target = "gfx1201"} {
@@ -26,5 +27,23 @@ module attributes {kg.target = "gfx1201"} {
     %sum = kg.reduce add %t along 1 : !across -> !total
     %sums = kg.scan %t along 1 : !across
     %same = kg.scan %t along 0 : !across
+  }
+
+  // A vote borrows a tile that is out of scope, if its next use waits for all.
+  // CHECK-LABEL: @votes
+  // CHECK: kg.any {scratch = 512 : i64}
+  // CHECK: kg.any {in_wave} %
+  kg.kernel @votes() attributes {waves = 2 : i32, grid = ["1"]} {
+    %t = kg.iota 1 : !across
+    %all = arith.cmpi eq, %t, %t : !across
+    %some = kg.any %all : !flags
+    scf.if %some {
+      %before = kg.alloc : !kg.shared<16x16xf16>
+      kg.scrub %before : !kg.shared<16x16xf16>
+      %guarded = kg.alloc : !kg.shared<16x16xf16>
+      kg.barrier
+      %after = kg.alloc : !kg.shared<16x16xf16>
+    }
+    %own = kg.any {in_wave} %all : !flags
   }
 }
