@@ -153,6 +153,9 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
   bool inRegisters = kg::isTile(first.getType());
   Val firstStart = inRegisters ? Val() : describe(first, Row);
   Val secondStart = describe(second, Col);
+  // LLVM would lift each step's descriptor out of a loop, and so many spill.
+  int64_t depth = kg::shapeOf(first.getType())[Col];
+  bool addsLate = !inRegisters && depth > 8 * atom.depth();
   auto fragmentOf = [&](int64_t row, int64_t k) {
     Layout held = kg::layoutOf(first);
     Values words;
@@ -173,7 +176,7 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
   Value spent = isZero(op.getAccumulator()) ? spentSums(op) : Value();
   if (spent)
     sums.front() = registersOf(spent);
-  for (int64_t k = 0; k < kg::shapeOf(first.getType())[Col]; k += atom.depth())
+  for (int64_t k = 0; k < depth; k += atom.depth())
     for (unsigned start = 0; start < layout.registerCount(); ++start) {
       auto [row, col] = positionOf(layout.registers, start);
       if (row % firstRows != 0 || col % width != 0)
@@ -186,20 +189,23 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
         for (unsigned index : indices)
           tied.push_back(sum.at(builder, index));
 
+      int64_t step =
+          inRegisters ? 0 : Stored(first).offsetOf(row, k) / unitBytes;
       Values inputs =
           inRegisters
               ? fragmentOf(row, k)
-              : Values{(firstStart + Stored(first).offsetOf(row, k) / unitBytes)
-                           .value()};
+              : Values{(addsLate ? firstStart : firstStart + step).value()};
       inputs.push_back(
           (secondStart + Stored(second).offsetOf(col, k) / unitBytes).value());
       bool adds = k > 0 || !isZero(op.getAccumulator());
       size_t count = tied.size();
-      std::string text = strCat(
-          "wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
-          atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
-          inRegisters ? listOf(count, inputs.size() - 1) : strCat('$', count),
-          ", $", count + inputs.size() - 1, ", ", adds);
+      std::string text =
+          strCat("wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
+                 atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
+                 inRegisters ? listOf(count, inputs.size() - 1)
+                 : addsLate  ? "first"
+                             : strCat('$', count),
+                 ", $", count + inputs.size() - 1, ", ", adds);
       // Floats take signs, and those of 16 bits may be stored transposed.
       if (atom.factors.coding != Coding::I8)
         text += ", 1, 1";
@@ -208,6 +214,9 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
             !kg::isTile(operand.getType()))
           text += strCat(", ", Stored(operand).isTransposed);
       text += ";";
+      if (addsLate)
+        text = strCat("{ .reg .b64 first; add.s64 first, $", count, ", ", step,
+                      "; ", text, " }");
       for (auto [i, result] :
            llvm::enumerate(ptxOn(tied, adds || spent, text, inputs)))
         sums[i / indices.size()].set(indices[i % indices.size()], result);
