@@ -1,12 +1,15 @@
 add_subdirectory(Support)
-add_subdirectory(Model)
 add_subdirectory(Runtime)
+add_subdirectory(Operation)
 add_subdirectory(Reference)
+add_subdirectory(Operations)
+add_subdirectory(Model)
 add_subdirectory(Measure)
 add_subdirectory(Tuning)
 add_subdirectory(CAPI)
-set_target_properties(KGSupport KGRuntime PROPERTIES
-                      POSITION_INDEPENDENT_CODE ON)
+# The C library and the Python package hold these.
+set_target_properties(KGSupport KGRuntime KGOperation KGReference KGOperations
+                      PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # Everything below needs LLVM.
 if(NOT KERNELGEN_BUILD_COMPILER)
@@ -21,7 +24,7 @@ add_subdirectory(Layout)
 add_subdirectory(Target)
 add_subdirectory(Dialect)
 add_subdirectory(Builder)
-add_subdirectory(Kernels)
+add_subdirectory(Kit)
 add_subdirectory(Transforms)
 add_subdirectory(Lowering)
 add_subdirectory(Driver)

@@ -46,7 +46,7 @@ endfunction()
 kg_python_module(_native
   SOURCES native/Array.cpp native/LoadedProgram.cpp native/Mirror.cpp
           native/Module.cpp
-  LINKS KGRuntime)
+  LINKS KGOperations)
 set_source_files_properties(native/Module.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")
 if(KERNELGEN_BUILD_COMPILER)

@@ -49,6 +49,12 @@ class Softmax:
 
 
 @dataclass(frozen=True)
+class RmsNorm:
+    rows: int
+    cols: int
+
+
+@dataclass(frozen=True)
 class Gemm:
     m: int
     n: int
@@ -74,7 +80,7 @@ class Int8Layer:
     rotation: int = 256
 
 
-Shape = Moe | Align | Attention | Softmax | Gemm | Int8Gemm | Int8Layer
+Shape = Moe | Align | Attention | Softmax | RmsNorm | Gemm | Int8Gemm | Int8Layer
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,8 @@ class Row:
                 return f"attention {sizes} --causal"
             case Softmax(_, cols):
                 return f"softmax --cols {cols}"
+            case RmsNorm(_, cols):
+                return f"rms-norm --cols {cols}"
             case Gemm(_, n, k):
                 return f"gemm --n {n} --k {k}"
             case Int8Gemm(_, n, k):
@@ -155,6 +163,7 @@ ROWS = [
     ),
     Row("softmax/32768x4096", Softmax(32768, 4096)),
     Row("softmax/1024x131072", Softmax(1024, 131072)),
+    *(Row(f"rms-norm/{rows}x4096", RmsNorm(rows, 4096)) for rows in (1, 64, 32768)),
     *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),

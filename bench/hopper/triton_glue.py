@@ -63,3 +63,12 @@ def combine(
         row = slot if places is None else tl.load(places + slot)
         total += tl.load(weights + slot) * tl.load(down + row * HIDDEN + cols)
     tl.store(out + token * HIDDEN + cols, total)
+
+
+@triton.jit
+def empty() -> None:
+    pass
+
+
+def nothing() -> None:
+    empty[(1,)]()

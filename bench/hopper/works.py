@@ -1,17 +1,28 @@
 """Each kind of work: random inputs, the answer in f32, and the peers."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention, silu
+from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
 from .moe_peers import MoePeers, Tensors
 from .quantised import QuantisedWork
-from .rows import Align, Attention, Gemm, Int8Gemm, Int8Layer, Moe, Shape, Softmax
+from .rows import (
+    Align,
+    Attention,
+    Gemm,
+    Int8Gemm,
+    Int8Layer,
+    Moe,
+    RmsNorm,
+    Shape,
+    Softmax,
+)
 from .timing import fastest
 from .triton_align import Alignment
-from .triton_glue import read
+from .triton_glue import nothing, read
 from .work import Peers, Work, normal, route
 
 
@@ -137,6 +148,18 @@ class AttentionWork(Work):
         }
 
 
+def copy_of(x: torch.Tensor) -> Callable[[], None]:
+    out = torch.empty_like(x)
+
+    def memcpy() -> None:
+        out.copy_(x)
+
+    def kernel() -> None:
+        torch.neg(x, out=out)
+
+    return fastest([memcpy, kernel])
+
+
 class SoftmaxWork(Work):
     def __init__(self, shape: Softmax) -> None:
         x = normal(shape.rows, shape.cols)
@@ -145,17 +168,22 @@ class SoftmaxWork(Work):
 
     def peers(self) -> Peers:
         x = self.inputs["x"]
-        out = torch.empty_like(x)
+        return {"copy": copy_of(x), "torch": lambda: {"out": x.softmax(-1)}}
 
-        def memcpy() -> None:
-            out.copy_(x)
 
-        def kernel() -> None:
-            torch.neg(x, out=out)
+class RmsNormWork(Work):
+    def __init__(self, shape: RmsNorm) -> None:
+        x, weight = normal(shape.rows, shape.cols), normal(shape.cols)
+        self.inputs = {"x": x, "weight": weight}
+        self.expected = {"out": rms_norm(x.float(), weight.shape, weight.float(), 1e-6)}
+        self.traffic = 2 * x.nbytes
 
+    def peers(self) -> Peers:
+        x, weight = self.inputs.values()
         return {
-            "copy": fastest([memcpy, kernel]),
-            "torch": lambda: {"out": x.softmax(-1)},
+            "empty": nothing,
+            "copy": copy_of(x),
+            "torch": lambda: {"out": rms_norm(x, weight.shape, weight, 1e-6)},
         }
 
 
@@ -237,6 +265,8 @@ def make_work(shape: Shape) -> Work:
             return AttentionWork(shape)
         case Softmax():
             return SoftmaxWork(shape)
+        case RmsNorm():
+            return RmsNormWork(shape)
         case Gemm():
             return GemmWork(shape)
         case Int8Gemm() | Int8Layer():

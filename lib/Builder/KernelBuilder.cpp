@@ -3,6 +3,8 @@
 #include "kernelgen/Builder/KernelBuilder.h"
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Text.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -18,13 +20,15 @@ SmallVector<Value> unwrap(const Range &wrappers) {
 
 } // namespace
 
-KernelBuilder::KernelBuilder(ModuleOp module, StringRef name, unsigned waves)
-    : gpu(kg::targetOf(module)), waveCount(waves),
-      builder(NameLoc::get(StringAttr::get(module.getContext(), name)),
-              module.getContext()) {
-  builder.setInsertionPointToEnd(module.getBody());
+KernelBuilder::KernelBuilder(const Site &site, unsigned waves)
+    : site(site), gpu(kg::targetOf(site.module)), waveCount(waves),
+      builder(
+          NameLoc::get(StringAttr::get(site.module->getContext(), site.name)),
+          site.module->getContext()) {
+  builder.setListener(&listener);
+  builder.setInsertionPointToEnd(this->site.module.getBody());
   kg::KernelOp::Properties properties;
-  properties.sym_name = builder.getStringAttr(name);
+  properties.sym_name = builder.getStringAttr(site.name);
   properties.function_type = TypeAttr::get(builder.getFunctionType({}, {}));
   properties.waves = builder.getI32IntegerAttr(waves);
   kernel = kg::KernelOp::create(builder, TypeRange(), ValueRange(), properties);
@@ -50,8 +54,8 @@ Value KernelBuilder::addArgument(Type type,
   return kernel.getArgument(index);
 }
 
-Tensor KernelBuilder::tensor(StringRef name, DataType type,
-                             ArrayRef<Expr> shape) {
+Tensor KernelBuilder::addPointer(StringRef name, DataType type,
+                                 ArrayRef<Expr> shape) {
   MLIRContext *context = builder.getContext();
   Type pointer =
       kg::PointerType::get(context, kg::toElementType(context, type));
@@ -68,48 +72,60 @@ void KernelBuilder::markArgument(StringRef key, Attribute value) {
   kernel.setArgAttr(kernel.getNumArguments() - 1, key, value);
 }
 
-Tensor KernelBuilder::optionalTensor(StringRef name, DataType type,
-                                     ArrayRef<Expr> shape) {
-  Tensor result = tensor(name, type, shape);
-  markArgument(kg::KernelOp::optionalKey, builder.getUnitAttr());
+bool KernelBuilder::has(StringRef tensor) const {
+  return std::ranges::count(site.tensors, tensor, &TensorSpec::name) != 0;
+}
+
+Tensor KernelBuilder::tensor(StringRef name, int64_t alignment) {
+  auto spec = std::ranges::find(site.tensors, name, &TensorSpec::name);
+  if (spec == site.tensors.end())
+    internalError(site.name, " takes the tensor '", name.str(),
+                  "', but its operation declares ",
+                  commaList(site.tensors, &TensorSpec::name));
+  Tensor result = addPointer(name, spec->type, spec->shape);
+  constexpr std::array roles{"read", "written", "updated"};
+  markArgument(kg::KernelOp::roleKey,
+               builder.getStringAttr(roles[static_cast<size_t>(spec->role)]));
+  if (spec->optional)
+    markArgument(kg::KernelOp::optionalKey,
+                 spec->with.empty() ? Attribute(builder.getUnitAttr())
+                                    : builder.getStringAttr(spec->with));
+  if (!spec->unless.empty())
+    markArgument(kg::KernelOp::unlessKey, builder.getStringAttr(spec->unless));
+  if (!spec->strided)
+    return result;
+
+  alignment = std::max(alignment, spec->alignment);
+  markArgument(kg::KernelOp::stridesKey,
+               builder.getDenseI64ArrayAttr(spec->maxStrides));
+  markArgument(kg::KernelOp::alignmentKey,
+               builder.getI64IntegerAttr(alignment));
+  for (size_t axis = 0; axis + 1 < spec->shape.size(); ++axis) {
+    Value stride =
+        addArgument(builder.getI64Type(),
+                    {{kg::KernelOp::valueKey,
+                      builder.getStringAttr(spec->strideName(axis))}});
+    result.strides.emplace_back(
+        builder, kg::AssumeOp::create(
+                     builder, stride, alignment / bytesOf(spec->type),
+                     builder.getI64IntegerAttr(spec->maxStrides[axis])));
+  }
   return result;
 }
 
-Tensor KernelBuilder::tensorUnless(StringRef other, StringRef name,
-                                   DataType type, ArrayRef<Expr> shape) {
-  Tensor result = tensor(name, type, shape);
-  markArgument(kg::KernelOp::unlessKey, builder.getStringAttr(other));
+Tensor KernelBuilder::tensor(StringRef name, DataType type,
+                             ArrayRef<Expr> shape) {
+  if (has(name))
+    return tensor(name);
+  Tensor result = addPointer(name, type, shape);
+  markArgument(kg::KernelOp::roleKey, builder.getStringAttr("workspace"));
   return result;
 }
 
 Tensor KernelBuilder::packedTensor(StringRef tag, StringRef name, DataType type,
                                    ArrayRef<Expr> shape) {
-  Tensor result = tensor(name, type, shape);
-  if (!tag.empty())
-    markArgument(kg::KernelOp::packedKey, builder.getStringAttr(tag));
-  return result;
-}
-
-StridedTensor KernelBuilder::stridedTensor(StringRef name, DataType type,
-                                           ArrayRef<Expr> shape,
-                                           int64_t alignment,
-                                           ArrayRef<int64_t> maxStrides) {
-  StridedTensor result{tensor(name, type, shape), {}};
-  SmallVector<int64_t> limits(maxStrides);
-  limits.push_back(1);
-  markArgument(kg::KernelOp::stridesKey, builder.getDenseI64ArrayAttr(limits));
-  markArgument(kg::KernelOp::alignmentKey,
-               builder.getI64IntegerAttr(alignment));
-  for (auto [axis, limit] : llvm::enumerate(maxStrides)) {
-    Value stride =
-        addArgument(builder.getI64Type(),
-                    {{kg::KernelOp::valueKey,
-                      builder.getStringAttr(name + "_stride" + Twine(axis))}});
-    result.strides.emplace_back(
-        builder,
-        kg::AssumeOp::create(builder, stride, alignment / bytesOf(type),
-                             builder.getI64IntegerAttr(limit)));
-  }
+  Tensor result = addPointer(name, type, shape);
+  markArgument(kg::KernelOp::packedKey, builder.getStringAttr(tag));
   return result;
 }
 
@@ -123,12 +139,16 @@ Val KernelBuilder::size(const Expr &value, std::optional<int64_t> max) {
   return {builder, size};
 }
 
-Val KernelBuilder::scalar(StringRef name, double usual) {
+Val KernelBuilder::scalar(StringRef name) {
+  auto spec = std::ranges::find(site.scalars, name, &ScalarSpec::name);
+  if (spec == site.scalars.end())
+    internalError(site.name, " takes the scalar '", name.str(),
+                  "', which is not a number of its problem");
   return {builder,
-          addArgument(
-              builder.getF32Type(),
-              {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
-               {kg::KernelOp::defaultKey, builder.getF32FloatAttr(usual)}})};
+          addArgument(builder.getF32Type(),
+                      {{kg::KernelOp::nameKey, builder.getStringAttr(name)},
+                       {kg::KernelOp::defaultKey,
+                        builder.getF32FloatAttr(spec->usual)}})};
 }
 
 Val KernelBuilder::blockId(unsigned dimension) {
@@ -168,7 +188,9 @@ Layout KernelBuilder::fetchedRows(Memory view, Point shape) const {
   return kg::fetchLayout(gpu.arch(), waveCount, tile).collapsed(Col);
 }
 
-Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead) {
+Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead,
+                       Where where) {
+  locate(builder, where);
   // Not on every target is one product's result laid out like an operand.
   if (kg::isTile(a.getType())) {
     Layout held = kg::layoutOf(a), sums = accumulator.layout();
@@ -271,6 +293,22 @@ Vals KernelBuilder::loop(Val begin, Val end, Val step, const Vals &inits,
       [&](OpBuilder &, Location, Value index, ValueRange carried) {
         scf::YieldOp::create(builder,
                              unwrap(body({builder, index}, wrap(carried))));
+      });
+  return wrap(loop.getResults());
+}
+
+Vals KernelBuilder::loopWhile(const Vals &inits,
+                              function_ref<Val(const Vals &)> holds,
+                              function_ref<Vals(const Vals &)> body) {
+  SmallVector<Value> first = unwrap(inits);
+  auto loop = scf::WhileOp::create(
+      builder, ValueRange(first).getTypes(), first,
+      [&](OpBuilder &, Location, ValueRange carried) {
+        scf::ConditionOp::create(builder, holds(wrap(carried)).value(),
+                                 carried);
+      },
+      [&](OpBuilder &, Location, ValueRange carried) {
+        scf::YieldOp::create(builder, unwrap(body(wrap(carried))));
       });
   return wrap(loop.getResults());
 }

@@ -8,31 +8,40 @@ namespace kernelgen {
 
 /// `first` is the type that is read, or the value that is written.
 template <typename Op, typename First>
-Op Memory::access(First first, Val row, Val col, Hints hints) const {
-  Value rowValue = row.as(*builder, builder->getI32Type());
-  Value colValue = col.as(*builder, builder->getI32Type());
+Op Memory::access(First first, Val row, Val col, Hints hints,
+                  Where where) const {
+  locate(*builder, where);
+  Value rowValue = row.asIndex(*builder), colValue = col.asIndex(*builder);
   return Op::create(*builder, first, ir, rowValue, colValue, hints.rowsInside,
                     hints.colsInside, hints.nontemporal);
 }
 
-Val Memory::load(const Layout &layout, Val row, Val col, Hints hints) const {
+Val Memory::load(const Layout &layout, Val row, Val col, Hints hints,
+                 Where where) const {
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
-  return {*builder, access<kg::LoadOp>(type, row, col, hints)};
+  return {*builder, access<kg::LoadOp>(type, row, col, hints, where)};
 }
 
-Val Memory::loadNumber(Val row, Val col, Hints hints) const {
-  return {*builder,
-          access<kg::LoadOp>(kg::elementOf(ir.getType()), row, col, hints)};
+Val Memory::loadNumber(Val row, Val col, Hints hints, Where where) const {
+  return {*builder, access<kg::LoadOp>(kg::elementOf(ir.getType()), row, col,
+                                       hints, where)};
 }
 
-void Memory::store(Val tile, Val row, Val col, Hints hints) const {
+void Memory::store(Val tile, Val row, Val col, Hints hints, Where where) const {
   access<kg::StoreOp>(tile.as(*builder, kg::elementOf(ir.getType())), row, col,
-                      hints);
+                      hints, where);
 }
 
-void Memory::addAtomically(Val tile, Val row, Val col, Hints hints) const {
+void Memory::addAtomically(Val tile, Val row, Val col, Hints hints,
+                           Where where) const {
   access<kg::AtomicOp>(tile.as(*builder, kg::elementOf(ir.getType())), row, col,
-                       hints);
+                       hints, where);
+}
+
+Val Memory::fetchAdd(Val amount, Val index) const {
+  std::array operands{amount.asIndex(*builder), index.asIndex(*builder)};
+  return {*builder, kg::FetchAddOp::create(*builder, operands[0], ir,
+                                           operands[1], IntegerAttr())};
 }
 
 Val Memory::rowFor(Val indices, int64_t row) const {
@@ -56,18 +65,23 @@ Memory Memory::transpose() const {
 
 void Memory::scrub() const { kg::ScrubOp::create(*builder, ir); }
 
-Memory Memory::fetch(Point shape, Val row, Val col, Hints hints) const {
+void Memory::release() const { kg::DeallocOp::create(*builder, ir); }
+
+Memory Memory::fetch(Point shape, Val row, Val col, Hints hints,
+                     Where where) const {
   Type type = kg::SharedType::get(builder->getContext(), shape,
                                   kg::elementOf(ir.getType()), {});
-  auto fetch = access<kg::FetchOp>(type, row, col, hints);
+  auto fetch = access<kg::FetchOp>(type, row, col, hints, where);
   fetch.setCommon(hints.common);
   return {*builder, fetch};
 }
 
-Memory Tensor::view(Val offset, Val rows, Val cols, Val stride) const {
-  Type i32 = builder->getI32Type(), i64 = builder->getI64Type();
-  std::array operands{offset.as(*builder, i64), rows.as(*builder, i32),
-                      cols.as(*builder, i32), stride.as(*builder, i64)};
+Memory Tensor::view(Val offset, Val rows, Val cols, Val stride,
+                    Where where) const {
+  locate(*builder, where);
+  Type i64 = builder->getI64Type();
+  std::array operands{offset.as(*builder, i64), rows.asIndex(*builder),
+                      cols.asIndex(*builder), stride.as(*builder, i64)};
   return {*builder, kg::ViewOp::create(*builder, pointer, operands[0],
                                        operands[1], operands[2], operands[3])};
 }

@@ -2,8 +2,12 @@
 
 #include "kernelgen/Builder/Val.h"
 
+#include "kernelgen/Support/Error.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
 
 using namespace mlir;
 
@@ -19,7 +23,37 @@ int64_t elementCount(const Val &val) {
                       : 0;
 }
 
+/// Only a KernelBuilder gives its builder a listener.
+bool writesKernel(const ImplicitLocOpBuilder &builder) {
+  return builder.getListener() != nullptr;
+}
+
+[[noreturn]] void refuseMixed(const ImplicitLocOpBuilder &builder, Type given,
+                              Type wanted) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (auto line = builder.getLoc()->findInstanceOf<FileLineColLoc>())
+    stream << line.getFilename().getValue() << ':' << line.getLine() << ": ";
+  stream << "an operand is " << given << " where " << wanted
+         << " is needed; convert it with to()";
+  internalError(text);
+}
+
 } // namespace
+
+void locate(ImplicitLocOpBuilder &builder, Where where) {
+  if (!writesKernel(builder))
+    return;
+  StringRef file = where.file_name();
+  if (size_t folder = file.rfind("/lib/"); folder != StringRef::npos)
+    file = file.drop_front(folder + 1);
+  // The line that called the builder says more than the builder's own.
+  if (!file.starts_with("lib/Builder/"))
+    builder.setLoc(
+        NameLoc::get(cast<NameLoc>(builder.getLoc()).getName(),
+                     FileLineColLoc::get(builder.getContext(), file,
+                                         where.line(), where.column())));
+}
 
 struct Val::Unified {
   SmallVector<Value, 3> values;
@@ -44,6 +78,9 @@ Val::Unified Val::unify(ArrayRef<Val> operands) {
   Type element = kg::elementOf(first.ir.getType());
   Unified unified{{}, first, isa<FloatType>(element)};
   for (const Val &operand : operands) {
+    if (operand.ir && kg::elementOf(operand.ir.getType()) != element &&
+        writesKernel(*first.builder))
+      refuseMixed(*first.builder, kg::elementOf(operand.ir.getType()), element);
     Val val(*first.builder, operand.as(*first.builder, element));
     unified.values.push_back(widest.isTile() ? val.broadcast(widest.layout()).ir
                                              : val.ir);
@@ -80,6 +117,13 @@ Value Val::as(ImplicitLocOpBuilder &at, Type element) const {
       .ir;
 }
 
+Value Val::asIndex(ImplicitLocOpBuilder &at) const {
+  Type own = ir ? kg::elementOf(ir.getType()) : at.getI32Type();
+  if (!own.isInteger(32) && writesKernel(at))
+    refuseMixed(at, own, at.getI32Type());
+  return as(at, at.getI32Type());
+}
+
 Val Val::to(DataType type) const {
   return {*builder, as(*builder, kg::toElementType(ir.getContext(), type))};
 }
@@ -97,37 +141,43 @@ Val Val::roundNumbersTo(DataType type) const {
       arith::FastMathFlagsAttr::get(context, arith::FastMathFlags::nnan));
 }
 
-Val Val::broadcast(const Layout &layout) const {
+Val Val::broadcast(const Layout &layout, Where where) const {
+  locate(*builder, where);
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
   return type == ir.getType() ? *this : make<kg::BroadcastOp>(type, ir);
 }
 
-Val Val::reshape(int64_t cols) const {
+Val Val::reshape(int64_t cols, Where where) const {
+  locate(*builder, where);
   return make<kg::ReshapeOp>(
       kg::tileType(layout().reshaped(cols), kg::elementOf(ir.getType())), ir);
 }
 
 Val Val::transpose() const { return make<kg::TransposeOp>(ir); }
 
-Val Val::extract(Point origin, Point shape) const {
+Val Val::extract(Point origin, Point shape, Where where) const {
+  locate(*builder, where);
   Type type = kg::tileType(*layout().part(shape), kg::elementOf(ir.getType()));
   return type == ir.getType()
              ? *this
              : make<kg::ExtractOp>(type, ir, origin[Row], origin[Col]);
 }
 
-Val Val::convert(const Layout &layout) const {
+Val Val::convert(const Layout &layout, Where where) const {
+  locate(*builder, where);
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));
   return type == ir.getType() ? *this : make<kg::ConvertOp>(type, ir);
 }
 
-Val Val::reduce(kg::Combiner combiner, Axis axis) const {
+Val Val::reduce(kg::Combiner combiner, Axis axis, Where where) const {
+  locate(*builder, where);
   return make<kg::ReduceOp>(
       kg::tileType(layout().collapsed(axis), kg::elementOf(ir.getType())),
       combiner, ir, axis, /*in_thread=*/false, IntegerAttr());
 }
 
-Val Val::reduceInThread(kg::Combiner combiner, Axis axis) const {
+Val Val::reduceInThread(kg::Combiner combiner, Axis axis, Where where) const {
+  locate(*builder, where);
   return make<kg::ReduceOp>(
       kg::tileType(layout().folded(axis), kg::elementOf(ir.getType())),
       combiner, ir, axis, /*in_thread=*/true, IntegerAttr());
@@ -137,7 +187,8 @@ Val Val::runningSum(Axis axis) const {
   return make<kg::ScanOp>(ir, axis, IntegerAttr());
 }
 
-Val Val::rescale(Val factors) const {
+Val Val::rescale(Val factors, Where where) const {
+  locate(*builder, where);
   return make<kg::RescaleOp>(ir, factors.ir);
 }
 
@@ -163,97 +214,118 @@ Val Val::reciprocal() const {
                              arith::FastMathFlags::afn);
 }
 
+Val Val::rsqrt() const { return make<math::RsqrtOp>(ir); }
+
+/// Near 0 the usual form cancels. But the answer lies between x and x - x^3/3,
+/// which are then close. Unlike a choice of forms, clamping holds no masks.
+Val Val::tanh() const {
+  Val x = *this, power = (x * (2 * std::numbers::log2e)).flushingExp2();
+  Val usual = fma((power + 1.0).reciprocal(), -2.0, 1.0);
+  Val bound = x * fma(x * x, -1.0 / 3, 1.0);
+  return max(min(x, bound), min(max(x, bound), usual));
+}
+
 Val Val::abs() const { return make<math::AbsFOp>(ir); }
 
 Val Val::log2() const { return make<math::Log2Op>(ir); }
 
 Val Val::bitWidth() const { return 32 - make<math::CountLeadingZerosOp>(ir); }
 
-Val operator+(Val a, Val b) {
+Val operator+(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::AddIOp, arith::AddFOp>();
 }
 
-Val operator-(Val a, Val b) {
+Val operator-(Operand a, Operand b) {
   if (!a.ir && !b.ir)
     return std::visit([](auto x, auto y) { return Val(x - y); }, a.literal,
                       b.literal);
   return Val::unify({a, b}).apply<arith::SubIOp, arith::SubFOp>();
 }
 
-Val operator*(Val a, Val b) {
+Val operator*(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::MulIOp, arith::MulFOp>();
 }
 
-Val operator/(Val a, Val b) {
+Val operator/(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::DivUIOp, arith::DivFOp>();
 }
 
-Val operator%(Val a, Val b) {
+Val operator%(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::RemUIOp>();
 }
 
-Val operator&(Val a, Val b) {
+Val operator&(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::AndIOp>();
 }
 
-Val operator|(Val a, Val b) { return Val::unify({a, b}).apply<arith::OrIOp>(); }
+Val operator|(Operand a, Operand b) {
+  return Val::unify({a, b}).apply<arith::OrIOp>();
+}
 
-Val operator^(Val a, Val b) {
+Val operator^(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::XOrIOp>();
 }
 
-Val operator<<(Val a, Val b) {
+Val operator<<(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::ShLIOp>();
 }
 
-Val operator>>(Val a, Val b) {
+Val operator>>(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::ShRUIOp>();
 }
 
-Val operator==(Val a, Val b) {
+Val operator==(Operand a, Operand b) {
   return Val::unify({a, b}).compare(arith::CmpIPredicate::eq,
                                     arith::CmpFPredicate::OEQ);
 }
 
-Val operator<(Val a, Val b) {
+Val operator<(Operand a, Operand b) {
   return Val::unify({a, b}).compare(arith::CmpIPredicate::slt,
                                     arith::CmpFPredicate::OLT);
 }
 
-Val operator<=(Val a, Val b) {
+Val operator<=(Operand a, Operand b) {
   return Val::unify({a, b}).compare(arith::CmpIPredicate::sle,
                                     arith::CmpFPredicate::OLE);
 }
 
-Val inRange(Val index, Val extent) {
+Val operator>(Operand a, Operand b) { return b < a; }
+
+Val operator>=(Operand a, Operand b) { return b <= a; }
+
+Val roundUp(Val value, Val multiple) {
+  return (value + (multiple - 1)) / multiple * multiple;
+}
+
+Val inRange(Operand index, Operand extent) {
   Val::Unified u = Val::unify({index, extent});
   return u.first.make<arith::CmpIOp>(arith::CmpIPredicate::ult, u.values[0],
                                      u.values[1]);
 }
 
-Val min(Val a, Val b) {
+Val min(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::MinSIOp, arith::MinNumFOp>();
 }
 
-Val max(Val a, Val b) {
+Val max(Operand a, Operand b) {
   return Val::unify({a, b}).apply<arith::MaxSIOp, arith::MaxNumFOp>();
 }
 
-Val fma(Val a, Val b, Val c) {
+Val fma(Operand a, Operand b, Operand c) {
   Val::Unified u = Val::unify({a, b, c});
   return u.first.make<math::FmaOp>(u.values[0], u.values[1], u.values[2]);
 }
 
-Val select(Val condition, Val a, Val b) {
+Val select(Operand condition, Operand a, Operand b) {
   ImplicitLocOpBuilder &at = *condition.builder;
   if (!a.ir && !b.ir) {
     bool isFloat = std::holds_alternative<double>(a.literal) ||
                    std::holds_alternative<double>(b.literal);
-    a = {at, a.as(at, isFloat ? Type(at.getF32Type()) : at.getI32Type())};
+    a = Val{at, a.as(at, isFloat ? Type(at.getF32Type()) : at.getI32Type())};
   }
   Val::Unified u = Val::unify({a, b});
-  Val widest =
-      std::ranges::max({condition, Val(at, u.values[0])}, {}, elementCount);
+  Val widest = std::ranges::max({Val(condition), Val(at, u.values[0])}, {},
+                                elementCount);
   auto spread = [&](Value value) {
     Val val(at, value);
     return widest.isTile() ? val.broadcast(widest.layout()).ir : value;

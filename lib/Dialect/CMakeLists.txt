@@ -5,12 +5,11 @@ kg_tablegen(${ops} ${generated}/Dialect dialect)
 kg_tablegen(${ops} ${generated}/Attributes attrdef)
 kg_tablegen(${ops} ${generated}/Types typedef)
 kg_tablegen(${ops} ${generated}/Enums enum)
-kg_tablegen(${sources}/ProblemOps.td ${generated}/Interfaces op-interface)
 kg_tablegen(${ops} ${generated}/Ops op)
 
 kg_mlir_library(Dialect
   SOURCES ChannelOps.cpp Dialect.cpp Facts.cpp KernelOps.cpp MemoryOps.cpp
-          ProblemOps.cpp ProductOps.cpp ScheduledOps.cpp TileOps.cpp Types.cpp
+          ProductOps.cpp ScheduledOps.cpp TileOps.cpp Types.cpp
           ${tablegen_outputs}
-  LINKS KGModel KGTarget MLIRArithDialect MLIRFunctionInterfaces
+  LINKS KGTarget MLIRArithDialect MLIRFunctionInterfaces
         MLIRMathDialect MLIRSCFDialect)

@@ -14,7 +14,6 @@ using namespace mlir;
 
 #include "kernelgen/Dialect/Dialect.cpp.inc"
 #include "kernelgen/Dialect/Enums.cpp.inc"
-#include "kernelgen/Dialect/Interfaces.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "kernelgen/Dialect/Attributes.cpp.inc"

@@ -183,7 +183,7 @@ Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
       arch.staging == Staging::Direct ? directLoadBytes(tile) : copyBytes;
   int64_t vector = std::max<int64_t>(bytes / elementBytesOf(tile), 1);
   if (arch.staging == Staging::TensorMover)
-    return Layout::banded(shape, arch.waveSize, waves);
+    return Layout::striped(shape, arch.waveSize, waves);
   Layout layout = Layout::coalesced(shape, vector, arch.waveSize,
                                     arch.staging == Staging::Producer
                                         ? std::min(waves, producerWaves)
@@ -218,7 +218,8 @@ int64_t outboxWidth(StoreOp store) {
 
 bool isReadOnly(ViewOp view) {
   return llvm::all_of(view.getBase().getUsers(), [](Operation *sibling) {
-    return llvm::none_of(sibling->getUsers(), llvm::IsaPred<StoreOp, AtomicOp>);
+    return llvm::none_of(sibling->getUsers(),
+                         llvm::IsaPred<StoreOp, AtomicOp, FetchAddOp>);
   });
 }
 

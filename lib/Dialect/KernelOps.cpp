@@ -92,6 +92,13 @@ LogicalResult verifyMarks(KernelOp kernel, unsigned index) {
       given && !isa<IntegerAttr>(given))
     return kernel.emitOpError()
            << "argument " << index << " needs kg.alignment to be an integer";
+  if (Attribute given = kernel.getArgAttr(index, KernelOp::roleKey);
+      given && !(isa<StringAttr>(given) &&
+                 llvm::is_contained({"read", "written", "updated", "workspace"},
+                                    cast<StringAttr>(given).getValue())))
+    return kernel.emitOpError()
+           << "argument " << index << " needs kg.role to be "
+           << "read, written, updated or workspace";
   auto dtype = kernel.getArgAttrOfType<StringAttr>(index, KernelOp::dtypeKey);
   if (dtype && !(elementOf(kernel.getArgumentTypes()[index]).isInteger(8) &&
                  (dtype == "u8" || dtype == "f8e4m3" || dtype == "f8e4m3fnuz")))
@@ -105,7 +112,7 @@ SmallVector<StringRef> keysOf(Type argument) {
   if (isa<PointerType, TensorMapType>(argument))
     return {KernelOp::nameKey,    KernelOp::shapeKey,     KernelOp::optionalKey,
             KernelOp::stridesKey, KernelOp::alignmentKey, KernelOp::dtypeKey,
-            KernelOp::unlessKey,  KernelOp::packedKey};
+            KernelOp::unlessKey,  KernelOp::packedKey,    KernelOp::roleKey};
   if (argument.isF32())
     return {KernelOp::nameKey, KernelOp::defaultKey};
   return {KernelOp::valueKey};
@@ -152,10 +159,11 @@ bool isSupported(Operation *op) {
   if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
     return false;
   return isa_and_present<KGDialect, arith::ArithDialect>(op->getDialect()) ||
-         isa<scf::ForOp, scf::IfOp, scf::YieldOp, math::AbsFOp, math::CeilOp,
-             math::CopySignOp, math::CountLeadingZerosOp, math::ExpOp,
-             math::Exp2Op, math::FloorOp, math::FmaOp, math::LogOp,
-             math::Log2Op, math::RoundEvenOp, math::RsqrtOp, math::SqrtOp>(op);
+         isa<scf::ConditionOp, scf::ForOp, scf::IfOp, scf::WhileOp,
+             scf::YieldOp, math::AbsFOp, math::CeilOp, math::CopySignOp,
+             math::CountLeadingZerosOp, math::ExpOp, math::Exp2Op,
+             math::FloorOp, math::FmaOp, math::LogOp, math::Log2Op,
+             math::RoundEvenOp, math::RsqrtOp, math::SqrtOp>(op);
 }
 
 bool isNumber(Type type) {
@@ -265,7 +273,8 @@ LogicalResult KernelOp::verify() {
     if (!isSupported(op))
       return op->emitOpError(
           "is not supported in a kernel, which may hold kg and "
-          "arith ops, scf.for and scf.if, and of math absf, ceil, copysign, "
+          "arith ops, scf.for, scf.while and scf.if, and of math absf, ceil, "
+          "copysign, "
           "ctlz, exp, exp2, floor, fma, log, log2, roundeven, rsqrt and sqrt");
     if (auto cut = dyn_cast<arith::TruncFOp>(op); cut && cut.getRoundingmode())
       return op->emitOpError("can only round to nearest; leave out its mode");

@@ -111,6 +111,24 @@ LogicalResult StreamOp::verifyRegions() {
   return success();
 }
 
+LogicalResult FetchAddOp::verify() {
+  if (!elementOf(getMemory().getType()).isInteger(32))
+    return emitOpError("takes a view of i32");
+  return success();
+}
+
+LogicalResult DeallocOp::verify() {
+  auto alloc = getTile().getDefiningOp<AllocOp>();
+  if (!alloc || alloc->getBlock() != (*this)->getBlock() ||
+      alloc.getType().isRing())
+    return emitOpError("takes one tile from a kg.alloc in the same block");
+  if (llvm::any_of(readersOf(getTile()), [&](Operation *user) {
+        return (*this)->isBeforeInBlock(user);
+      }))
+    return emitOpError("must come after the tile's last use");
+  return success();
+}
+
 LogicalResult ScrubOp::verify() {
   SharedType type = getTile().getType();
   if (type.isRing() || !isa<FloatType>(elementOf(type)) ||

@@ -23,12 +23,12 @@ LogicalResult verifyGather(DescriptorOp op, unsigned waves) {
   if (!isPowerOfTwo(group) || group > maxGatherRows || group > rows / waves)
     return op.emitOpError() << "gathers " << group << " rows at a time; that "
                             << "must be a power of two up to " << maxGatherRows
-                            << " and within a wave's band";
+                            << " and within a wave's stripe";
   if (group == maxGatherRows && !hasShortIndices(op.getView()))
     return op.emitOpError("can gather 16 rows at a time only from a view that "
                           "is known to have at most 65535");
-  Layout groups = Layout::banded({rows / group, group},
-                                 targetOf(op).arch().waveSize, waves);
+  Layout groups = Layout::striped({rows / group, group},
+                                  targetOf(op).arch().waveSize, waves);
   Type i32 = op.getCol().getType();
   if (op.getRow().getType() != tileType(groups, i32) || !op.getValid() ||
       op.getValid().getType() != tileType(groups.collapsed(Col), i32))

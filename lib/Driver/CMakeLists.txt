@@ -1,6 +1,6 @@
 kg_mlir_library(Driver
   SOURCES CodeGenerator.cpp Compile.cpp Describe.cpp Pipeline.cpp
-          ProblemModule.cpp Ptxas.cpp Session.cpp
+          Ptxas.cpp Session.cpp
   LINKS KGCodeObject KGLowering KGRuntime KGTransforms lldELF MLIRArithToLLVM
         MLIRControlFlowToLLVM MLIRMathToLLVM MLIRParser MLIRSCFToControlFlow
         MLIRTransforms)

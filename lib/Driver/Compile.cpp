@@ -4,14 +4,13 @@
 
 #include "CodeGenerator.h"
 #include "Describe.h"
-#include "ProblemModule.h"
 #include "Ptxas.h"
 #include "Session.h"
 
 #include "kernelgen/CodeObject/Hazards.h"
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Driver/Pipeline.h"
-#include "kernelgen/Kernels/Expand.h"
+#include "kernelgen/Operations/Expand.h"
 #include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Text.h"
 
@@ -36,13 +35,11 @@ struct Job {
 /// By chip, the tiles that its selector must do without.
 using SpillingTiles = std::map<std::string, std::set<std::string>>;
 
-void applySchedule(Operation *problem, const std::string &schedule) {
-  if (!isa_and_present<kg::GemmOp, kg::MoeOp, kg::AttentionOp>(problem))
-    badInput(
-        "only gemm, moe and attention have a tile or a schedule to choose");
-  problem->setAttr("schedule",
-                   StringAttr::get(problem->getContext(), schedule));
-}
+/// What is compiled: a problem, or else the kernels of the module.
+struct Source {
+  ModuleOp module;
+  std::optional<Problem> problem;
+};
 
 /// Kernels are written for one target; a problem may name a default.
 std::vector<Target> chooseTargets(ModuleOp module, bool isProblem,
@@ -132,20 +129,20 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
 }
 
 /// Schedules a copy of `source` for one target, and adds a job for each kernel.
-TargetSpec scheduleFor(const Target &target, Session &session, ModuleOp source,
+TargetSpec scheduleFor(const Target &target, Session &session, Source source,
                        const CompileOptions &options,
                        const std::set<std::string> &spilling,
                        Manifest &manifest, std::vector<Job> &jobs) {
-  OwningOpRef<ModuleOp> module = source.clone();
+  OwningOpRef<ModuleOp> module = source.module.clone();
   (*module)->setAttr(kg::targetKey,
                      StringAttr::get(&session.context(), target.id()));
-  for (kg::ProblemOp problem : module->getOps<kg::ProblemOp>()) {
+  if (source.problem) {
+    Guidance guidance;
     for (const std::string &tile : spilling)
-      avoidTile(problem, tile);
+      guidance.avoided.push_back(tile.substr(0, tile.rfind('x')));
     if (options.tuned)
-      for (const TunedChoice &choice : options.tuned(manifest, target))
-        addTunedChoice(problem, choice.name, choice.when.str(), choice.schedule,
-                       choice.exp2, choice.reason);
+      guidance.tuned = options.tuned(*source.problem, manifest, target);
+    expandProblem(*module, *source.problem, guidance);
   }
   PassManager passes(&session.context());
   addSchedulingPasses(passes, {options.hoistDescriptors, options.pinSgprs});
@@ -158,18 +155,22 @@ TargetSpec scheduleFor(const Target &target, Session &session, ModuleOp source,
     module->lookupSymbol(kernel.name)->moveBefore(own.getBody(), own.end());
     jobs.push_back({own, kernel.file, description.target.arch, kernel.tile});
   }
-  manifest.tensors = std::move(description.tensors);
-  manifest.scalars = std::move(description.scalars);
+  manifest.tensors =
+      source.problem ? source.problem->tensors() : description.tensors;
+  manifest.scalars =
+      source.problem ? source.problem->scalars() : description.scalars;
   return std::move(description.target);
 }
 
 /// Every target is scheduled first, so that bad input costs no time in LLVM. A
 /// tile that a selector chose, and that then spills, is withdrawn from it, and
 /// that target is built again.
-std::vector<Job> compileTargets(Session &session, ModuleOp source,
-                                ArrayRef<Target> targets, bool selects,
+std::vector<Job> compileTargets(Session &session, const Source &source,
+                                ArrayRef<Target> targets,
                                 const CompileOptions &options,
                                 Manifest &manifest) {
+  bool selects =
+      source.problem && source.problem->settings()["schedule"] == Setting("");
   SpillingTiles spilling;
   std::vector<Job> jobs;
   manifest.targets.resize(targets.size());
@@ -207,37 +208,30 @@ std::vector<Job> compileTargets(Session &session, ModuleOp source,
   }
 }
 
-CompiledBundle compileModule(Session &session, ModuleOp source,
+CompiledBundle compileSource(Session &session, Source source,
                              const CompileOptions &options) {
   if (options.codeObjectVersion < 4 || options.codeObjectVersion > 6)
     badInput("the code object version is ", options.codeObjectVersion,
              "; it must be 4, 5 or 6");
-  auto problems = source.getOps<kg::ProblemOp>();
-  kg::ProblemOp problem = problems.empty() ? nullptr : *problems.begin();
-  for (Operation &op : *source.getBody())
-    if (!isa<kg::ProblemOp, kg::KernelOp, kg::PlanOp, kg::SizeOp>(op)) {
-      // The message is reported at the end of its own statement.
-      op.emitOpError("cannot stand at the top of a file, which holds one "
-                     "problem op, or kernels and plans");
-      session.check(failure());
-    }
-  if (!problem && source.getOps<kg::KernelOp>().empty())
-    badInput("the file holds neither a problem op nor a kernel");
-  if (options.schedule)
-    applySchedule(problem, *options.schedule);
+  if (options.schedule) {
+    if (!source.problem || source.problem->declaration().scheduleFields.empty())
+      badInput(
+          "only an operation with products has a tile or a schedule to choose");
+    if (options.schedule->empty())
+      badInput("the schedule is empty; it needs at least a tile");
+    source.problem = source.problem->with({{"schedule", *options.schedule}});
+  }
 
   CompiledBundle bundle;
   bundle.manifest.generator =
       "kernel-gen " KERNELGEN_VERSION ", LLVM " LLVM_VERSION_STRING;
-  if (problem)
-    bundle.manifest.problem = problemToJson(problem.getProblem());
-  bool selects =
-      isa_and_present<kg::GemmOp, kg::MoeOp>(problem.getOperation()) &&
-      !problem->hasAttr("schedule");
-  for (Job &job : compileTargets(
-           session, source,
-           chooseTargets(source, static_cast<bool>(problem), options.targets),
-           selects, options, bundle.manifest))
+  if (source.problem)
+    bundle.manifest.problem = source.problem->toJson();
+  for (Job &job :
+       compileTargets(session, source,
+                      chooseTargets(source.module, source.problem.has_value(),
+                                    options.targets),
+                      options, bundle.manifest))
     bundle.files.merge(job.files);
   for (TargetSpec &target : bundle.manifest.targets)
     for (KernelSpec &kernel : target.kernels)
@@ -252,18 +246,36 @@ CompiledBundle compileModule(Session &session, ModuleOp source,
 
 CompiledBundle compileProblem(const Problem &problem,
                               const CompileOptions &options) {
-  if (std::optional<std::string> fault = findFault(problem))
-    badInput(*fault);
+  problem.check();
   Session session;
-  OwningOpRef<ModuleOp> module = moduleOf(session.context(), problem, options);
-  session.check(verify(*module));
-  return compileModule(session, *module, options);
+  OwningOpRef<ModuleOp> module =
+      ModuleOp::create(UnknownLoc::get(&session.context()));
+  return compileSource(session, {*module, problem}, options);
 }
 
 CompiledBundle compileFile(const std::filesystem::path &path,
                            const CompileOptions &options) {
   Session session;
-  return compileModule(session, *session.parse(path), options);
+  OwningOpRef<ModuleOp> module = session.parse(path);
+  Block &body = *module->getBody();
+  if (llvm::hasSingleElement(body) && isProblemOp(&body.front())) {
+    Problem problem = problemOf(&body.front());
+    body.clear();
+    return compileSource(session, {*module, problem}, options);
+  }
+  for (Operation &op : body)
+    if (!isa<kg::KernelOp, kg::PlanOp, kg::SizeOp>(op)) {
+      // The message is reported at the end of its own statement.
+      op.emitOpError(
+          isProblemOp(&op)
+              ? "must be alone in its module, since a bundle solves one problem"
+              : "cannot stand at the top of a file, which holds one "
+                "problem op, or kernels and plans");
+      session.check(failure());
+    }
+  if (module->getOps<kg::KernelOp>().empty())
+    badInput("the file holds neither a problem op nor a kernel");
+  return compileSource(session, {*module}, options);
 }
 
 } // namespace kernelgen

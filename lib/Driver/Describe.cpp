@@ -18,6 +18,8 @@ Expr toExpr(Attribute text) {
 /// What a plan's launches have done to one tensor so far.
 struct TensorUse {
   TensorSpec spec;
+  /// As `kg.role` has it, or empty.
+  std::string role;
   bool touched = false;
   bool readFirst = false;
   bool written = false;
@@ -34,7 +36,7 @@ Accesses accessesOf(Value pointer) {
   for (Operation *view : pointer.getUsers())
     for (Operation *access : view->getUsers()) {
       found.reads |= !isa<kg::StoreOp>(access);
-      found.writes |= isa<kg::StoreOp, kg::AtomicOp>(access);
+      found.writes |= isa<kg::StoreOp, kg::AtomicOp, kg::FetchAddOp>(access);
     }
   return found;
 }
@@ -89,12 +91,17 @@ void merge(TensorSpec &a, const TensorSpec &b) {
 }
 
 void recordUse(std::vector<TensorUse> &uses, const TensorSpec &spec,
-               Accesses accesses) {
+               const std::string &role, Accesses accesses) {
   auto use = llvm::find_if(
       uses, [&](const TensorUse &use) { return use.spec.name == spec.name; });
   if (use == uses.end())
     use = uses.insert(use, {spec});
   merge(use->spec, spec);
+  if (!role.empty() && !use->role.empty() && role != use->role)
+    badInput("the tensor ", quote(spec.name), " has the roles ", use->role,
+             " and ", role);
+  if (!role.empty())
+    use->role = role;
   if (!accesses.reads && !accesses.writes)
     return;
   if (!std::exchange(use->touched, true))
@@ -234,7 +241,9 @@ std::vector<TensorUse> findUses(Plan &plan, ArrayRef<kg::KernelOp> kernels,
         if (accesses.reads)
           readPlain = spec.name;
       }
-      recordUse(uses, spec, accesses);
+      recordUse(uses, spec,
+                markOf(kernel, pointer.getArgNumber(), kg::KernelOp::roleKey),
+                accesses);
     }
   if (plan.packed && !readPlain.empty())
     badInput("plan ", quote(plan.name),
@@ -251,20 +260,32 @@ void moveToWorkspace(Plan &plan, const TensorSpec &spec) {
         argument.kind = Argument::Kind::Workspace;
 }
 
+std::string inferRole(const TensorUse &use) {
+  if (!use.written)
+    return "read";
+  if (use.readFirst)
+    return "updated";
+  return use.writtenLast ? "written" : "workspace";
+}
+
 void addPlan(ModuleDescription &module, Plan plan,
              ArrayRef<kg::KernelOp> kernels, const PackedTensors &packed) {
   for (kg::KernelOp kernel : kernels)
     plan.launches.push_back(describeLaunch(kernel));
-  for (auto &[spec, touched, readFirst, written, writtenLast] :
-       findUses(plan, kernels, packed)) {
+  for (TensorUse &use : findUses(plan, kernels, packed)) {
+    TensorSpec &spec = use.spec;
+    std::string role = use.role.empty() ? inferRole(use) : use.role;
     if (!spec.unless.empty()) {
-      if (written)
+      if (use.written)
         plan.workspace.push_back({spec.name, bytesOf(spec)});
-    } else if (written && !readFirst && !writtenLast) {
+    } else if (role == "workspace") {
       moveToWorkspace(plan, spec);
       continue;
-    } else if (written) {
-      spec.role = readFirst ? TensorRole::InOut : TensorRole::Output;
+    } else if (role != "read") {
+      spec.role = role == "updated" ? TensorRole::InOut : TensorRole::Output;
+    } else if (use.written) {
+      badInput("plan ", quote(plan.name), " writes ", quote(spec.name),
+               ", whose role is to be read");
     }
     auto known =
         std::ranges::find(module.tensors, spec.name, &TensorSpec::name);

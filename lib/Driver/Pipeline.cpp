@@ -3,6 +3,7 @@
 #include "kernelgen/Driver/Pipeline.h"
 
 #include "kernelgen/Lowering/Passes.h"
+#include "kernelgen/Operations/Expand.h"
 #include "kernelgen/Transforms/Passes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -18,6 +19,7 @@ namespace kernelgen {
 void registerDialects(DialectRegistry &registry) {
   registry.insert<kg::KGDialect, arith::ArithDialect, math::MathDialect,
                   scf::SCFDialect>();
+  registerProblemOps(registry);
   registerLLVMTranslations(registry);
 }
 

@@ -3,6 +3,7 @@
 #include "Session.h"
 
 #include "kernelgen/Driver/Pipeline.h"
+#include "kernelgen/Operations/Expand.h"
 #include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Text.h"
 
@@ -81,7 +82,7 @@ void checkDefinitions(const std::filesystem::path &path, StringRef text) {
 
 /// MLIR lets any op carry any attribute, so a misspelt one would be ignored.
 WalkResult checkAttributes(Operation *op) {
-  if (isa<ModuleOp>(op) || op->getDiscardableAttrs().empty())
+  if (isa<ModuleOp>(op) || isProblemOp(op) || op->getDiscardableAttrs().empty())
     return WalkResult::advance();
   InFlightDiagnostic error = op->emitOpError("has the unknown attribute '");
   error << op->getDiscardableAttrs().begin()->getName().getValue()
@@ -118,8 +119,8 @@ void Session::record(Diagnostic &diagnostic) {
   if (auto place = location->findInstanceOf<FileLineColLoc>())
     messages = strCat(place.getFilename().str(), ':', place.getLine(), ':',
                       place.getColumn(), ": ");
-  else if (auto name = dyn_cast<NameLoc>(location))
-    messages = name.getName().str() + ": ";
+  if (auto name = dyn_cast<NameLoc>(location))
+    messages += name.getName().str() + ": ";
   messages += printable(diagnostic.str(), maxMessageLength);
 }
 

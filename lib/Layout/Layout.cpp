@@ -114,7 +114,7 @@ Layout Layout::blocked(Point shape, int64_t vector, unsigned waveSize,
   return layout;
 }
 
-Layout Layout::banded(Point shape, unsigned waveSize, unsigned waveCount) {
+Layout Layout::striped(Point shape, unsigned waveSize, unsigned waveCount) {
   Layout layout{rowMajorBits(shape), TileBits(log2Of(waveSize)), {}};
   unsigned split = std::min(log2Of(waveCount), log2Of(shape[Row]));
   layout.waves.assign(layout.registers.end() - split, layout.registers.end());

@@ -130,6 +130,37 @@ LogicalResult LaneLowering::lower(kg::AnyOp op) {
   return success();
 }
 
+/// Every wave releases and acquires, since its own caches are what it reads and
+/// writes through.
+LogicalResult LaneLowering::lower(kg::FetchAddOp op) {
+  constexpr int64_t bytes = 4;
+  if (!op.getScratch() || !sharedBase)
+    return op.emitOpError("has no address; run kg-allocate-shared first");
+  auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
+  Val index = number(op.getIndex());
+  Val exists =
+      inRange(index, number(view.getCols())) & (number(view.getRows()) > 0);
+  Value cell = offsetBy(sharedBase, i32(*op.getScratch()));
+
+  LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::release, deviceScope());
+  barrier();
+  guarded((exists & (thread == 0)).value(), [&] {
+    Value old = LLVM::AtomicRMWOp::create(
+        builder, LLVM::AtomicBinOp::add,
+        offsetBy(baseOf(view), index.to(DataType::I64) * bytes),
+        number(op.getAmount()).value(), LLVM::AtomicOrdering::monotonic,
+        deviceScope(), bytes);
+    LLVM::StoreOp::create(builder, old, cell, bytes);
+    return Values();
+  });
+  barrier();
+  LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acquire, deviceScope());
+  Val old =
+      wrap(LLVM::LoadOp::create(builder, builder.getI32Type(), cell, bytes));
+  parts[op] = {uniform(select(exists, old, 0)).value()};
+  return success();
+}
+
 /// The words may lie in a tile that is in use up to here.
 Value LaneLowering::vote(kg::AnyOp op, Val condition) {
   constexpr int64_t bytes = 4;

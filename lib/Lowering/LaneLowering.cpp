@@ -118,8 +118,13 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
     return op->emitOpError("has no address; run kg-allocate-shared first");
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<scf::ForOp, scf::IfOp, kg::AnyOp>(
+      .Case<scf::ForOp, scf::IfOp, scf::WhileOp, kg::AnyOp, kg::FetchAddOp>(
           [&](auto op) { return lower(op); })
+      .Case([&](scf::ConditionOp test) {
+        scf::ConditionOp::create(builder, number(test.getCondition()).value(),
+                                 flatten(test.getArgs()));
+        return success();
+      })
       .Case([&](scf::YieldOp yield) {
         scf::YieldOp::create(builder, flatten(yield.getOperands()));
         return success();
@@ -179,7 +184,7 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         auto ring = op.getRing().template getDefiningOp<kg::AllocOp>();
         parts[op] = {i32(ring.getStride().value_or(0)).value()};
       }))
-      .Case<kg::BarrierOp>(done([&](auto) { barrier(); }))
+      .Case<kg::BarrierOp, kg::DeallocOp>(done([&](auto) { barrier(); }))
       .Default([&](Operation *) {
         if (isa<kg::KGDialect>(op->getDialect()))
           return lowerOwn(op);
@@ -304,6 +309,37 @@ LogicalResult LaneLowering::lower(scf::IfOp old) {
   branch.getElseRegion().takeBody(regions[1]);
   unflatten(old.getResults(), old.thenYield().getOperands(),
             branch.getResults());
+  return success();
+}
+
+LogicalResult LaneLowering::lower(scf::WhileOp old) {
+  // Each region's arguments are like the values that lead to it.
+  std::array<Region, 2> regions;
+  std::array<ValueRange, 2> sources{old.getInits(),
+                                    old.getConditionOp().getArgs()};
+  for (auto [from, to, source] :
+       llvm::zip(old->getRegions(), regions, sources)) {
+    Block &block = to.emplaceBlock();
+    OpBuilder::InsertionGuard guard(builder);
+    // Only the types count, so the ops that this makes go unused.
+    Block scratch;
+    builder.setInsertionPointToStart(&scratch);
+    for (Value value : flatten(source))
+      block.addArgument(value.getType(), builder.getLoc());
+    builder.setInsertionPointToStart(&block);
+    unflatten(from.getArguments(), source, block.getArguments());
+    if (failed(lowerBlock(from.front()))) {
+      for (Region &region : regions)
+        region.dropAllReferences();
+      return failure();
+    }
+  }
+  auto loop = scf::WhileOp::create(
+      builder, llvm::to_vector(regions[1].getArgumentTypes()),
+      flatten(old.getInits()));
+  loop.getBefore().takeBody(regions[0]);
+  loop.getAfter().takeBody(regions[1]);
+  unflatten(old.getResults(), sources[1], loop.getResults());
   return success();
 }
 

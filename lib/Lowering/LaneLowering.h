@@ -51,6 +51,8 @@ protected:
   /// Whether the condition holds in any lane of the wave.
   virtual mlir::Value inAnyLane(mlir::Value condition) = 0;
   virtual void barrier() = 0;
+  /// LLVM's name for the scope of all of a launch's workgroups.
+  virtual llvm::StringRef deviceScope() const = 0;
   /// Waits for the workgroup, and tells whether any thread's condition holds.
   virtual mlir::Value vote(kg::AnyOp op, Val condition);
   virtual mlir::Value exp2(mlir::Value value, bool isFast) = 0;
@@ -150,6 +152,7 @@ private:
   mlir::Value carrierOf(mlir::Value piece);
   mlir::LogicalResult lower(mlir::scf::ForOp old);
   mlir::LogicalResult lower(mlir::scf::IfOp old);
+  mlir::LogicalResult lower(mlir::scf::WhileOp old);
 
   // Tiles.cpp
   void lowerElementwise(mlir::Operation *op);
@@ -167,6 +170,7 @@ private:
   void lower(kg::ReduceOp op);
   void lower(kg::ScanOp op);
   mlir::LogicalResult lower(kg::AnyOp op);
+  mlir::LogicalResult lower(kg::FetchAddOp op);
   void poolLanes(kg::ConvertOp op, unsigned bit);
   llvm::SmallVector<Values> fromOtherWaves(mlir::Operation *op, Axis axis,
                                            llvm::ArrayRef<mlir::Value> values,

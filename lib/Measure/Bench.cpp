@@ -103,7 +103,7 @@ BenchCall Bench::run(const Bundle &bundle, const TargetSpec &target,
                      const Workload &workload) const {
   Problem problem = problemFromJson(bundle.manifest().problem);
   Dispatcher dispatcher(bundle.manifest(), target, peaks.units);
-  CallContents contents = makeContents(dispatcher, problem, workload);
+  CallContents contents = problem.reference()->contentsOf(dispatcher, workload);
   std::optional<Recorder> recorder;
   std::optional<Program> program;
   if (device) {

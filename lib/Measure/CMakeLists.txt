@@ -15,8 +15,7 @@ kg_library(Measure
     Rocprof.cpp
     Timer.cpp
     Work.cpp
-    Workload.cpp
     WorkloadFile.cpp
-  LINKS KGReference ${CSV_LIBRARY})
+  LINKS KGOperations ${CSV_LIBRARY})
 # The JSON library is slow to optimise, and a report is short.
 set_source_files_properties(Record.cpp PROPERTIES COMPILE_OPTIONS -O0)

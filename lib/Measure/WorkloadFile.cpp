@@ -27,7 +27,7 @@ LabelledWorkloads readEntry(const JsonField &entry) {
   if (std::optional<JsonField> batch = entry.find("batch"))
     workload.batch = batch->asInteger(1, INT32_MAX);
   if (std::optional<JsonField> topK = entry.find("topk"))
-    workload.topK = topK->asInteger(1, maxTopK);
+    workload.topK = topK->asInteger(1, INT32_MAX);
   for (const JsonField &size : entry["sizes"].elements(maxEntries)) {
     workload.size = size.asInteger(1, INT32_MAX);
     read.workloads.push_back(workload);

@@ -1,7 +1,9 @@
 //===- AttentionConfig.cpp - A model's config.json as attention -----------===//
 
+#include "AttentionConfig.h"
+
 #include "ConfigFile.h"
-#include "kernelgen/Model/Config.h"
+#include "kernelgen/Operation/Format.h"
 
 #include <algorithm>
 #include <cmath>
@@ -176,8 +178,7 @@ AttentionModel readAttentionConfig(const std::filesystem::path &path,
   problem.scale =
       overrides.scale ? *overrides.scale : readScale(config, problem.headDim);
   readMask(config, overrides, model);
-  if (std::optional<std::string> fault = findFault(problem))
-    badInput(config.path().string(), ": ", *fault);
+  config.check(problem);
   return model;
 }
 

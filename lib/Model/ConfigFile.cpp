@@ -222,6 +222,14 @@ DataType ConfigFile::readType() const {
   return DataType::BF16;
 }
 
+void ConfigFile::check(const Problem &problem) const {
+  try {
+    problem.check();
+  } catch (const Error &error) {
+    badInput(file.string(), ": ", error.what());
+  }
+}
+
 int64_t ConfigFile::countLayers(std::optional<int64_t> wanted) const {
   int64_t layers = (*this)["num_hidden_layers"].asInteger(1, maxLayers);
   if (wanted && (*wanted < 0 || *wanted >= layers))

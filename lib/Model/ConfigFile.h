@@ -4,6 +4,7 @@
 #define KERNELGEN_LIB_MODEL_CONFIGFILE_H
 
 #include "Keys.h"
+#include "kernelgen/Operation/Problem.h"
 #include "kernelgen/Support/Json.h"
 
 #include <filesystem>
@@ -51,6 +52,9 @@ public:
 
   /// The type that the model's tensors have, unless they are quantised.
   DataType readType() const;
+
+  /// Refuses a problem that is not allowed, and names the file.
+  void check(const Problem &problem) const;
 
   /// Refuses a layer that the model does not have.
   int64_t countLayers(std::optional<int64_t> wanted) const;

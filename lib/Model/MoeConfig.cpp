@@ -1,7 +1,8 @@
 //===- MoeConfig.cpp - A model's config.json as an MoE layer --------------===//
 
+#include "MoeConfig.h"
+
 #include "QuantizationConfig.h"
-#include "kernelgen/Model/Config.h"
 #include "kernelgen/Support/Math.h"
 
 namespace fs = std::filesystem;
@@ -141,8 +142,7 @@ RouteModel readRouteConfig(const fs::path &path, int64_t tensorParallel) {
   ConfigFile config = openConfig(path, tensorParallel);
   std::vector<std::string> notes = config.checkKeys();
   RouteProblem route = readRoute(config);
-  if (std::optional<std::string> fault = findFault(route))
-    badInput(config.path().string(), ": ", *fault);
+  config.check(route);
   return {route, notes};
 }
 
@@ -183,8 +183,7 @@ MoeModel readMoeConfig(const fs::path &path, int64_t tensorParallel,
   if (moe.biases && tensorParallel > 1)
     model.notes.emplace_back("The ranks' outputs are summed, so give w2_bias "
                              "to one rank and zeros to the others.");
-  if (std::optional<std::string> fault = findFault(moe))
-    badInput(config.path().string(), ": ", *fault);
+  config.check(moe);
   return model;
 }
 

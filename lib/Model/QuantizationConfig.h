@@ -4,7 +4,7 @@
 #define KERNELGEN_LIB_MODEL_QUANTIZATIONCONFIG_H
 
 #include "ConfigFile.h"
-#include "kernelgen/Model/Problem.h"
+#include "Operations/Moe/Operation.h"
 
 namespace kernelgen {
 

@@ -4,7 +4,7 @@
 #define KERNELGEN_LIB_MODEL_QUANTIZERS_H
 
 #include "ModulePatterns.h"
-#include "kernelgen/Model/Format.h"
+#include "kernelgen/Operation/Format.h"
 
 namespace kernelgen {
 

@@ -1,19 +1,4 @@
 kg_library(Reference
-  SOURCES
-    AlignTrial.cpp
-    AttentionTrial.cpp
-    Compare.cpp
-    ExpectedTrial.cpp
-    GemmTrial.cpp
-    MoeTrial.cpp
-    PlainKernels.cpp
-    PlainMoe.cpp
-    PlainRoute.cpp
-    Quantise.cpp
-    RouteTrial.cpp
-    Routing.cpp
-    SoftmaxTrial.cpp
-    TestData.cpp
-    TrialCall.cpp
-    Verify.cpp
-  LINKS KGModel KGRuntime)
+  SOURCES Compare.cpp ExpectedTrial.cpp Plain.cpp Quantise.cpp Reference.cpp
+          RowReference.cpp TestData.cpp Trial.cpp Verify.cpp
+  LINKS KGOperation)

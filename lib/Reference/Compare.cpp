@@ -105,27 +105,6 @@ double toleranceOf(DataType type) {
   }
 }
 
-double toleranceOf(const MoeProblem &problem) {
-  double growth = problem.combine == Combine::Atomic
-                      ? std::sqrt(problem.slotsPerToken() / 4.0)
-                      : 1;
-  return toleranceOf(problem.type) * std::max(growth, 1.0);
-}
-
-double toleranceOf(const RouteProblem &) {
-  return toleranceOf(SoftmaxProblem{DataType::F32});
-}
-
-double toleranceOf(const SoftmaxProblem &problem) {
-  return problem.type == DataType::F32 ? 2e-5 : toleranceOf(problem.type);
-}
-
-double toleranceOf(const AttentionProblem &problem) {
-  // Half a unit for the probabilities, and half for the result. Rows are too
-  // long for every element to round the wrong way.
-  return problem.type == DataType::BF16 ? 0x1p-7 : 0x1p-10;
-}
-
 void Verdict::judgeRow(std::string_view tensor, int64_t row, DataType type,
                        std::span<const std::byte> actual, Row expected,
                        double tolerance, double leastScale, double doubt) {

@@ -1,8 +1,6 @@
 //===- ExpectedTrial.cpp - One run against a user's tensors ---------------===//
 
-#include "kernelgen/Reference/Trials.h"
-
-#include "TrialCall.h"
+#include "kernelgen/Reference/Verify.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
 #include "kernelgen/Support/Text.h"
@@ -44,8 +42,6 @@ Verdict checkExpected(Invocation &call, const TensorFile &expected,
   Verdict verdict;
   if (!runCall(call, verdict))
     return verdict;
-  const MoeProblem *moe =
-      problem ? std::get_if<MoeProblem>(&*problem) : nullptr;
   for (const TensorSpec *output : call.outputs()) {
     const StoredTensor &stored = expected.at(output->name);
     if (!isFloat(output->type)) {
@@ -62,13 +58,11 @@ Verdict checkExpected(Invocation &call, const TensorFile &expected,
                    stored.data.subspan(row * rowBytes, rowBytes), values);
       return values;
     };
-    double tolerance = moe ? toleranceOf(*moe) : toleranceOf(output->type);
-    // A logarithm's error is absolute.
-    bool isLse = problem && output->name == "lse";
-    judgeRows(
-        call,
-        {output->name, output->type, columns, tolerance, isLse ? 1.0 : 0.0},
-        expectedRow, verdict);
+    auto [error, leastScale] = problem
+                                   ? problem->reference()->toleranceFor(*output)
+                                   : Tolerance{toleranceOf(output->type)};
+    judgeRows(call, {output->name, output->type, columns, error, leastScale},
+              expectedRow, verdict);
   }
   return verdict;
 }

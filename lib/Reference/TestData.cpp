@@ -2,7 +2,7 @@
 
 #include "kernelgen/Reference/TestData.h"
 
-#include "TrialCall.h"
+#include "kernelgen/Reference/Trial.h"
 #include "kernelgen/Support/Floats.h"
 
 #include <numbers>

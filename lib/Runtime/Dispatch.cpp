@@ -128,13 +128,15 @@ size_t Dispatcher::indexOfScalar(std::string_view name) const {
 
 void Dispatcher::give(CallScalars &scalars, std::string_view name,
                       double value) const {
-  std::optional<float> &place = scalars[indexOfScalar(name)];
+  size_t index = indexOfScalar(name);
+  std::optional<float> &place = scalars[index];
   if (place)
     badInput("scalar ", quote(name), " is given twice");
   place = static_cast<float>(value);
-  if (!std::isfinite(*place))
+  if (float least = scalarSpecs[index].least;
+      !std::isfinite(*place) || *place < least)
     badInput("scalar ", quote(name), " is ", value,
-             "; it must be finite, and within the range of f32");
+             "; it must be finite in f32, and at least ", least);
 }
 
 float Dispatcher::valueOf(std::string_view scalar,

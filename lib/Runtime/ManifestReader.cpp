@@ -116,6 +116,7 @@ TensorSpec readTensor(const JsonField &field, NameSet &names) {
       (!tensor.strided || tensor.maxStrides.size() != tensor.shape.size()))
     field["max_strides"].mustBe(
         "empty, or a limit for each dimension of a strided tensor");
+  tensor.inPlaceOf = readIfThere(field, "in_place_of");
   return tensor;
 }
 
@@ -123,7 +124,8 @@ ScalarSpec readScalar(const JsonField &field, NameSet &names) {
   auto usual = static_cast<float>(field["default"].asNumber());
   if (!std::isfinite(usual))
     field["default"].mustBe("within the range of f32");
-  return {declare(field["name"], names), usual};
+  return {declare(field["name"], names), usual,
+          static_cast<float>(field["min"].asNumber())};
 }
 
 /// A tensor may depend only on one that the caller is free to leave out.

@@ -33,11 +33,14 @@ json describe(const TensorSpec &tensor) {
     object["with"] = tensor.with;
   if (!tensor.unless.empty())
     object["unless"] = tensor.unless;
+  if (!tensor.inPlaceOf.empty())
+    object["in_place_of"] = tensor.inPlaceOf;
   return object;
 }
 
 json describe(const ScalarSpec &scalar) {
-  return {{"name", scalar.name}, {"default", scalar.usual}};
+  return {
+      {"name", scalar.name}, {"default", scalar.usual}, {"min", scalar.least}};
 }
 
 json describe(const WorkspaceRegion &region) {

@@ -25,6 +25,8 @@ struct Buffer {
   uint64_t bytes = 0;
   uint64_t alignment = 1;
   bool written = false;
+  /// The input that this output is, element for element; or empty.
+  std::string_view replaces;
 };
 
 Buffer bufferOf(const Dispatcher &dispatcher, size_t index,
@@ -45,6 +47,20 @@ Buffer bufferOf(const Dispatcher &dispatcher, size_t index,
           spec.role != TensorRole::Input};
 }
 
+bool isInPlace(const Dispatcher &dispatcher, size_t index,
+               CallTensors tensors) {
+  const TensorSpec &spec = dispatcher.tensors()[index];
+  if (spec.inPlaceOf.empty())
+    return false;
+  const auto &output = tensors[index];
+  const auto &input = tensors[dispatcher.indexOf(spec.inPlaceOf)];
+  return output && input && output->address == input->address &&
+         output->type == input->type &&
+         std::ranges::equal(output->shape, input->shape) &&
+         footprintOf(spec, *output).strides ==
+             footprintOf(spec, *input).strides;
+}
+
 /// Refuses a buffer that is misaligned, or that clashes with an earlier one.
 class BufferChecker {
 public:
@@ -56,7 +72,8 @@ public:
                std::dec, "; it must be aligned to ", buffer.alignment,
                " bytes, and not null");
     for (const Buffer &other : std::span(buffers).first(count))
-      if ((buffer.written || other.written) &&
+      if ((buffer.written || other.written) && buffer.replaces != other.name &&
+          other.replaces != buffer.name &&
           (buffer.address - other.address < other.bytes ||
            other.address - buffer.address < buffer.bytes))
         badInput("'", buffer.name, "' overlaps '", other.name,
@@ -243,8 +260,12 @@ void Program::launch(CallTensors tensors, Workspace workspace,
     badInput("the workspace has ", workspace.bytes, " bytes; plan '", plan.name,
              "' needs ", call.layout.bytes);
   BufferChecker buffers;
-  for (size_t index = 0; index < tensors.size(); ++index)
-    buffers.add(bufferOf(dispatch, index, tensors[index]));
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    Buffer buffer = bufferOf(dispatch, index, tensors[index]);
+    if (isInPlace(dispatch, index, tensors))
+      buffer.replaces = dispatch.tensors()[index].inPlaceOf;
+    buffers.add(buffer);
+  }
   buffers.add({"workspace", workspace.address,
                static_cast<uint64_t>(workspace.bytes), workspaceAlignment,
                true});

@@ -78,6 +78,14 @@ Expr Expr::named(std::string name) {
 
 std::string Expr::str() const { return printNode(*node); }
 
+Expr Expr::given(const Sizes &values) const {
+  if (!isLeaf(*node))
+    return Expr(fold(node->op, Expr(node->left).given(values).node,
+                     Expr(node->right).given(values).node));
+  auto value = values.find(node->name);
+  return value == values.end() ? *this : Expr(value->second);
+}
+
 std::optional<int64_t> Expr::asConstant() const {
   if (node->op != ExprOp::Constant)
     return std::nullopt;

@@ -1,6 +1,7 @@
 //===- AllocateShared.cpp - Addresses in shared memory --------------------===//
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Dialect/Holds.h"
 #include "kernelgen/Support/Math.h"
 #include "kernelgen/Transforms/Passes.h"
 
@@ -56,10 +57,37 @@ std::optional<int64_t> findIdleTile(kg::KernelOp kernel, Operation *op,
                                     int64_t bytes) {
   std::optional<int64_t> offset;
   kernel.walk([&](kg::AllocOp alloc) {
+    // A tile that is freed may lie where a live one does.
     if (!alloc->getBlock()->findAncestorOpInBlock(*op) &&
+        !kg::holds<kg::DeallocOp>(kernel.getOperation()) &&
         alloc.getType().getSlotBytes() >= bytes && isFollowedByBarrier(alloc))
       offset = alloc.getOffset();
   });
+  return offset;
+}
+
+bool isFreed(kg::AllocOp alloc) {
+  return llvm::any_of(alloc->getUsers(), llvm::IsaPred<kg::DeallocOp>);
+}
+
+/// Takes the smallest of the `freed` tiles that can hold `alloc`. In a loop,
+/// the next trip needs that memory back.
+std::optional<int64_t> reuse(SmallVector<kg::AllocOp> &freed,
+                             kg::AllocOp alloc) {
+  auto bytesOf = [](kg::AllocOp op) { return op.getType().getSlotBytes(); };
+  llvm::sort(freed, [&](kg::AllocOp a, kg::AllocOp b) {
+    return std::pair(bytesOf(a), a.getOffset()) <
+           std::pair(bytesOf(b), b.getOffset());
+  });
+  auto *found = llvm::find_if(freed, [&](kg::AllocOp old) {
+    return bytesOf(old) >= bytesOf(alloc) &&
+           *old.getOffset() % alignmentOf(alloc) == 0;
+  });
+  if (found == freed.end() || alloc.getType().isRing() ||
+      (kg::mayRepeat(alloc) && !isFreed(alloc)))
+    return std::nullopt;
+  std::optional<int64_t> offset = found->getOffset();
+  freed.erase(found);
   return offset;
 }
 
@@ -93,12 +121,21 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
           alloc.setStride(stride);
       }
     };
+    SmallVector<kg::AllocOp> freed;
     kernel.walk([&](Operation *op) {
       TypeSwitch<Operation *>(op)
           .Case([&](kg::AllocOp alloc) {
-            if (!placed.contains(alloc))
+            if (placed.contains(alloc))
+              return;
+            if (std::optional<int64_t> offset = reuse(freed, alloc))
+              alloc.setOffset(offset);
+            else
               placeTogether(alloc);
           })
+          .Case([&](kg::DeallocOp dealloc) {
+            freed.push_back(dealloc.getTile().getDefiningOp<kg::AllocOp>());
+          })
+          .Case([&](kg::FetchAddOp add) { add.setScratch(reserve(4)); })
           .Case([&](kg::ChannelOp channel) {
             channel.setOffset(
                 reserve(channel.getSlots() * kg::ChannelOp::bytesPerSlot));

@@ -1,6 +1,7 @@
 //===- Expand.cpp - Problem ops become kernels and plans ------------------===//
 
-#include "kernelgen/Kernels/Expand.h"
+#include "kernelgen/Operations/Expand.h"
+#include "kernelgen/Dialect/Dialect.h"
 #include "kernelgen/Transforms/Passes.h"
 
 using namespace mlir;
@@ -19,18 +20,19 @@ struct Expand : impl::ExpandBase<Expand> {
   }
 
   static LogicalResult expand(ModuleOp module) {
-    auto problems = module.getOps<kg::ProblemOp>();
-    if (problems.empty())
+    auto problem = llvm::find_if(
+        *module.getBody(), [](Operation &op) { return isProblemOp(&op); });
+    if (problem == module.end())
       return success();
-    kg::ProblemOp problem = *problems.begin();
     if (!llvm::hasSingleElement(*module.getBody()))
-      return problem.emitOpError("must be alone in its module, since a bundle "
-                                 "solves one problem");
+      return problem->emitOpError("must be alone in its module, since a bundle "
+                                  "solves one problem");
     if (!module->hasAttr(kg::targetKey))
-      return problem.emitOpError("cannot be expanded without a kg.target");
-    if (failed(kg::reportErrors(problem, [&] { expandProblem(problem); })))
+      return problem->emitOpError("cannot be expanded without a kg.target");
+    if (failed(kg::reportErrors(
+            &*problem, [&] { expandProblem(module, problemOf(&*problem)); })))
       return failure();
-    problem.erase();
+    problem->erase();
     return success();
   }
 };

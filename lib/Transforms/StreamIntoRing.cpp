@@ -38,10 +38,10 @@ Value StreamExpander::describe(const Fetch &fetch, const Fetch *twin) {
   Value rows = place.coordinates[Row], valid;
   int64_t group = 0;
   if (place.isIndexed(Row)) {
-    int64_t band = std::max<int64_t>(fetch.tile.getShape()[Row] / waves, 1);
-    group = std::min(band, kg::hasShortIndices(place.memory)
-                               ? kg::maxGatherRows
-                               : kg::maxGatherRows / 2);
+    int64_t stripe = std::max<int64_t>(fetch.tile.getShape()[Row] / waves, 1);
+    group = std::min(stripe, kg::hasShortIndices(place.memory)
+                                 ? kg::maxGatherRows
+                                 : kg::maxGatherRows / 2);
     Val groups =
         rowsOf(fetch, kg::fetchLayout(arch, waves, fetch.tile)).reshape(group);
     Val extent = wrap(place.memory.getDefiningOp<kg::ViewOp>().getRows());

@@ -195,6 +195,8 @@ LogicalResult RoleSplitter::need(Value value) {
 
 LogicalResult RoleSplitter::needPathTo(Operation *op) {
   for (; op != kernel && paths.insert(op).second; op = op->getParentOp()) {
+    if (isa<scf::WhileOp>(op))
+      return op->emitOpError("cannot hold a stream on this target");
     size_t controls = isa<kg::FetchOp, scf::ForOp>(op) ? 3 : 1;
     for (Value operand : op->getOperands().take_front(controls))
       if (failed(need(operand)))

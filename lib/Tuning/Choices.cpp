@@ -2,6 +2,7 @@
 
 #include "kernelgen/Tuning/Choices.h"
 
+#include "kernelgen/Reference/Reference.h"
 #include "kernelgen/Support/Error.h"
 
 namespace kernelgen {
@@ -89,9 +90,11 @@ std::vector<Candidate> listCandidates(const Problem &problem,
       offer({kernel.schedule});
   std::vector<Candidate> bases(candidates.begin() + 1, candidates.end());
 
-  if (std::holds_alternative<SoftmaxProblem>(problem))
+  const Declaration &operation = problem.declaration();
+  bool hasExp2 = operation.listParameters().find("exp2") != nullptr;
+  if (hasExp2 && bases.empty())
     offer({"", "guarded"});
-  if (std::holds_alternative<AttentionProblem>(problem))
+  if (hasExp2)
     for (const Candidate &base : bases)
       for (const char *arm : {"fast", "guarded"})
         offer({base.schedule, arm});
@@ -99,7 +102,7 @@ std::vector<Candidate> listCandidates(const Problem &problem,
     for (const std::string &schedule : variationsOf(base.schedule))
       offer({schedule});
   // A schedule's text leaves out a split of 1.
-  if (!std::holds_alternative<AttentionProblem>(problem))
+  if (std::ranges::count(operation.scheduleFields, "split"))
     for (const Candidate &base : bases)
       if (base.schedule.find("split") == std::string::npos)
         for (const char *split : {",split=2", ",split=4"})
@@ -108,9 +111,9 @@ std::vector<Candidate> listCandidates(const Problem &problem,
 }
 
 std::vector<int64_t> sizesToTune(const Problem &problem) {
-  bool isAttention = std::holds_alternative<AttentionProblem>(problem);
   std::vector<int64_t> sizes;
-  for (int64_t size = isAttention ? 128 : 1; size <= 4096; size *= 2)
+  for (int64_t size = problem.reference()->leastSizeToTune(); size <= 4096;
+       size *= 2)
     sizes.push_back(size);
   return sizes;
 }
@@ -158,22 +161,12 @@ const Winner *winnerFor(const std::map<int64_t, Winner> &winners,
 
 Expr predicateFor(const Problem &problem,
                   const std::map<int64_t, Winner> &winners, int64_t size) {
-  auto within = [&](const Expr &value) {
-    return value > floorOf(winners, size) && value <= size;
-  };
-  if (const auto *attention = std::get_if<AttentionProblem>(&problem)) {
-    // Packed sequences count by their mean length.
-    auto lengthOf = [&](const std::string &side) {
-      return attention->packed ? Expr::named("total_" + side) /
-                                     max(Expr::named("bounds") - 1, Expr(1))
-                               : Expr::named("seq_" + side);
-    };
-    return within(lengthOf("q")) && within(lengthOf("k"));
+  std::optional<Expr> all;
+  for (const Expr &extent : problem.reference()->extents()) {
+    Expr isNear = extent > floorOf(winners, size) && extent <= size;
+    all = all ? *all && isNear : isNear;
   }
-  return within(Expr::named(std::holds_alternative<GemmProblem>(problem) ? "m"
-                            : std::holds_alternative<SoftmaxProblem>(problem)
-                                ? "rows"
-                                : "tokens"));
+  return *all;
 }
 
 } // namespace kernelgen

@@ -130,8 +130,9 @@ private:
   }
 
   CallContents contentsFor(const Entrant &entrant) const {
-    return makeContents(entrant.program.dispatcher(), problem,
-                        workloadAt(problem, callSize));
+    return problem.reference()->contentsOf(
+        entrant.program.dispatcher(),
+        problem.reference()->workloadToTune(callSize));
   }
 
   void findLaunches(Entrant &entrant, const CallContents &contents) const {

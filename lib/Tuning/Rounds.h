@@ -12,9 +12,6 @@ namespace kernelgen {
 /// A check also waits for the reference, so it gets this many timeouts.
 inline constexpr double checkPatience = 10;
 
-/// Attention gets as many sequences as make 4,096 tokens.
-Workload workloadAt(const Problem &problem, int64_t size);
-
 /// The results at a size that have a time on that basis, fastest first, without
 /// the default and those that are known to be wrong.
 TuningResults contenders(const TuningResults &results, int64_t size,

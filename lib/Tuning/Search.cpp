@@ -27,9 +27,10 @@ TuningResults estimate(const Search &search, const Candidate &candidate) {
   TuningResults results;
   for (int64_t size : search.sizes) {
     try {
-      PlannedCall call = planCall(
-          dispatcher, problem,
-          makeContents(dispatcher, problem, workloadAt(problem, size)));
+      PlannedCall call =
+          planCall(dispatcher, problem,
+                   problem.reference()->contentsOf(
+                       dispatcher, problem.reference()->workloadToTune(size)));
       double seconds = 0;
       for (const Estimate &stage :
            estimateCall(search.tools.estimate, bundle, target, peaks, call))
@@ -129,12 +130,6 @@ std::string askIsolated(const std::function<std::string()> &ask) {
   if (ending.error)
     throw Error(*ending.error);
   return ending.step;
-}
-
-Workload workloadAt(const Problem &problem, int64_t size) {
-  if (!std::holds_alternative<AttentionProblem>(problem))
-    return {.size = size};
-  return {.size = size, .batch = std::max<int64_t>(4096 / size, 1)};
 }
 
 bool isRanked(const Search &search, int64_t size) {

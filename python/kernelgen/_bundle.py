@@ -1,7 +1,6 @@
 """A bundle, and the programs that are loaded from it."""
 
 import json
-import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from kernelgen import _command, _hold, _native
+from kernelgen import _command, _hold, _native, _operations
 
 _NUMPY_TYPES = {
     "bf16": "bfloat16",
@@ -22,10 +21,6 @@ _NUMPY_TYPES = {
     "f8e4m3": "float8_e4m3fn",
     "f8e4m3fnuz": "float8_e4m3fnuz",
 }
-
-# The kernel does not write packed rows that lie in no sequence. So attention's results
-# start as those of a query that sees no key.
-UNATTENDED = {"out": 0.0, "lse": -math.inf}
 
 # By manifest, device, index and target. None is ever unloaded, since a stream or a
 # graph may hold its kernels after Python has let go of it.
@@ -144,7 +139,7 @@ class Bundle:
             {name: array.shape for name, array in tensors.items()}, arch=program.arch
         )
         written = [tensor for tensor in self.tensors if tensor.role != "input"]
-        fills = UNATTENDED if (self.problem or {}).get("kind") == "attention" else {}
+        fills = _operations.fills((self.problem or {}).get("kind"))
         for name, _, dtype, *_ in written:
             if name in shapes and name not in tensors:
                 fill = fills.get(name, 0)

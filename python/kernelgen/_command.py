@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn, TypeAlias
 
-from kernelgen import _native
+from kernelgen import _native, _operations
 
 PROGRAM = Path(_native.__file__).with_name("kernel-gen")
 
@@ -41,8 +41,8 @@ def flags(options: Mapping[str, Option]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
-        elif value is False and name == "causal" and options.get("model") is not None:
-            words.append("--no-causal")
+        elif value is False and _operations.is_negatable(name):
+            words.append("--no" + flag[1:])
         elif value is not None and value is not False:
             words.append(f"{flag}={text(name, value)}")
     return words

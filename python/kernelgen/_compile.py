@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelgen import _cache, _command, _native
+from kernelgen import _cache, _command, _native, _operations
 from kernelgen._bundle import Bundle
 from kernelgen._command import Option
 
-_KERNELS = ("moe", "route", "align", "attention", "softmax", "gemm")
 _FILE_OPTIONS = ("model", "tuning_db")
 _BESIDE_A_MODEL = ("hf_quant", "quant", "quantization", "quantize")
 
@@ -19,11 +18,10 @@ _BESIDE_A_MODEL = ("hf_quant", "quant", "quantization", "quantize")
 def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bundle:
     """Builds a bundle as `kernel-gen KERNEL` does, or finds it in the cache.
 
-    The options are that command's flags, with underscores: True is a switch, False
-    and None leave the flag out, and a list is joined by commas.
+    The options are that command's flags, with underscores: True turns a switch on
+    and False off, None leaves the flag out, and a list is joined by commas.
     """
-    if kernel not in _KERNELS:
-        raise ValueError(f"kernel is {kernel!r}; it must be one of {_KERNELS}")
+    _operations.require(kernel)
     _command.refuse(options, "help", "json", "output")
     options = {"arch": arch, **options}
     flags = _command.flags(options)
@@ -82,7 +80,7 @@ def _describe_miss(kernel: str, options: Mapping[str, Option]) -> str:
     arguments = "".join(
         f", {name}={_literal(value)}"
         for name, value in options.items()
-        if value is not None and (value is not False or name == "causal")
+        if value is not None and (value is not False or _operations.is_negatable(name))
     )
     code = f'import kernelgen; kernelgen.compile("{kernel}"{arguments})'
     return (

@@ -4,6 +4,15 @@ from typing import Any, final
 
 version: str
 
+def operations() -> str:
+    """The declarations, as JSON."""
+
+def complete(operation: str, given: Mapping[str, Any], /) -> dict[str, Any]:
+    """Checks a problem, and gives each parameter that applies to it a value."""
+
+def settings_of(problem: str, /) -> dict[str, Any]:
+    """The same, from a manifest's problem."""
+
 class Error(RuntimeError):
     """A device or kernel-gen itself failed, or a kernel faulted in the emulator."""
 

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kernelgen import _command, _native
+from kernelgen import _command, _native, _operations
 from kernelgen._command import Option
 
-_KERNELS = ("moe", "attention", "softmax", "gemm")
 
 
 def tune(
@@ -27,8 +26,7 @@ def tune(
     `ray`, each size is timed by a task of the cluster that `ray.init` has joined; a
     mapping holds those tasks' options.
     """
-    if kernel not in _KERNELS:
-        raise ValueError(f"kernel is {kernel!r}; it must be one of {_KERNELS}")
+    _operations.require(kernel, tunable=True)
     _command.refuse(options, "candidates", "csv", "help", "json")
     if not _command.has_compiler():
         raise _native.Error("this runtime-only kernelgen cannot build candidates")

@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from kernelgen.torch import _ops
+from kernelgen.torch import int8_linear as _int8_linear
 from kernelgen.torch._checks import refuse, require_tensors
 from kernelgen.torch._retry import retry
 
@@ -66,9 +66,9 @@ def int8_linear(
     act = input_act if input_act in _FUSED else None
     rotate = convrot_groupsize if convrot else None
     try:
-        out = _ops.int8_linear(*tensors, act=act, rotate=rotate, out_dtype=dtype)
+        out = _int8_linear(*tensors, act=act, rotate=rotate, out_dtype=dtype)
     except (TypeError, ValueError) as error:
-        call = partial(_ops.int8_linear, act=act, rotate=rotate, out_dtype=dtype)
+        call = partial(_int8_linear, act=act, rotate=rotate, out_dtype=dtype)
         out = retry(error, call, tensors, b="weight", b_scale="weight_scale")
     out = out.view(*x.shape[:-1], out.shape[1])
     if residual is None or residual_scale is None:

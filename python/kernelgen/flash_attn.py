@@ -29,8 +29,8 @@ def flash_attn_func(
     learnable_sink: Tensor | None = None,
 ) -> Any:
     """Of tensors [B, S, H, D]. Every call is deterministic."""
-    _refuse_unsupported(dropout_p, softcap, alibi_slopes)
-    options = softmax_scale, causal, window_size, return_attn_probs
+    refuse(dropout_p=dropout_p != 0, alibi_slopes=alibi_slopes is not None)
+    options = softmax_scale, causal, window_size, softcap, return_attn_probs
     return _run(q, k, v, (None, None), learnable_sink, *options)
 
 
@@ -55,15 +55,11 @@ def flash_attn_varlen_func(
     learnable_sink: Tensor | None = None,
 ) -> Any:
     """Of tensors [total, H, D]. The kernel needs no bound on the lengths."""
-    _refuse_unsupported(dropout_p, softcap, alibi_slopes)
+    refuse(dropout_p=dropout_p != 0, alibi_slopes=alibi_slopes is not None)
     refuse(block_table=block_table is not None)
     require_tensors(cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k)
-    options = softmax_scale, causal, window_size, return_attn_probs
+    options = softmax_scale, causal, window_size, softcap, return_attn_probs
     return _run(q, k, v, (cu_seqlens_q, cu_seqlens_k), learnable_sink, *options)
-
-
-def _refuse_unsupported(dropout: float, softcap: float, slopes: Tensor | None) -> None:
-    refuse(dropout_p=dropout != 0, softcap=softcap > 0, alibi_slopes=slopes is not None)
 
 
 def _run(
@@ -75,6 +71,7 @@ def _run(
     scale: float | None,
     causal: bool,
     window_size: tuple[int, int],
+    softcap: float,
     with_lse: bool,
 ) -> Any:
     require_tensors(q=q, k=k, v=v)
@@ -93,15 +90,17 @@ def _run(
         raise NotImplementedError(
             f"'window_size' is {window_size}; kernelgen's windows must end at the query"
         )
+    # FlashAttention ignores a cap that is not positive.
+    options = {"causal": causal, "window": window, "softcap": max(softcap, 0.0)}
     try:
         out, lse = attend(
-            q, k, v, starts, sinks, scale, with_lse, causal=causal, window=window
+            q, k, v, starts, sinks, scale, with_lse, **options
         )
     except (TypeError, ValueError) as error:
         out, lse = retry(
             error,
             lambda q, k, v, sinks, *starts: attend(
-                q, k, v, starts, sinks, scale, with_lse, causal=causal, window=window
+                q, k, v, starts, sinks, scale, with_lse, **options
             ),
             (q, k, v, sinks, *starts),
             sinks="learnable_sink",

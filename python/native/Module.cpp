@@ -5,12 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "LoadedProgram.h"
+#include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Support/Error.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 using namespace kernelgen;
@@ -86,6 +88,14 @@ NB_MODULE(_native, module) {
       PyErr_NewException("kernelgen.Error", PyExc_RuntimeError, nullptr);
   module.attr("Error") = error;
   nb::register_exception_translator(translate, error.ptr());
+
+  module.def("operations", operationsToJson);
+  module.def("complete", [](std::string_view name, const Settings &given) {
+    return Problem(operationNamed(name), given).settings();
+  });
+  module.def("settings_of", [](std::string_view problem) {
+    return problemFromJson(problem).settings();
+  });
 
   // NOLINTNEXTLINE(bugprone-unused-raii)
   nb::class_<Packed>(module, "Packed", nb::is_final());

@@ -19,7 +19,7 @@ kg_test(Cuda SOURCES CudaTest.cpp LINKS KGMockCuda KGTestHelpers kernelgen_rt)
 kg_test(Hip
   SOURCES ../e2e/Harness.cpp HipErrorTest.cpp HipLaunchTest.cpp
           HipPackTest.cpp MoeLayer.cpp
-  LINKS KGEmulator KGMockHip KGReference KGTestHelpers kernelgen_rt)
+  LINKS KGEmulator KGMockHip KGOperations KGTestHelpers kernelgen_rt)
 add_dependencies(HipTests kernel-gen)
 set_source_files_properties(../e2e/Harness.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_PROGRAM="$<TARGET_FILE:kernel-gen>")

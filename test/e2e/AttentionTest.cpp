@@ -1,6 +1,7 @@
 //===- AttentionTest.cpp - Faults that other attention kernels had --------===//
 
 #include "Harness.h"
+#include "Operations/Softmax/Operation.h"
 #include "kernelgen/Support/Floats.h"
 
 using namespace kernelgen;
@@ -118,7 +119,7 @@ TEST_P(Attention, ANaNInAQueryReachesOnlyItsRow) {
 TEST_P(Attention, WrongBoundsReachNoOtherMemory) {
   using Bounds = std::array<int32_t, 4>;
   AttentionProblem problem = plain();
-  problem.packed = problem.causal = problem.lse = true;
+  problem.varlen = problem.causal = problem.lse = true;
   Built built(problem, GetParam());
   const Bounds sound{0, 4, 6, 10};
   for (const Bounds &wrong : {Bounds{0, 4, 999, 10}, Bounds{0, 4, 2, 1},

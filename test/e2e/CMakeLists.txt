@@ -3,12 +3,12 @@ kg_test(EndToEnd
     AttentionTest.cpp
     BadInputTest.cpp
     BankConflictTest.cpp
+    FormatsTest.cpp
     Harness.cpp
     KnownFaultsTest.cpp
     Redundancy.cpp
-    SweepTest.cpp
     SynchronisationTest.cpp
-  LINKS KGEmulator KGReference KGTestHelpers)
+  LINKS KGEmulator KGOperations KGTestHelpers)
 add_dependencies(EndToEndTests kernel-gen)
 set_source_files_properties(Harness.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_PROGRAM="$<TARGET_FILE:kernel-gen>")

@@ -12,63 +12,6 @@
 namespace kernelgen {
 namespace {
 
-std::string flagsFor(const Router &router) {
-  return strCat(" --scoring ", scoringNames.nameOf(router.scoring),
-                router.renormalize ? "" : " --no-renormalize",
-                router.bias ? " --router-bias" : "", " --groups ",
-                router.groups, " --top-groups ", router.topGroups,
-                " --route-scale ", router.scale);
-}
-
-std::string flagsFor(const MoeProblem &moe) {
-  return strCat(
-      "moe --dtype ", nameOf(moe.type), " --hidden ", moe.hidden, " --inter ",
-      moe.inter, " --experts ", moe.experts, " --topk ", moe.topK, " --act ",
-      activationNames.nameOf(moe.activation), " --combine ",
-      combineNames.nameOf(moe.combine), " --weights ", nameOf(moe.format),
-      flagsFor(moe.router), moe.biases ? " --biases" : "",
-      moe.interleaved ? " --interleaved" : "",
-      moe.swigluLimit != 0 ? strCat(" --swiglu-limit ", moe.swigluLimit) : "",
-      moe.weightOnInput ? " --weight-on-input" : "", " --shared-experts ",
-      moe.sharedExperts,
-      moe.localExperts ? strCat(" --local-experts ", moe.localExperts) : "");
-}
-
-std::string flagsFor(const AlignProblem &align) {
-  return strCat("align --experts ", align.experts, " --block ", align.block);
-}
-
-std::string flagsFor(const GemmProblem &gemm) {
-  std::string flags =
-      strCat("gemm --dtype ", nameOf(gemm.type), " --n ", gemm.n, " --k ",
-             gemm.k, gemm.singleScale ? " --single-scale" : "");
-  if (gemm.isInteger())
-    flags += strCat(" --out-dtype ", nameOf(gemm.outType));
-  if (gemm.input)
-    flags += strCat(" --input ", nameOf(gemm.input->type), " --act ",
-                    inputActivationNames.nameOf(gemm.input->activation),
-                    " --rotate ", gemm.input->rotation);
-  return flags;
-}
-
-std::string flagsFor(const RouteProblem &route) {
-  return strCat("route --experts ", route.experts, " --topk ", route.topK,
-                flagsFor(route.router));
-}
-
-std::string flagsFor(const SoftmaxProblem &softmax) {
-  return strCat("softmax --dtype ", nameOf(softmax.type), " --cols ",
-                softmax.cols);
-}
-
-std::string flagsFor(const AttentionProblem &p) {
-  return strCat("attention --dtype ", nameOf(p.type), " --heads ", p.heads,
-                " --kv-heads ", p.kvHeads, " --head-dim ", p.headDim,
-                " --window ", p.window, " --scale ", p.scale,
-                p.causal ? " --causal" : "", p.sinks ? " --sinks" : "",
-                p.packed ? " --packed" : "", p.lse ? " --lse" : "");
-}
-
 Bundle build(const std::string &arguments) {
   Scratch folder;
   Outcome outcome = shell(folder, "kernel-gen " + arguments + " -o out");
@@ -106,7 +49,13 @@ Outcome shell(const Scratch &folder, const std::string &command) {
 }
 
 std::string argumentsFor(const Problem &problem) {
-  return std::visit([](const auto &each) { return flagsFor(each); }, problem);
+  std::string arguments = problem.declaration().name;
+  Settings settings = problem.settings();
+  for (const Parameter &parameter : problem.declaration().listParameters())
+    if (settings.contains(parameter.name) && !parameter.isOfBuild)
+      arguments += strCat(" --", parameter.dashedName(), '=',
+                          textOf(settings[parameter.name]));
+  return arguments;
 }
 
 Built::Built(const Problem &problem, const std::string &arch,

@@ -4,7 +4,9 @@
 #define KERNELGEN_TEST_E2E_HARNESS_H
 
 #include "Helpers/Helpers.h"
-#include "kernelgen/Reference/Trials.h"
+#include "Operations/Attention/Reference.h"
+#include "Operations/Gemm/Reference.h"
+#include "Operations/Moe/Reference.h"
 #include "kernelgen/Support/Error.h"
 
 namespace kernelgen {

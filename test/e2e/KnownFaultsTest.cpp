@@ -44,7 +44,7 @@ TEST_P(KnownFaults, WeightsPastFourGiBDoNotWrap) {
 class LongBatch : public OnEachTarget {};
 INSTANTIATE_TEST_SUITE_P(, LongBatch, testing::Values("gfx942", "gfx1250"));
 
-TEST_P(LongBatch, SlotsPastTwoToThe31ElementsAreCombined) {
+TEST_P(LongBatch, PicksPastTwoToThe31ElementsAreCombined) {
   constexpr int64_t tokens = 52430, hidden = 4096, inter = 8, topK = 10;
   Built built(MoeProblem{bf16, hidden, inter, topK, topK}, GetParam());
   // Poisoning the workspace would touch all 4 GiB of it.

@@ -157,6 +157,7 @@ def test_a_call_gives_its_own_scale(kernel_gen):
         np.testing.assert_allclose(out, plain(q, k, v, True, scale)[0], atol=2e-2)
     for given, cause in [
         ("scale=1e39", "must be finite"),
+        ("scale=0", "at least 1.1"),
         ("scale=big", "must be NAME=NUMBER"),
         ("scales=1", "no scalar 'scales'; it has scale"),
         ("scale=1 --scalar scale=2", "given twice"),

@@ -126,7 +126,9 @@ def test_attention_counts_only_the_scores_that_are_seen(bench, kernel_gen):
     (row,) = bench("attention --size 5 --batch 2 --warmup 0 --iters 1")["rows"]
     assert row["flops"] == 4 * 2 * 2 * 64 * (1 + 2 + 3 + 3 + 3)
     kernel_gen("softmax --cols 8 --arch gfx1103 -o softmax")
-    assert "only attention" in kernel_gen("bench softmax --batch 2", status=2).stderr
+    assert (
+        "softmax has no batch" in kernel_gen("bench softmax --batch 2", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("time", [0, -1])

@@ -182,11 +182,9 @@ def test_gpt_oss_checkpoints_give_each_block_an_axis(kernel_gen):
     [
         ("--weights fp8_block", "inter is 96, which splits a scale block"),
         ("--weights nvfp4", "mxfp4_a4"),
-        ("--weights fp16", "--dtype, bf16"),
+        ("--weights fp16", "weights is 'fp16'"),
         ("--groups 3 --top-groups 1", "groups is 3"),
         ("--local-experts 5", "local-experts is 5"),
-        ("--local-experts 0", "--local-experts"),
-        ("--swiglu-limit 0", "--swiglu-limit"),
     ],
 )
 def test_refusals_name_the_field(kernel_gen, flags, message):

@@ -29,9 +29,14 @@ def copies(tmp_path):
 @pytest.mark.parametrize("kernel", COMMANDS)
 def test_a_bundle_runs_and_can_be_replaced(kernel_gen, kernel):
     assert kernel in kernel_gen(f"inspect {kernel}").stdout
-    assert " ok" in kernel_gen(f"verify {kernel} --device emu").stdout
+    assert " ok" in kernel_gen(f"verify {kernel} --size 1,40 --device emu").stdout
     kernel_gen(f"{COMMANDS['softmax']} --arch gfx942 -o {kernel}")
     assert {path.name for path in Path(kernel).iterdir()} == {"gfx942", "manifest.json"}
+
+
+def test_verify_finds_that_its_attention_leaks_a_masked_nan(kernel_gen):
+    report = json.loads(kernel_gen("verify attention --device emu --json", 1).stdout)
+    assert "nan" in json.dumps(report).lower()
 
 
 def test_a_database_opens_whole(kernel_gen):

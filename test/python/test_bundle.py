@@ -87,6 +87,7 @@ def test_threads_share_a_program(softmax):
 
 
 X = random(2, COLS)
+THREE_ROWS = X[[0, 1, 0]]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,11 @@ X = random(2, COLS)
         ({"x": X[::-1]}, ValueError, "'x' has shape [2, 24] and strides [-24, 1]"),
         ({"x": np.asfortranarray(X)}, ValueError, "'x' has shape [2, 24] and strides"),
         ({"out": np.broadcast_to(X, X.shape)}, ValueError, "'out' is read-only"),
-        ({"out": X}, ValueError, "'out' overlaps 'x'"),
+        (
+            {"x": THREE_ROWS[:2], "out": THREE_ROWS[1:]},
+            ValueError,
+            "'out' overlaps 'x'",
+        ),
     ],
 )
 def test_a_wrong_tensor_is_named(softmax, changes, error, message):

@@ -228,7 +228,7 @@ def test_a_dead_process_leaves_no_lock(compiler):
         ({"arch": "gfx1"}, ValueError, "gfx1"),
         ({"arch": []}, ValueError, "arch is []"),
         ({"blok": 4}, ValueError, "--blok"),
-        ({"block": "4 --help"}, ValueError, "--block"),
+        ({"block": "4 --help"}, ValueError, "block is '4 --help'"),
         ({"block": {4}}, TypeError, "block is {4}"),
         ({"output": "elsewhere"}, TypeError, "'output'"),
         ({"output=x": True}, TypeError, "'output=x'"),

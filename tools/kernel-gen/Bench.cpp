@@ -135,14 +135,14 @@ private:
 
   std::vector<int64_t> defaultSizes(const Bundle &bundle,
                                     const Problem &problem) const {
-    std::vector<int64_t> sizes = usualSizes(problem);
+    std::vector<int64_t> sizes = problem.reference()->usualSizes();
     if (!report.estimated || options.noCheck)
       return sizes;
     Dispatcher dispatcher(bundle.manifest(), bundle.target(target.arch),
                           report.peaks.units);
     auto flopsAt = [&](int64_t size) {
       CallContents contents =
-          makeContents(dispatcher, problem, {size, options.batch});
+          problem.reference()->contentsOf(dispatcher, {size, options.batch});
       return planCall(dispatcher, problem, contents).work.flops;
     };
     size_t usual = sizes.size();
@@ -166,7 +166,7 @@ private:
       }
       Problem problem = problemFromJson(bundle.manifest().problem);
       std::string label = bundles.size() == 1
-                              ? kindOf(problem)
+                              ? problem.declaration().name
                               : options.folders[&bundle - bundles.data()];
       for (int64_t size : options.sizes.empty() ? defaultSizes(bundle, problem)
                                                 : options.sizes)

@@ -3,7 +3,6 @@
 #include "Build.h"
 
 #include "Inspect.h"
-#include "TuneSearch.h"
 #include "TunedBuild.h"
 #include "Verify.h"
 #include "kernelgen/Support/Error.h"
@@ -63,8 +62,6 @@ void report(const BuildOptions &options) {
 CLI::App &
 addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
                 std::function<CompiledBundle(CompileOptions)> compile) {
-  if (app.get_name() == "tune")
-    return addSearchCommand(app, name, std::move(compile));
   auto options = std::make_shared<BuildOptions>();
   CLI::App &command = *app.add_subcommand(name, help);
   auto addList = [&](const std::string &flag, std::vector<std::string> &list,
@@ -118,62 +115,6 @@ void hideOptions(CLI::App &command, std::initializer_list<const char *> flags) {
   for (const char *flag : flags)
     if (CLI::Option *option = command.get_option_no_throw(flag))
       option->group("");
-}
-
-DataType parseTypeOption(std::string_view option, const std::string &text,
-                         std::string_view choices) {
-  if (std::optional<DataType> type = parseDataType(CLI::detail::to_lower(text)))
-    return *type;
-  badInput(option, " is ", quote(text), "; it must be ", choices);
-}
-
-void addTypeOption(CLI::App &command, DataType &type,
-                   const std::string &choices) {
-  auto set = [&type, choices](const std::string &name) {
-    type = parseTypeOption("--dtype", name, choices);
-  };
-  command.add_option_function<std::string>("--dtype", set,
-                                           choices + " (default: bf16)");
-}
-
-CLI::Option *addModelOptions(CLI::App &command,
-                             std::optional<std::string> &model,
-                             int64_t &tensorParallel,
-                             const std::vector<CLI::Option *> &shape) {
-  CLI::Option *option =
-      command
-          .add_option("--model", model,
-                      "Take the sizes, and --dtype unless it is given, from a "
-                      "Hugging Face config.json or its folder")
-          ->type_name("FILE");
-  addIntegerOption(command, "--tp", tensorParallel,
-                   "Split the layer over this many ranks (default: 1)")
-      ->needs(option);
-  for (CLI::Option *size : shape)
-    size->excludes(option);
-  return option;
-}
-
-bool isGiven(const CLI::App &command, const std::string &flag) {
-  const CLI::Option *option = command.get_option_no_throw(flag);
-  return option && !option->empty();
-}
-
-std::vector<int64_t> wantedSizes(const CLI::App &command) {
-  std::vector<int64_t> sizes;
-  for (const char *flag : {"--m", "--seqlen"})
-    if (isGiven(command, flag))
-      for (const std::string &text : command.get_option(flag)->results())
-        sizes.push_back(parseInteger(flag, CLI::detail::trim_copy(text)));
-  return sizes;
-}
-
-void requireShape(const std::vector<CLI::Option *> &shape) {
-  auto nameOf = [](const CLI::Option *option) { return option->get_name(); };
-  for (const CLI::Option *option : shape)
-    if (option->empty())
-      badInput(nameOf(option), " is missing; give --model, or all of ",
-               commaList(shape, nameOf));
 }
 
 } // namespace kernelgen

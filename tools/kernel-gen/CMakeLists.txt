@@ -4,6 +4,7 @@ add_executable(kernel-gen
   Devices.cpp
   Main.cpp
   Measuring.cpp
+  Operations.cpp
   Options.cpp
   Overwrite.cpp
   Profile.cpp
@@ -16,23 +17,17 @@ target_link_libraries(kernel-gen PRIVATE
   CLI11::CLI11
   KGMeasure
   KGModel
-  KGReference
   KGRuntime
   KGTuning
   nlohmann_json::nlohmann_json
 )
 if(KERNELGEN_BUILD_COMPILER)
   target_sources(kernel-gen PRIVATE
-    Align.cpp
-    Attention.cpp
     Build.cpp
     Compile.cpp
     Emulate.cpp
-    Gemm.cpp
     Inspect.cpp
-    Moe.cpp
-    Route.cpp
-    Softmax.cpp
+    OperationCommands.cpp
     Targets.cpp
     TuneSearch.cpp
     TunedBuild.cpp

@@ -18,6 +18,9 @@ namespace kernelgen {
 #define COMPILER_COMMAND COMMAND
 #include "Commands.def"
 
+/// A command for each operation, which builds it; or under `tune`, tunes it.
+void addOperationCommands(CLI::App &app);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_TOOLS_COMMANDS_H

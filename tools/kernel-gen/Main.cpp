@@ -28,6 +28,7 @@ void runCommand(int argc, char **argv) {
   app.require_subcommand(1);
 #define COMMAND(Name) add##Name##Command(app);
 #ifdef KERNELGEN_HAS_COMPILER
+  addOperationCommands(app);
 #define COMPILER_COMMAND COMMAND
 #else
 #define COMPILER_COMMAND(Name)

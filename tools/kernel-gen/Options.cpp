@@ -57,37 +57,6 @@ CLI::Option *addLengthsOption(CLI::App &command, const std::string &name,
       ->allow_extra_args(false);
 }
 
-CLI::Option *addWordOption(CLI::App &command, const std::string &name,
-                           std::span<const std::string_view> names,
-                           std::function<void(std::string_view)> store,
-                           const std::string &help) {
-  return command.add_option_function<std::string>(name, std::move(store), help)
-      ->transform(
-          CLI::IsMember(std::vector<std::string>(names.begin(), names.end()),
-                        CLI::ignore_case));
-}
-
-std::vector<CLI::Option *> addRouterOptions(CLI::App &command, Router &router) {
-  CLI::Option *groups = addIntegerOption(command, "--groups", router.groups,
-                                         "Experts form this many groups");
-  CLI::Option *topGroups =
-      addIntegerOption(command, "--top-groups", router.topGroups,
-                       "Only this many groups compete for a token");
-  return {groups->needs(topGroups),
-          topGroups->needs(groups),
-          addEnumOption(command, "--scoring", scoringNames, router.scoring,
-                        "How logits become scores (default: softmax)"),
-          command.add_flag_callback(
-              "--no-renormalize", [&router] { router.renormalize = false; },
-              "Do not divide the chosen scores by their sum"),
-          command.add_flag("--router-bias", router.bias,
-                           "Rank experts by score plus the input router_bias"),
-          command
-              .add_option("--route-scale", router.scale,
-                          "Multiplies the routing weights (default: 1)")
-              ->type_name("X")};
-}
-
 void addPlaceOption(CLI::App &command,
                     std::map<std::string, DeviceAddress> &places) {
   auto store = [&places](const std::vector<std::string> &texts) {

@@ -4,7 +4,6 @@
 #define KERNELGEN_TOOLS_OPTIONS_H
 
 #include "Commands.h"
-#include "kernelgen/Model/Problem.h"
 #include "kernelgen/Runtime/Device.h"
 
 #include <functional>
@@ -28,26 +27,6 @@ CLI::Option *addIntegerOption(CLI::App &command, const std::string &name,
 CLI::Option *addLengthsOption(CLI::App &command, const std::string &name,
                               std::vector<int64_t> &values,
                               const std::string &help);
-
-/// Adds an option that takes one of `names`, in any case.
-CLI::Option *addWordOption(CLI::App &command, const std::string &name,
-                           std::span<const std::string_view> names,
-                           std::function<void(std::string_view)> store,
-                           const std::string &help);
-
-template <typename Enum, size_t Count>
-CLI::Option *addEnumOption(CLI::App &command, const std::string &name,
-                           const EnumNames<Enum, Count> &names, Enum &value,
-                           const std::string &help) {
-  return addWordOption(
-      command, name, names.names,
-      [&names, &value](std::string_view word) { value = *names.parse(word); },
-      help);
-}
-
-/// Adds --scoring, --no-renormalize, --router-bias, --groups, --top-groups and
-/// --route-scale, and returns them.
-std::vector<CLI::Option *> addRouterOptions(CLI::App &command, Router &router);
 
 /// Adds --place TENSOR=0xADDRESS.
 void addPlaceOption(CLI::App &command,

@@ -7,11 +7,13 @@
 #include "Options.h"
 #include "kernelgen/Measure/Bench.h"
 #include "kernelgen/Measure/Record.h"
+#include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <regex>
 
 namespace kernelgen {
 namespace {
@@ -39,17 +41,12 @@ std::string originOf(const std::string &name,
         return "ours";
     return "other";
   }
-  auto isTiled = [&](std::string_view stem) {
-    size_t end = name.find_first_not_of("0123456789x", stem.size());
-    return name.starts_with(stem) &&
-           std::ranges::count(name.substr(0, end), 'x') == 2;
+  auto isNamed = [&](const Declaration *operation) {
+    constexpr size_t longestStem = 100;
+    return std::regex_search(name.substr(0, longestStem),
+                             std::regex("^(" + operation->kernels + ')'));
   };
-  bool isOurs = isTiled("gemm_") || isTiled("attention_") ||
-                isTiled("moe_stage1_") || isTiled("moe_stage2_");
-  for (std::string_view stem :
-       {"moe_align_", "moe_combine", "moe_clear", "moe_route", "moe_quantise_",
-        "moe_pack_", "gemm_input", "softmax_vectors", "softmax_elements"})
-    isOurs |= name.starts_with(stem);
+  bool isOurs = std::ranges::any_of(allOperations(), isNamed);
   // Other people's kernels of those names are C++, with parameters.
   return isOurs && isIdentifier(name) ? "ours" : "other";
 }
@@ -139,8 +136,8 @@ void checkOnGpu(const Bundle &bundle, const ProfileOptions &options) {
   std::unique_ptr<Device> device = openDevice("hip", 0);
   Program program(bundle, target, *device);
   Problem problem = problemFromJson(bundle.manifest().problem);
-  CallContents contents = makeContents(program.dispatcher(), problem,
-                                       {options.size, options.batch});
+  CallContents contents = problem.reference()->contentsOf(
+      program.dispatcher(), {options.size, options.batch});
   if (Verdict verdict = checkContents(program, problem, contents, 0);
       !verdict.passed())
     failCheck("the result is wrong, so it was not profiled: ",

@@ -239,11 +239,7 @@ void addTuneCommand(CLI::App &app) {
       "tune", "Search for the fastest schedules, and keep them in a database");
   tune.require_subcommand(1);
 #ifdef KERNELGEN_HAS_COMPILER
-  // Under this command, each of these tunes what it would have built.
-  addMoeCommand(tune);
-  addAttentionCommand(tune);
-  addSoftmaxCommand(tune);
-  addGemmCommand(tune);
+  addOperationCommands(tune);
 #endif
   addTimeCommand(tune);
   addMergeCommand(tune);

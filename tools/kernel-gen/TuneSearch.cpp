@@ -4,7 +4,7 @@
 
 #include "Devices.h"
 #include "Tune.h"
-#include "kernelgen/Kernels/Schedule.h"
+#include "kernelgen/Kit/Schedule.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Text.h"
 
@@ -30,11 +30,7 @@ void prepareFolder(const fs::path &folder) {
     badInput(quote(folder.string()), " is neither empty nor one of candidates");
 }
 
-void search(const CLI::App &command, SearchOptions options,
-            const std::function<CompiledBundle(CompileOptions)> &compile) {
-  for (const char *flag : {"--exp2", "--grid"})
-    if (isGiven(command, flag))
-      badInput(flag, " is one of the things that tune chooses");
+void search(SearchOptions options, const Problem &wanted) {
   if (options.arch.find(',') != std::string::npos)
     badInput("--arch is ", quote(options.arch), "; tune takes one target");
   Target target = Target::parse(options.arch);
@@ -48,9 +44,9 @@ void search(const CLI::App &command, SearchOptions options,
                                      "--candidates DIR and run `tune time DIR` "
                                      "there."));
   }
-  Manifest standard = compile({.targets = {target}}).manifest;
+  Manifest standard = compileProblem(wanted, {.targets = {target}}).manifest;
   Problem problem = problemFromJson(standard.problem);
-  std::ranges::copy(wantedSizes(command), std::back_inserter(options.sizes));
+  std::ranges::copy(wanted.wantedSizes(), std::back_inserter(options.sizes));
 
   std::optional<TemporaryFolder> scratch;
   fs::path folder =
@@ -67,10 +63,13 @@ void search(const CLI::App &command, SearchOptions options,
       options.sizes.empty() ? sizesToTune(problem) : options.sizes, device.name,
       folder);
   search.tools.build = [&](const Candidate &candidate, const fs::path &to) {
-    CompileOptions given{.targets = {target}, .exp2 = candidate.exp2};
+    Settings changes;
     if (!candidate.schedule.empty())
-      given.schedule = candidate.schedule;
-    CompiledBundle bundle = compileProblem(problem, given);
+      changes["schedule"] = candidate.schedule;
+    if (candidate.exp2 != "auto")
+      changes["exp2"] = candidate.exp2;
+    CompiledBundle bundle =
+        compileProblem(problem.with(changes), {.targets = {target}});
     writeBundle(std::move(bundle.manifest), bundle.files, to);
   };
 
@@ -98,9 +97,8 @@ void search(const CLI::App &command, SearchOptions options,
 
 } // namespace
 
-CLI::App &
-addSearchCommand(CLI::App &tune, const std::string &name,
-                 std::function<CompiledBundle(CompileOptions)> compile) {
+CLI::App &addSearchCommand(CLI::App &tune, const std::string &name,
+                           std::function<Problem()> problem) {
   auto options = std::make_shared<SearchOptions>();
   CLI::App &command =
       *tune.add_subcommand(name, strCat("Tune what `", name, "` builds"));
@@ -117,9 +115,8 @@ addSearchCommand(CLI::App &tune, const std::string &name,
                   "Only build and rank, into this folder, for `tune time`")
       ->type_name("DIR")
       ->excludes("--tuning-db", "--device");
-  command.callback([&command, options, compile = std::move(compile)] {
-    search(command, *options, compile);
-  });
+  command.callback(
+      [options, problem = std::move(problem)] { search(*options, problem()); });
   return command;
 }
 

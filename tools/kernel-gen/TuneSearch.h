@@ -8,9 +8,8 @@
 namespace kernelgen {
 
 /// Adds `tune NAME`, which searches for the problem that `compile` builds.
-CLI::App &
-addSearchCommand(CLI::App &tune, const std::string &name,
-                 std::function<CompiledBundle(CompileOptions)> compile);
+CLI::App &addSearchCommand(CLI::App &tune, const std::string &name,
+                           std::function<Problem()> problem);
 
 } // namespace kernelgen
 

@@ -82,15 +82,16 @@ std::vector<TunedChoice> lookUp(const TuningDatabase &database,
 void addTuningOptions(CLI::App &command, CompileOptions &options) {
   auto units = std::make_shared<int64_t>();
   auto use = [&command, &options, units](const std::string &path) {
-    options.tuned = [&command, path, units](const Manifest &manifest,
+    options.tuned = [&command, path, units](const Problem &problem,
+                                            const Manifest &manifest,
                                             const Target &target) {
       return lookUp(TuningDatabase(path),
                     {target.id(),
-                     isGiven(command, "--tuning-units")
+                     command.count("--tuning-units") != 0
                          ? *units
                          : target.chip().computeUnits,
                      manifest.problem, manifest.generator},
-                    wantedSizes(command));
+                    problem.wantedSizes());
     };
   };
   CLI::Option *database =

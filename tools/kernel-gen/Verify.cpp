@@ -6,7 +6,7 @@
 #include "Devices.h"
 #include "Options.h"
 #include "VerifyReport.h"
-#include "kernelgen/Reference/Trials.h"
+#include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Runtime/Gpu.h"
 #include "kernelgen/Support/Error.h"
 

@@ -4,23 +4,32 @@
 #define KERNELGEN_BUILDER_KERNELBUILDER_H
 
 #include "kernelgen/Builder/Memory.h"
-#include "kernelgen/Support/Expr.h"
+#include "kernelgen/Runtime/Manifest.h"
 
 namespace kernelgen {
 
 using Vals = llvm::SmallVector<Val, 4>;
 using Memories = llvm::SmallVector<Memory, 4>;
 
-/// A pointer, and the stride of each dimension but the last, in i64.
-struct StridedTensor {
-  Tensor base;
-  Vals strides;
+/// Where a kernel goes, and what its operation declares.
+struct Site {
+  /// It names its target.
+  mlir::ModuleOp module;
+  std::string name;
+  std::span<const TensorSpec> tensors;
+  std::span<const ScalarSpec> scalars;
+
+  const Architecture &arch() const { return kg::targetOf(module).arch(); }
+  /// The waves that hold that many threads.
+  unsigned wavesOf(int64_t threads) const {
+    return llvm::divideCeil(threads, arch().waveSize);
+  }
 };
 
-/// Appends one kg.kernel to a module that names its target.
+/// Appends one kg.kernel to a module.
 class KernelBuilder {
 public:
-  KernelBuilder(mlir::ModuleOp module, llvm::StringRef name, unsigned waves);
+  KernelBuilder(const Site &site, unsigned waves);
   KernelBuilder(const KernelBuilder &) = delete;
   KernelBuilder &operator=(const KernelBuilder &) = delete;
 
@@ -31,26 +40,22 @@ public:
 
   void setGrid(llvm::ArrayRef<Expr> grid);
 
-  /// These each add an argument.
+  /// These each add an argument. This is one that the operation declares; if it
+  /// is optional it may be null, which `has_<name>` tells. A plan that serves
+  /// only better aligned calls can give its `alignment`.
+  Tensor tensor(llvm::StringRef name, int64_t alignment = 0);
+  /// Workspace, unless the operation declares it.
   Tensor tensor(llvm::StringRef name, DataType type,
                 llvm::ArrayRef<Expr> shape);
-  /// Null if the caller leaves it out, which `has_<name>` tells.
-  Tensor optionalTensor(llvm::StringRef name, DataType type,
-                        llvm::ArrayRef<Expr> shape);
-  /// The caller's unless it gives `other`, and then workspace.
-  Tensor tensorUnless(llvm::StringRef other, llvm::StringRef name,
-                      DataType type, llvm::ArrayRef<Expr> shape);
-  /// In the arrangement that `tag` names, or plain if that is empty.
+  /// The caller's tensor of that name, in the arrangement that `tag` names.
   Tensor packedTensor(llvm::StringRef tag, llvm::StringRef name, DataType type,
                       llvm::ArrayRef<Expr> shape);
-  /// `alignment` bytes divide its address and its strides, and `maxStrides` has
-  /// a limit for each dimension but the last.
-  StridedTensor stridedTensor(llvm::StringRef name, DataType type,
-                              llvm::ArrayRef<Expr> shape, int64_t alignment,
-                              llvm::ArrayRef<int64_t> maxStrides);
   Val size(const Expr &value, std::optional<int64_t> max = std::nullopt);
-  /// An f32 that a call may give, and that is otherwise `usual`.
-  Val scalar(llvm::StringRef name, double usual);
+  /// The call's value of a parameter that is a number.
+  Val scalar(llvm::StringRef name);
+
+  /// Whether the operation declares that tensor.
+  bool has(llvm::StringRef tensor) const;
 
   Val blockId(unsigned dimension);
   Val constant(DataType type, Val literal);
@@ -65,7 +70,8 @@ public:
   Layout fetchedRows(Memory view, Point shape) const;
 
   /// accumulator + a * b^T, for tiles in registers or in shared memory.
-  Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead);
+  Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead,
+          Where where = {});
 
   /// A shared operand that may be quantised; see kg.mma.
   struct Factor {
@@ -99,6 +105,9 @@ public:
   void loop(Val begin, Val end, Val step, llvm::function_ref<void(Val)> body);
   Vals loop(Val begin, Val end, Val step, const Vals &inits,
             llvm::function_ref<Vals(Val, const Vals &)> body);
+  /// Runs `body` for as long as `holds` says of what it carries.
+  Vals loopWhile(const Vals &inits, llvm::function_ref<Val(const Vals &)> holds,
+                 llvm::function_ref<Vals(const Vals &)> body);
 
   /// See kg.stream.
   Vals
@@ -109,14 +118,19 @@ public:
 private:
   mlir::Value addArgument(mlir::Type type,
                           llvm::ArrayRef<mlir::NamedAttribute> attributes);
+  Tensor addPointer(llvm::StringRef name, DataType type,
+                    llvm::ArrayRef<Expr> shape);
   void markArgument(llvm::StringRef key, mlir::Attribute value);
   mlir::ArrayAttr toAttribute(llvm::ArrayRef<Expr> expressions);
-  mlir::Value toIndex(Val val) { return val.as(builder, builder.getI32Type()); }
+  mlir::Value toIndex(Val val) { return val.asIndex(builder); }
   kg::SharedType sharedType(Point shape, DataType type);
   Vals wrap(mlir::ValueRange values);
 
+  Site site;
   Target gpu;
   unsigned waveCount;
+  /// It only marks the builder as that of a kernel; see `locate`.
+  mlir::OpBuilder::Listener listener;
   mlir::ImplicitLocOpBuilder builder;
   kg::KernelOp kernel;
 };

@@ -27,10 +27,16 @@ public:
 
   mlir::Value value() const { return ir; }
 
-  Val load(const Layout &layout, Val row, Val col, Hints hints = {}) const;
-  Val loadNumber(Val row, Val col, Hints hints = {}) const;
-  void store(Val tile, Val row, Val col, Hints hints = {}) const;
-  void addAtomically(Val tile, Val row, Val col, Hints hints = {}) const;
+  Val load(const Layout &layout, Val row, Val col, Hints hints = {},
+           Where where = {}) const;
+  Val loadNumber(Val row, Val col, Hints hints = {}, Where where = {}) const;
+  void store(Val tile, Val row, Val col, Hints hints = {},
+             Where where = {}) const;
+  void addAtomically(Val tile, Val row, Val col, Hints hints = {},
+                     Where where = {}) const;
+
+  /// Adds to an i32 of the first row, and gives what it was; see kg.fetch_add.
+  Val fetchAdd(Val amount, Val index) const;
 
   /// These treat one row as an array, and index it by a tile.
   Val gather(Val indices, int64_t row = 0) const;
@@ -41,12 +47,16 @@ public:
   /// Of a shared tile: zeroes its infinities and NaN, before any wave reads it.
   void scrub() const;
 
+  /// Of a shared tile: a barrier, after which later tiles may take its memory.
+  void release() const;
+
   /// Within a stream's fetch: a tile of that shape, in shared memory.
-  Memory fetch(Point shape, Val row, Val col, Hints hints = {}) const;
+  Memory fetch(Point shape, Val row, Val col, Hints hints = {},
+               Where where = {}) const;
 
 private:
   template <typename Op, typename First>
-  Op access(First first, Val row, Val col, Hints hints) const;
+  Op access(First first, Val row, Val col, Hints hints, Where where) const;
   Val rowFor(Val indices, int64_t row) const;
 
   mlir::ImplicitLocOpBuilder *builder;
@@ -59,9 +69,17 @@ public:
   Tensor(mlir::ImplicitLocOpBuilder &builder, mlir::Value pointer)
       : builder(&builder), pointer(pointer) {}
 
-  Memory view(Val offset, Val rows, Val cols, Val stride) const;
-  Memory matrix(Val rows, Val cols) const { return view(0, rows, cols, cols); }
-  Memory array(Val length) const { return view(0, 1, length, 0); }
+  Memory view(Val offset, Val rows, Val cols, Val stride,
+              Where where = {}) const;
+  Memory matrix(Val rows, Val cols, Where where = {}) const {
+    return view(0, rows, cols, cols, where);
+  }
+  Memory array(Val length, Where where = {}) const {
+    return view(0, 1, length, 0, where);
+  }
+
+  /// If it may have any: the stride of each dimension but the last, in i64.
+  llvm::SmallVector<Val, 3> strides;
 
 private:
   mlir::ImplicitLocOpBuilder *builder;

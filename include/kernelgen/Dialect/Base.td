@@ -16,7 +16,7 @@ def KG_Dialect : Dialect {
 
     - **Problem ops** say what to compute, and nothing of how.
     - **Tile ops** describe one workgroup's dataflow. Every scalar is the same
-      in all of its threads. Everything else is a tile: a two-dimensional
+      in all of its threads, unless a wave's own `kg.any` decides it. Everything else is a tile: a two-dimensional
       `tensor` whose `#kg.layout` says which thread holds each element, so that
       `arith`, `math` and `scf` work on it unchanged.
     - **Scheduled ops** say when data moves. Only passes create them.
@@ -26,6 +26,8 @@ def KG_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
+  // Each operation adds its problem op, from its declaration.
+  let isExtensible = 1;
 }
 
 class KG_Op<string mnemonic, list<Trait> traits = []>
@@ -163,7 +165,7 @@ def KG_DescriptorType : KG_Type<"Descriptor", "descriptor"> {
   let summary = "transfer descriptor";
   let description = [{
     All that the tensor data mover needs to copy one tile, of which each wave
-    copies a band of rows. `gather` is the number of indexed rows that one
+    copies a stripe of rows. `gather` is the number of indexed rows that one
     transfer takes, or 0. The two flags say that the tile stays inside its view
     along rows and along columns, so that moving it need not change its bounds.
 

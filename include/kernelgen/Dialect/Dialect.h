@@ -3,13 +3,13 @@
 #ifndef KERNELGEN_DIALECT_DIALECT_H
 #define KERNELGEN_DIALECT_DIALECT_H
 
-#include "kernelgen/Model/Problem.h"
 #include "kernelgen/Target/Target.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
+#include "mlir/IR/ExtensibleDialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -74,7 +74,6 @@ struct Place {
 
 #include "kernelgen/Dialect/Dialect.h.inc"
 #include "kernelgen/Dialect/Enums.h.inc"
-#include "kernelgen/Dialect/Interfaces.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "kernelgen/Dialect/Attributes.h.inc"

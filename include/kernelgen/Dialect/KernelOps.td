@@ -25,6 +25,9 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     `i8` stands for `"u8"`, `"f8e4m3"` or `"f8e4m3fnuz"`. An `f32` is a scalar that
     a call may give by its `kg.name`, and that is otherwise its `kg.default`.
 
+    `kg.role` is `"read"`, `"written"`, `"updated"` or `"workspace"`. Without it,
+    [the plan](#kgplan) infers one.
+
     A tensor with `kg.unless = "OTHER"` is the caller's to give exactly when the
     optional OTHER is absent; otherwise it is workspace. One with
     `kg.optional = "OTHER"` comes exactly when OTHER does. One with `kg.packed`
@@ -74,6 +77,7 @@ def KG_KernelOp : KG_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove,
     static constexpr ::llvm::StringLiteral dtypeKey = "kg.dtype";
     static constexpr ::llvm::StringLiteral unlessKey = "kg.unless";
     static constexpr ::llvm::StringLiteral packedKey = "kg.packed";
+    static constexpr ::llvm::StringLiteral roleKey = "kg.role";
     static constexpr ::llvm::StringLiteral defaultKey = "kg.default";
 
     /// Of a pointer argument, in bytes.
@@ -94,9 +98,9 @@ def KG_PlanOp : KG_Op<"plan", [HasParent<"::mlir::ModuleOp">,
   let summary = "One variant: kernels that run in order";
   let description = [{
     The first plan whose predicate holds serves a call. A module without plans
-    runs all of its kernels. A tensor that the launches read before they write
-    it is an input; one that they write last is an output; one that they write
-    and then read is workspace.
+    runs all of its kernels. Of the tensors that have no `kg.role`, one that the
+    launches read before they write it is an input; one that they write last is an
+    output; one that they write and then read is workspace.
 
     ```mlir
     kg.plan "decode" when "tokens <= 64" launches [@align, @stage1, @stage2]

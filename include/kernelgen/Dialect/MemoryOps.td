@@ -108,6 +108,27 @@ def KG_AtomicOp : KG_WriteOp<"atomic", [MemRead, MemWrite]> {
   }];
 }
 
+def KG_FetchAddOp : KG_Op<"fetch_add"> {
+  let summary = "Adds to a counter once for the workgroup, and gives what it was";
+  let description = [{
+    All waves must reach it. It orders global memory among workgroups: all that
+    one wrote before its turn, a later one sees after its own. So the last to
+    arrive can finish the work of all, and none waits for another. The counter is
+    in the view's first row; one that is out of bounds gives 0.
+
+    ```mlir
+    %earlier = kg.fetch_add %c1 to %counters[%tile] : !kg.view<i32>
+    ```
+  }];
+  let arguments = (ins I32:$amount,
+                       Arg<KG_ViewType, "", [MemRead, MemWrite]>:$memory,
+                       I32:$index, OptionalAttr<I64Attr>:$scratch);
+  let results = (outs I32:$result);
+  let assemblyFormat = [{
+    $amount `to` $memory `[` $index `]` attr-dict `:` qualified(type($memory))
+  }];
+}
+
 def KG_AllocOp : KG_Op<"alloc"> {
   let summary = "Reserves shared memory";
   let description = [{
@@ -126,6 +147,20 @@ def KG_AllocOp : KG_Op<"alloc"> {
   }]>];
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let hasVerifier = 0;
+}
+
+def KG_DeallocOp : KG_Op<"dealloc"> {
+  let summary = "Lets later tiles reuse a tile's shared memory";
+  let description = [{
+    It stands in the block of the `kg.alloc`, after the tile's last use, and is
+    also a barrier.
+
+    ```mlir
+    kg.dealloc %s : !kg.shared<64x64xbf16>
+    ```
+  }];
+  let arguments = (ins KG_SharedType:$tile);
+  let assemblyFormat = "$tile attr-dict `:` qualified(type($tile))";
 }
 
 def KG_SliceOp : KG_Op<"slice", [Pure]> {

@@ -6,7 +6,6 @@
 include "kernelgen/Dialect/ChannelOps.td"
 include "kernelgen/Dialect/KernelOps.td"
 include "kernelgen/Dialect/MemoryOps.td"
-include "kernelgen/Dialect/ProblemOps.td"
 include "kernelgen/Dialect/ScheduledOps.td"
 include "kernelgen/Dialect/TileOps.td"
 

@@ -79,8 +79,8 @@ struct Layout {
   static Layout blocked(Point shape, int64_t vector, unsigned waveSize,
                         unsigned waveCount);
 
-  /// Gives each wave a band of rows, all of it in every lane.
-  static Layout banded(Point shape, unsigned waveSize, unsigned waveCount);
+  /// Gives each wave a stripe of rows, all of it in every lane.
+  static Layout striped(Point shape, unsigned waveSize, unsigned waveCount);
 
   /// Why this is no layout of a tile of that shape, if it is not.
   std::optional<std::string> findFault(Point shape) const;

@@ -5,7 +5,7 @@
 
 #include "kernelgen/Measure/Peaks.h"
 #include "kernelgen/Measure/Timer.h"
-#include "kernelgen/Measure/Work.h"
+#include "kernelgen/Reference/Work.h"
 
 #include <filesystem>
 

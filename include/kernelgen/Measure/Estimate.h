@@ -9,7 +9,7 @@
 #define KERNELGEN_MEASURE_ESTIMATE_H
 
 #include "kernelgen/Measure/Peaks.h"
-#include "kernelgen/Measure/Work.h"
+#include "kernelgen/Reference/Work.h"
 
 #include <functional>
 #include <span>

@@ -4,50 +4,21 @@
 #define KERNELGEN_MEASURE_WORKLOAD_H
 
 #include "kernelgen/Measure/Recorder.h"
-#include "kernelgen/Measure/Work.h"
-#include "kernelgen/Reference/Trials.h"
+#include "kernelgen/Operation/Registry.h"
+#include "kernelgen/Reference/Verify.h"
 
 namespace kernelgen {
 
-struct Workload {
-  /// Tokens, rows, or the queries and keys of a sequence.
-  int64_t size = 0;
-  /// Sequences, for attention.
-  int64_t batch = 1;
-  /// For align; a MoE layer has its own.
-  int64_t topK = 8;
-  uint64_t seed = 0;
-  /// Packs the weights, if a plan for packed ones serves the size.
-  bool pack = true;
-};
-
-/// As a manifest names it: "moe".
-std::string kindOf(const Problem &problem);
-
-/// From decode to prefill.
-std::vector<int64_t> usualSizes(const Problem &problem);
-
-/// The sizes of a call, and those of its inputs that decide how much work it
-/// is. It must not outlive its Dispatcher.
-struct CallContents {
-  CallSizes sizes;
-  std::vector<int32_t> expertIds;
-  std::vector<SequenceLengths> sequences;
-  /// If this is empty, a rank holds the first of the experts.
-  std::vector<int32_t> expertMap;
-};
-
-/// Each token chooses distinct experts, all equally likely.
-CallContents makeContents(const Dispatcher &dispatcher, const Problem &problem,
-                          const Workload &workload);
+/// Runs a call on seeded data, against the problem's reference.
+inline Verdict checkContents(const Program &program, const Problem &problem,
+                             const CallContents &contents, uint64_t seed) {
+  Random random(seed);
+  return problem.reference()->check(program, contents, random);
+}
 
 /// Of a call that has run. A routing that it found for itself is known too.
 CallContents readContents(const Dispatcher &dispatcher, const CallSizes &sizes,
                           const Recorder &recorder);
-
-/// Runs the call on seeded data, against the reference.
-Verdict checkContents(const Program &program, const Problem &problem,
-                      const CallContents &contents, uint64_t seed);
 
 struct PlannedCall {
   const Plan *plan = nullptr;

@@ -1,72 +1,34 @@
-//===- Config.h - A model's config.json as a problem ------------*- C++ -*-===//
+//===- Config.h - A problem from a model's config ---------------*- C++ -*-===//
 
 #ifndef KERNELGEN_MODEL_CONFIG_H
 #define KERNELGEN_MODEL_CONFIG_H
 
-#include "kernelgen/Model/Problem.h"
+#include "kernelgen/Operation/Problem.h"
 
 #include <filesystem>
-#include <vector>
 
 namespace kernelgen {
 
-/// What the user says in place of the config, whose keys for it are then not
-/// read.
-struct MoeOverrides {
-  std::optional<Format> format;
-  std::optional<int64_t> sharedExperts;
-  std::optional<DataType> type;
-  /// It replaces the whole of a model's activation, clamp and all.
-  std::optional<Activation> activation;
-  /// Without it, all the layers that have experts must be quantised alike.
+/// Which part of which model.
+struct ModelSource {
+  /// A Hugging Face config.json, or the folder that holds it.
+  std::filesystem::path path;
+  int64_t tensorParallel = 1;
   std::optional<int64_t> layer;
 };
 
-struct MoeModel {
-  /// The combine and the local experts keep their defaults.
-  MoeProblem problem;
+struct ModelProblem {
+  Problem problem;
   /// What the user must know, a sentence or two each.
   std::vector<std::string> notes;
 };
 
-/// One rank's MoE layer, with each expert split over `tensorParallel` ranks.
-/// `path` is a Hugging Face config.json, or the folder that holds it; a
-/// quantiser's files beside it count too. A layer that differs from MoeProblem
-/// in any way is refused, naming the key that says so.
-MoeModel readMoeConfig(const std::filesystem::path &path,
-                       int64_t tensorParallel,
-                       const MoeOverrides &overrides = {});
+bool isReadFromModels(const Declaration &operation);
 
-struct RouteModel {
-  RouteProblem problem;
-  std::vector<std::string> notes;
-};
-
-/// The router alone, whatever the experts' sizes and formats.
-RouteModel readRouteConfig(const std::filesystem::path &path,
-                           int64_t tensorParallel);
-
-struct AttentionOverrides {
-  std::optional<DataType> type;
-  std::optional<bool> causal;
-  std::optional<int64_t> window;
-  std::optional<double> scale;
-  /// Without it, the first.
-  std::optional<int64_t> layer;
-};
-
-struct AttentionModel {
-  /// `packed` and `lse` keep their defaults.
-  AttentionProblem problem;
-  /// These say where the problem is not all that the model needs.
-  std::vector<std::string> notes;
-};
-
-/// One rank's attention in a layer, with the heads split over `tensorParallel`
-/// ranks. Where there are more ranks than KV heads, each holds a copy of one.
-AttentionModel readAttentionConfig(const std::filesystem::path &path,
-                                   int64_t tensorParallel,
-                                   const AttentionOverrides &overrides = {});
+/// One rank's problem. What is `given` stands in place of the config, whose
+/// keys for it are then not read.
+ModelProblem readModel(const Declaration &operation, const ModelSource &source,
+                       const Settings &given);
 
 } // namespace kernelgen
 

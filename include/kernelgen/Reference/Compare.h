@@ -7,7 +7,7 @@
 #ifndef KERNELGEN_REFERENCE_COMPARE_H
 #define KERNELGEN_REFERENCE_COMPARE_H
 
-#include "kernelgen/Reference/PlainKernels.h"
+#include "kernelgen/Reference/Plain.h"
 
 #include <string>
 
@@ -15,11 +15,6 @@ namespace kernelgen {
 
 /// The most relative error that a row may have. It is 0 for integers.
 double toleranceOf(DataType type);
-/// Atomic adds round once for each slot, so a large top-k is allowed more.
-double toleranceOf(const MoeProblem &problem);
-double toleranceOf(const RouteProblem &problem);
-double toleranceOf(const SoftmaxProblem &problem);
-double toleranceOf(const AttentionProblem &problem);
 
 /// The judgement on the rows of a run, gathered one row at a time.
 class Verdict {

@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_REFERENCE_QUANTISE_H
 #define KERNELGEN_REFERENCE_QUANTISE_H
 
-#include "kernelgen/Model/Format.h"
+#include "kernelgen/Operation/Format.h"
 
 #include <vector>
 

@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_REFERENCE_TESTDATA_H
 #define KERNELGEN_REFERENCE_TESTDATA_H
 
-#include "kernelgen/Reference/PlainKernels.h"
+#include "kernelgen/Reference/Plain.h"
 #include "kernelgen/Runtime/Invocation.h"
 
 #include <cmath>

@@ -1,19 +1,11 @@
-//===- Verify.h - Checking every plan of a target ---------------*- C++ -*-===//
+//===- Verify.h - Checking every plan of a program --------------*- C++ -*-===//
 
 #ifndef KERNELGEN_REFERENCE_VERIFY_H
 #define KERNELGEN_REFERENCE_VERIFY_H
 
-#include "kernelgen/Reference/Compare.h"
-#include "kernelgen/Runtime/Program.h"
+#include "kernelgen/Reference/Reference.h"
 
 namespace kernelgen {
-
-/// What one run met. Only MoE and align have experts to be empty.
-struct Coverage {
-  int64_t fullTiles = 0;
-  int64_t partialTiles = 0;
-  int64_t emptyExperts = 0;
-};
 
 struct Trial {
   const Plan *plan = nullptr;
@@ -35,10 +27,55 @@ Sizes shownSizes(const CallSizes &bound);
 std::vector<Trial> verifyPlans(const Program &program, const Problem &problem,
                                uint64_t seed);
 
-/// One run with `size` tokens, rows, or queries and keys, on the plan that
+/// One run with that much of the operation's size, on the plan that
 /// serves it. With `pack`, one for packed weights comes first.
 Trial verifySize(const Program &program, const Problem &problem, int64_t size,
                  uint64_t seed, bool pack = false);
+
+/// Runs a call whose inputs are in place, against a file with every output.
+/// Tolerances follow the outputs' types, and `problem` if there is one.
+Verdict checkExpected(Invocation &call, const TensorFile &expected,
+                      const std::optional<Problem> &problem);
+
+/// What a Reference makes the trials of one plan with.
+class Verifier {
+public:
+  /// Beyond the least that covers a tile, one run may cost this much.
+  static constexpr int64_t flopBudget = 10'000'000'000;
+  static constexpr int64_t byteBudget = int64_t{1} << 30;
+  static constexpr int64_t maxCheapRows = 8192;
+
+  Verifier(const Program &program, const Plan &plan, uint64_t seed,
+           std::vector<Trial> &trials);
+
+  bool hasTensor(std::string_view name) const;
+  /// The greatest value of a run-time size.
+  int64_t limitOf(const std::string &name) const;
+  bool serves(const CallSizes &sizes) const {
+    return dispatcher.findPlan(sizes) == &plan;
+  }
+
+  /// Adds a trial, for which the plan is forced if it does not serve it.
+  Trial &addTrial(const CallSizes &sizes);
+  /// Adds one whose size `name` is the first from `wanted` up that the plan
+  /// serves, else the last below it. A plan that serves none up to `cheap` is
+  /// forced; that is safe, as it is only ever forced below what it serves.
+  Trial &addTrial(Sizes sizes, const std::string &name, int64_t wanted,
+                  int64_t cheap);
+
+  InvocationOptions optionsFor(const Trial &trial) const;
+  /// Also leaves gaps after the rows of each tensor that may have strides.
+  InvocationOptions withGaps(Trial &trial) const;
+
+  const Program &program;
+  const Dispatcher &dispatcher;
+  const Plan &plan;
+  int64_t tileRows;
+  Random random;
+
+private:
+  std::vector<Trial> &trials;
+};
 
 } // namespace kernelgen
 

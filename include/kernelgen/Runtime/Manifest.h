@@ -12,6 +12,7 @@
 #include "kernelgen/Support/Expr.h"
 
 #include <array>
+#include <cfloat>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -76,6 +77,8 @@ struct TensorSpec {
   int64_t alignment = maxAlignment;
   /// A lower limit than `maxStride` for each dimension; or empty.
   std::vector<int64_t> maxStrides;
+  /// Unless empty, this output may be the very tensor that is that input.
+  std::string inPlaceOf;
 
   std::string presenceName() const { return "has_" + name; }
   /// The stride in elements, of any dimension but the last. It is 0 for a
@@ -91,6 +94,7 @@ struct TensorSpec {
 struct ScalarSpec {
   std::string name;
   float usual = 0;
+  float least = -FLT_MAX;
 
   bool operator==(const ScalarSpec &) const = default;
 };

@@ -68,6 +68,9 @@ public:
   /// Holds every value that `evaluate` can give for sizes within `ranges`.
   Interval bounds(std::span<const NamedInterval> ranges) const;
 
+  /// With those values in place of their names, and constants folded.
+  Expr given(const Sizes &values) const;
+
   std::optional<int64_t> asConstant() const;
   std::optional<std::string> asName() const;
   std::set<std::string> names() const;

@@ -3,7 +3,7 @@
 #ifndef KERNELGEN_TUNING_CHOICES_H
 #define KERNELGEN_TUNING_CHOICES_H
 
-#include "kernelgen/Model/Problem.h"
+#include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Runtime/Manifest.h"
 #include "kernelgen/Tuning/Database.h"
 

@@ -20,6 +20,7 @@ private:
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
   mlir::Value inAnyLane(mlir::Value condition) override;
   void barrier() override;
+  llvm::StringRef deviceScope() const override { return "agent"; }
   mlir::Value exp2(mlir::Value value, bool isFast) override;
   mlir::Value readTransposed(mlir::Value address, mlir::Type vector) override;
   mlir::Value shortcut(mlir::Operation *op, mlir::ValueRange operands) override;

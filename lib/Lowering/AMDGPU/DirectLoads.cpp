@@ -51,19 +51,20 @@ void AMDGPULowering::lower(kg::LoadToSharedOp op) {
 
   Buffer buffer = *bufferFor(access, /*margin=*/immediateReach);
   int64_t waveBytes = tile.getSlotBytes() / kernel.getWaves();
-  Val band = wave * std::max(waveBytes, kg::directLoadBytes(tile) *
-                                            target.arch().waveSize);
+  Val stripe = wave * std::max(waveBytes, kg::directLoadBytes(tile) *
+                                              target.arch().waveSize);
   auto loadAll = [&] {
     for (auto [i, landing] : llvm::enumerate(landings)) {
       int64_t immediate = landing % immediateReach;
       Val offset = offsetIn(buffer, access, i) + (immediateReach - immediate);
-      std::array operands{buffer.resource,
-                          addressIn(op.getSlot(), band + (landing - immediate)),
-                          i32(kg::directLoadBytes(tile)).value(),
-                          offset.value(),
-                          buffer.scalarOffset,
-                          i32(immediate).value(),
-                          buffer.policy};
+      std::array operands{
+          buffer.resource,
+          addressIn(op.getSlot(), stripe + (landing - immediate)),
+          i32(kg::directLoadBytes(tile)).value(),
+          offset.value(),
+          buffer.scalarOffset,
+          i32(immediate).value(),
+          buffer.policy};
       ROCDL::RawPtrBufferLoadLdsOp::create(builder, TypeRange(), operands);
     }
     return Values();

@@ -1,5 +1,4 @@
-//===- Errata.h - Machine passes that avoid faults of the silicon -*- C++
-//-*-===//
+//===- Errata.h - Passes that avoid faults of the silicon -------*- C++ -*-===//
 
 #ifndef KERNELGEN_LIB_LOWERING_AMDGPU_ERRATA_H
 #define KERNELGEN_LIB_LOWERING_AMDGPU_ERRATA_H

@@ -165,9 +165,9 @@ void AMDGPULowering::lower(kg::DescriptorOp op) {
   auto view = op.getView().getDefiningOp<kg::ViewOp>();
   int64_t bytes = kg::elementBytesOf(view.getType());
   unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
-  int64_t band = type.getTile().getShape()[Row] / waves;
+  int64_t stripe = type.getTile().getShape()[Row] / waves;
   Val rank = op.getTwin() ? wave % waves : wave;
-  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + rank * band;
+  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + rank * stripe;
   Val col = number(op.getCol()), stride = number(view.getStride());
 
   Descriptor descriptor;
@@ -199,7 +199,7 @@ void AMDGPULowering::lower(kg::DescriptorOp op) {
     describeGathers(op, descriptor);
   words = withElement(words, tileRowsWord,
                       descriptor.gathers.empty()
-                          ? i32(band)
+                          ? i32(stripe)
                           : wrap(descriptor.gathers.front().count));
   parts[op] = descriptor.flatten();
 }
@@ -233,13 +233,13 @@ void AMDGPULowering::lower(kg::IssueOp op) {
   Descriptor descriptor(parts.at(op.getDescriptor()));
   unsigned transfers = type.getTransfers(kernel.getWaves());
   unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
-  int64_t bandBytes = type.getTile().getSlotBytes() / waves;
-  Val within = wave * bandBytes;
+  int64_t stripeBytes = type.getTile().getSlotBytes() / waves;
+  Val within = wave * stripeBytes;
   if (Value twin = op.getTwin())
-    within = wave % waves * bandBytes +
+    within = wave % waves * stripeBytes +
              select(copiesTwin(), number(twin) - number(op.getSlot()), 0);
-  Val band = wrap(LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
-                                           addressIn(op.getSlot(), within)));
+  Val stripe = wrap(LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
+                                             addressIn(op.getSlot(), within)));
   uint32_t policy = op.getNontemporal() ? target.arch().nontemporalPolicy : 0;
 
   // A descriptor that a loop carries is patched where it lies, and goes on with
@@ -263,9 +263,9 @@ void AMDGPULowering::lower(kg::IssueOp op) {
     // Going on from the patched word leaves LLVM no use for the group as it
     // was.
     if (t > 0)
-      band = wrap(Registers(descriptor.group0).at(builder, ldsAddressWord)) +
-             bandBytes / transfers;
-    patch(descriptor.group0, ldsAddressWord, band);
+      stripe = wrap(Registers(descriptor.group0).at(builder, ldsAddressWord)) +
+               stripeBytes / transfers;
+    patch(descriptor.group0, ldsAddressWord, stripe);
     if (transfers > 1)
       patch(descriptor.group1, tileRowsWord, wrap(descriptor.gathers[t].count));
     if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers;

@@ -25,6 +25,7 @@ private:
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
   mlir::Value inAnyLane(mlir::Value condition) override;
   void barrier() override;
+  llvm::StringRef deviceScope() const override { return "device"; }
   mlir::Value vote(kg::AnyOp op, Val condition) override;
   mlir::Value exp2(mlir::Value value, bool isFast) override;
   void addAtomically(mlir::Value address, mlir::Value addend) override;

@@ -1,24 +1,17 @@
 """The kernels as PyTorch operators, which are also in `torch.ops.kernelgen`."""
 
-from kernelgen.torch._launch import emulate, pack
-from kernelgen.torch._ops import (
-    align,
-    attention,
-    attention_with_lse,
-    int8_linear,
-    moe,
-    route,
-    softmax,
-)
+from collections.abc import Callable
+from typing import Any
 
-__all__ = [
-    "align",
-    "attention",
-    "attention_with_lse",
-    "emulate",
-    "int8_linear",
-    "moe",
-    "pack",
-    "route",
-    "softmax",
-]
+from kernelgen.torch._adapted import int8_linear, moe
+from kernelgen.torch._declared import OPERATORS
+from kernelgen.torch._launch import emulate, pack
+
+__all__ = ["emulate", "int8_linear", "moe", "pack"]
+__all__ += OPERATORS
+globals().update(OPERATORS)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """Tells type checkers that the module has more names than they can see."""
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

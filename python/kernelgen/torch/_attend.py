@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelgen.torch._ops import attention, attention_with_lse
+from kernelgen.torch import attention, attention_with_lse
 
 # Of queries and keys, then of values.
 _WIDTHS = ((64, 64), (128, 128), (192, 128), (256, 256))

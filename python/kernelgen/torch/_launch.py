@@ -1,9 +1,10 @@
 """Finds the program for a call, and launches it on PyTorch's stream and memory."""
 
 import contextlib
+import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 
 import kernelgen
-from kernelgen import Bundle, Program
+from kernelgen import Bundle, Program, _native
 from kernelgen.torch._checks import require_tensors
 
 Options = dict[str, Any]
@@ -55,6 +56,8 @@ class _Loaded(NamedTuple):
     program: Program
     workspace_bytes: dict[torch.Size, int] | None
     """By the shape of the output, which holds all of a product's run-time sizes."""
+    compiled_in: dict[str, float]
+    """The numbers that a stored bundle has no scalar for."""
 
 
 _loaded: dict[tuple[Any, ...], _Loaded] = {}
@@ -81,7 +84,10 @@ def launch(
     out: Tensor,
     scalars: dict[str, float] | None = None,
 ) -> None:
-    """`options` are the build's flags. `out` is an output, and gives the device."""
+    """`options` are the build's flags. `out` is an output, and gives the device.
+
+    A number among the options is 1 or 0, for on or off; `scalars` has its value.
+    """
     if is_fake(tensors, out):
         return
     device = out.device
@@ -93,8 +99,13 @@ def launch(
     key = (kernel, bundle, device, _emulated, *options.values())
     if (loaded := _loaded.get(key)) is None:
         loaded = _loaded[key] = _load(kernel, options, bundle, tensors, device)
-    program, sizes = loaded
+    program, sizes, compiled_in = loaded
     if scalars:
+        if compiled_in:
+            _check_same(
+                compiled_in, {n: scalars[n] for n in compiled_in.keys() & scalars}
+            )
+            scalars = {n: x for n, x in scalars.items() if n not in compiled_in}
         tensors = tensors | scalars
     if out.is_cpu:
         program.launch({name: _aligned(tensor) for name, tensor in tensors.items()})
@@ -124,16 +135,25 @@ def _load(
     device: torch.device,
 ) -> _Loaded:
     arch = _arch(device, next(iter(tensors)))
-    if path is None:
-        try:
-            bundle = kernelgen.compile(kernel, arch=arch, **options)
-        except ValueError as error:
-            raise ValueError(_in_terms_of(tensors, str(error))) from None
-    else:
-        bundle = Bundle(path)
-        _check_problem(bundle, kernel, options)
+    given = {name: value for name, value in options.items() if value is not None}
+    with explained({n: x.shape for n, x in tensors.items() if isinstance(x, Tensor)}):
+        wanted = _native.complete(kernel, given)
+        bundle = (
+            Bundle(path)
+            if path is not None
+            else kernelgen.compile(kernel, arch=arch, **given)
+        )
+    problem = bundle.problem or {"kind": None}
+    _check_same(problem, {"kind": kernel})
+    built = _native.settings_of(json.dumps(problem))
+    numbers = {name: x for name, x in built.items() if isinstance(x, float)}
+    switches = {name: float(bool(x)) for name, x in numbers.items()}
+    _check_same(built | switches, {name: wanted.get(name) for name in options})
     program = _program(bundle, device, arch)
-    return _Loaded(program, {} if program.needs_workspace else None)
+    compiled_in = {
+        name: x for name, x in numbers.items() if x and name not in bundle.scalars
+    }
+    return _Loaded(program, {} if program.needs_workspace else None, compiled_in)
 
 
 def _arch(device: torch.device, name: str) -> str:
@@ -157,54 +177,38 @@ def _program(bundle: Bundle, device: torch.device, arch: str) -> Program:
     return bundle.load("hip" if torch.version.hip else "cuda", device.index)
 
 
-def _in_terms_of(tensors: dict[str, Any], message: str) -> str:
-    """The compiler names its flags, which the caller gave as shapes and keywords."""
-    message = re.sub(r"--([\w-]+)", lambda flag: flag[1].replace("-", "_"), message)
-    shapes = (
-        f"'{name}' {list(tensor.shape)}"
-        for name, tensor in tensors.items()
-        if isinstance(tensor, Tensor)
-    )
-    return f"{message} (for {', '.join(shapes)})"
+@contextlib.contextmanager
+def explained(shapes: dict[str, Sequence[int]]) -> Iterator[None]:
+    """A refusal names a parameter, which the caller may have given as a shape."""
+    try:
+        yield
+    except ValueError as error:
+        listed = ", ".join(f"'{name}' {list(shape)}" for name, shape in shapes.items())
+        raise ValueError(f"{error} (for {listed})") from None
 
 
 def renamed(error: Exception, **names: str) -> Exception:
     """The same error, for a caller that knows these arguments by other names."""
-    text = re.sub(r"(?<=')\w+(?=')", lambda old: names.get(old[0], old[0]), str(error))
+    text = re.sub(
+        r"(?<=')\w+(?=')|^\w+(?= is )",
+        lambda old: names.get(old[0], old[0]),
+        str(error),
+    )
     return type(error)(text)
 
 
-def _check_problem(bundle: Bundle, kernel: str, options: Options) -> None:
+def _check_same(built: Options, needed: Options) -> None:
     """A prebuilt bundle may change a call's speed, but not its meaning."""
-    built = _options_of(bundle.problem or {"kind": None})
-    for name, wanted in {"kind": kernel, **options}.items():
+    for name, wanted in needed.items():
         found = built.get(name)
         if isinstance(found, float) and isinstance(wanted, float):
             if math.isclose(found, wanted, rel_tol=1e-6):
                 continue
-        elif (found or None) == (wanted or None):
+        elif found == wanted:
             continue
         raise ValueError(
             f"'bundle' was built with {name}={found!r}; the call needs {wanted!r}"
         )
-
-
-def _options_of(problem: dict[str, Any]) -> Options:
-    options = problem | {"act": problem.get("activation")}
-    if router := problem.get("router"):
-        options |= router | {
-            "no_renormalize": not router["renormalize"],
-            "router_bias": router["bias"],
-            "route_scale": router["scale"],
-        }
-    if source := problem.get("input"):
-        act = source["activation"]
-        options |= {
-            "input": source["dtype"],
-            "act": None if act == "none" else act,
-            "rotate": source["rotation"],
-        }
-    return options
 
 
 def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:

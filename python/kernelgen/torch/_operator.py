@@ -4,7 +4,7 @@ import functools
 import inspect
 import numbers
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -36,13 +36,13 @@ _USUAL_KEYS = (
 )
 
 
-def operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def operator(function: Callable[_P, _R], mutates: Sequence[str] = ()) -> Callable[_P, _R]:
     """Registers a function of tensors, then keywords, that is its own fake too.
 
     PyTorch's dispatcher takes longer than a launch, so a call that nothing watches
     goes straight to the function.
     """
-    op = _register(function)
+    op = _register(function, mutates)
     signature = inspect.signature(function)
 
     @functools.cache
@@ -77,9 +77,9 @@ def operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
-def _register(function: Callable[..., Any]) -> Any:
+def _register(function: Callable[..., Any], mutates: Sequence[str]) -> Any:
     name = function.__name__
-    schema = torch.library.infer_schema(function, mutates_args=(), op_name=name)
+    schema = torch.library.infer_schema(function, mutates_args=mutates, op_name=name)
     _LIBRARY.define(schema, tags=_TAGS)
     op = getattr(torch.ops.kernelgen, name).default
 
@@ -90,6 +90,13 @@ def _register(function: Callable[..., Any]) -> Any:
     def autograd(*args: Any, **kwargs: Any) -> Any:
         run = functools.partial(below_autograd, **kwargs)
         if _is_differentiated(args):
+            # The gradient would pass through an updated tensor as if it were not.
+            for argument, x in zip(op._schema.arguments, args, strict=False):
+                if argument.name in mutates and x is not None and x.requires_grad:
+                    raise NotImplementedError(
+                        f"kernelgen's {name} is forward only, and updates "
+                        f"'{argument.name}', which requires a gradient"
+                    )
             return _ForwardOnly.apply(name, run, *args)
         return run(*args)
 
@@ -163,10 +170,15 @@ def _call_converting(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return op(*args, **kwargs)
     names = (argument.name for argument in op._schema.arguments)
     given = dict(zip(names, args, strict=False)) | kwargs
-    result = op(**{name: _from_numpy(name, value) for name, value in given.items()})
+    converted = {name: _from_numpy(name, value) for name, value in given.items()}
+    result = op(**converted)
+    for argument in op._schema.arguments:
+        array = given.get(argument.name)
+        if argument.is_write and isinstance(array, np.ndarray):
+            array[...] = _to_numpy(converted[argument.name])
     if isinstance(result, Tensor):
         return _to_numpy(result)
-    return tuple(map(_to_numpy, result))
+    return result and tuple(map(_to_numpy, result))
 
 
 def _from_numpy(name: str, value: Any) -> Any:

@@ -30,6 +30,7 @@ def attention_forward(
     is_causal: bool | None = None,
     sliding_window: int | None = None,
     s_aux: Tensor | None = None,
+    softcap: float | None = None,
     **kwargs: Any,
 ) -> tuple[Tensor, None]:
     """From tensors [B, H, S, D] to [B, S, H, D]. See `Mask` for padded queries."""
@@ -54,6 +55,7 @@ def attention_forward(
         )
 
     options: dict[str, Any] = {"causal": mask.causal, "window": mask.window}
+    options["softcap"] = softcap or 0.0
     if mask.queries is None or mask.keys is None:
         return attend(q, k, v, (None, None), s_aux, scaling, **options)[0], None
     if mask.lengths[0] != lengths[0]:

@@ -1,6 +1,6 @@
 // RUN: %diagnose
 
-// expected-error @+1 {{takes the types bf16 and f16, not 'f32'}}
+// expected-error @+1 {{dtype is 'f32'; it must be bf16, fp16 or i8}}
 kg.gemm {type = f32, n = 8, k = 8}
 
 // -----
@@ -12,15 +12,15 @@ kg.gemm {type = f16, n = 8, k = 8, m = 0}
 kg.gemm {type = f16, n = 8, k = 12}
 
 // -----
-// expected-error @+1 {{takes the types bf16 and f16, not 'i8'}}
+// expected-error @+1 {{dtype is 'i8'; it must be bf16 or fp16}}
 kg.moe {type = i8, hidden = 8, inter = 8, experts = 2, top_k = 1}
 
 // -----
-// expected-error @+1 {{unknown activation 'relu'; it must be one of silu, gelu, gelu_tanh}}
+// expected-error @+1 {{act is 'relu'; it must be silu, gelu or gelu_tanh}}
 kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, activation = "relu"}
 
 // -----
-// expected-error @+1 {{unknown combine 'mean'; it must be one of reduce, atomic}}
+// expected-error @+1 {{combine is 'mean'; it must be reduce or atomic}}
 kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, combine = "mean"}
 
 // -----
@@ -32,7 +32,7 @@ kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 3}
 kg.moe_align {experts = 4097, block = 16}
 
 // -----
-// expected-error @+1 {{takes the types f32, bf16 and f16, not 'f64'}}
+// expected-error @+1 {{dtype is 'f64'; it must be f32, bf16 or fp16}}
 kg.softmax {type = f64, cols = 8}
 
 // -----
@@ -48,9 +48,9 @@ kg.softmax {type = f32, cols = 8, exp2 = "slow"}
 kg.attention {type = f16, heads = 3, kv_heads = 2, head_dim = 64}
 
 // -----
-// expected-error @+1 {{they must both be 64, 128 or 256, or be 192 and 128}}
+// expected-error @+1 {{head-dim is 96; it must be 64, 128, 192 or 256}}
 kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 96}
 
 // -----
-// expected-error @+1 {{a sequence length is 0; it must be from 1 to 2147483647}}
+// expected-error @+1 {{seqlen is 0; it must be a list of integers from 1 to 2147483647}}
 kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, lengths = array<i64: 0>}

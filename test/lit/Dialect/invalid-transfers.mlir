@@ -73,7 +73,7 @@ module attributes {kg.target = "gfx1250"} {
   kg.kernel @group(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})
       attributes {waves = 1 : i32, grid = ["1"]} {
     %v = kg.view %x[%s] extents [%n, %n] stride %s : !kg.ptr<f16>
-    // expected-error @+1 {{gathers 3 rows at a time; that must be a power of two up to 16 and within a wave's band}}
+    // expected-error @+1 {{gathers 3 rows at a time; that must be a power of two up to 16 and within a wave's stripe}}
     %d = kg.descriptor %v[%n, %n] : !view[i32, i32] -> !kg.descriptor<!tile, gather = 3, inside = [true, true]>
   }
   kg.kernel @long_indices(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]}, %n: i32 {kg.value = "1"}, %s: i64 {kg.value = "1"})

@@ -45,14 +45,14 @@ module attributes {kg.target = "gfx942"} {
 
 // -----
 
-// One launch writes the tables of slots, from logits or from the given ids.
+// One launch writes the tables of picks, from logits or from the given ids.
 // CHECK-LABEL: kg.target = "gfx950"
 // CHECK: kg.kernel @moe_route(
-// CHECK-SAME: kg.name = "slot_experts", kg.shape = ["tokens", "3"]
-// CHECK-SAME: kg.name = "topk_ids", kg.shape = ["tokens", "2"], kg.unless = "router_logits"
-// CHECK-SAME: kg.name = "expert_map", kg.shape = ["9"]
+// CHECK-SAME: kg.name = "pick_experts", kg.role = "workspace", kg.shape = ["tokens", "3"]
+// CHECK-SAME: kg.name = "topk_ids", kg.role = "read", kg.shape = ["tokens", "2"], kg.unless = "router_logits"
+// CHECK-SAME: kg.name = "expert_map", kg.role = "read", kg.shape = ["9"]
 // CHECK: kg.kernel @moe_align_16(
-// CHECK-SAME: kg.name = "slot_experts"
+// CHECK-SAME: kg.name = "pick_experts"
 module attributes {kg.target = "gfx950"} {
   kg.moe {type = bf16, hidden = 64, inter = 64, experts = 8, top_k = 2,
           shared_experts = 1, local_experts = 4, schedule = "tile=16x64x64"}

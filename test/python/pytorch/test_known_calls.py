@@ -166,7 +166,7 @@ def test_moe_align_block_size():
     assert aligned([[2, 1]]) == [[1, 2, 2, 2, 0, 2, 2, 2], [1, 2], [8]]
     with pytest.raises(ValueError, match="'return_scatter_idx'"):
         aligned(ids, places, return_scatter_idx=True)
-    with pytest.raises(ValueError, match="'block_size' is 0"):
+    with pytest.raises(ValueError, match="block_size is 0"):
         moe_align_block_size(integers(ids), 0, 4)
 
 
@@ -218,7 +218,6 @@ def test_flash_attn_varlen_func_with_rows_in_no_sequence():
     "keywords",
     [
         {"dropout_p": 0.1},
-        {"softcap": 30.0},
         {"alibi_slopes": torch.ones(4)},
         {"window_size": (4, 4)},
         {"window_size": (4, -1)},

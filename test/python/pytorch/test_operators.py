@@ -224,8 +224,10 @@ def test_a_prebuilt_bundle_must_mean_the_same(monkeypatch):
         assert_rows_close(kg.attention(q, k, v, causal=True, bundle=given), expected)
     with pytest.raises(ValueError, match="'bundle' was built with causal=True"):
         kg.attention(q, k, v, bundle=bundle)
-    with pytest.raises(ValueError, match=r"'bundle' was built with scale=0\.125"):
-        kg.attention(q, k, v, causal=True, scale=0.1, bundle=bundle)
+    with pytest.raises(ValueError, match="'bundle' was built with softcap=0"):
+        kg.attention(q, k, v, causal=True, softcap=5.0, bundle=bundle)
+    halved = kg.attention(q * 2, k, v, causal=True, scale=1 / 16, bundle=bundle)
+    assert_rows_close(halved, expected)
     with pytest.raises(ValueError, match="'bundle' was built with kind='attention'"):
         kg.softmax(q[0, 0], bundle=bundle)
 
@@ -297,8 +299,8 @@ def test_a_wrong_setting_is_named():
 
 def test_attention_names_what_is_wrong():
     q, k, v = plain.heads(1, 8)
-    with pytest.raises(ValueError, match="'k' has shape"):
-        kg.attention(q, k[:, :, :1], v, causal=True)
+    with pytest.raises(ValueError, match="'v' has shape"):
+        kg.attention(q, k, v[:, :, :1], causal=True)
     with pytest.raises(ValueError, match=r"'v' .* its last stride must be 1"):
         kg.attention(q, k, gaps(v), causal=True)
     with pytest.raises(ValueError, match="'cu_seqlens_k' is missing"):

@@ -10,7 +10,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from kernelgen.torch import _launch, _ops, emulate
+from kernelgen.torch import _launch, emulate
 from safetensors.torch import load_file, save_file
 
 from .plain import DEVICE, assert_rows_close
@@ -51,14 +51,14 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     """How often each of our kernels has run."""
-    counts, launch = collections.Counter(), _ops.launch
+    counts, launch = collections.Counter(), _launch.launch
 
     def counted(kernel, *arguments):
         launch(kernel, *arguments)
         if not _launch._is_rehearsal.get():
             counts[kernel] += 1
 
-    monkeypatch.setattr(_ops, "launch", counted)
+    monkeypatch.setattr(_launch, "launch", counted)
     with torch.no_grad():
         yield counts
 
@@ -128,6 +128,15 @@ def test_logits(family, launches):
     check(ours, eager, batch("0001111111", "1111111100", "1" * 10, "0" * 10))
     # A last query that is padding takes a launch of its own.
     assert launches == {"attention": 3 * LAYERS, "moe": 2 * LAYERS}
+
+
+def test_gemma2_gets_its_soft_cap():
+    changes = {
+        "head_dim": 64,
+        "query_pre_attn_scalar": 4,
+        "attn_logit_softcapping": 1.0,
+    }
+    check(*pair("gemma2", **changes), batch("1" * 11, "00111111111"))
 
 
 @pytest.mark.parametrize(
@@ -271,7 +280,6 @@ def test_f32_raises():
     [
         ("an activation", "mixtral", {"hidden_act": "relu"}),
         ("AttentionInterface", "bloom", {}),
-        ("'softcap'", "gemma2", {}),
         ("multiple of 8", "gpt_oss", {"intermediate_size": 60}),
         ("heads of 320", "gpt_oss", {"head_dim": 320}),
     ],

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import kernelgen.vllm
 import pytest
 import torch
-from kernelgen.torch import _ops
+from kernelgen.torch import _launch
 
 from . import plain
 from .plain import Layer, assert_rows_close
@@ -39,13 +39,13 @@ BLOCKS = {"block_shape": [128, 128]}
 @pytest.fixture(autouse=True)
 def launched(monkeypatch):
     """The options and tensors of the latest launch."""
-    latest, launch = {}, _ops.launch
+    latest, launch = {}, _launch.launch
 
     def noted(kernel, options, bundle, tensors, out):
         latest.update(options | tensors)
         launch(kernel, options, bundle, tensors, out)
 
-    monkeypatch.setattr(_ops, "launch", noted)
+    monkeypatch.setattr(_launch, "launch", noted)
     return latest
 
 

@@ -1,1 +1,2 @@
-kg_test(Kernels SOURCES ScheduleTest.cpp SelectorTest.cpp LINKS KGKernels KGTestHelpers)
+kg_test(Kernels SOURCES BuilderTest.cpp ScheduleTest.cpp SelectorTest.cpp
+        LINKS KGDriver KGEmulator KGTestHelpers)

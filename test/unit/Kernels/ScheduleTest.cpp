@@ -1,8 +1,9 @@
 //===- ScheduleTest.cpp - Schedules and their tables ----------------------===//
 
-#include "kernelgen/Kernels/Schedule.h"
+#include "kernelgen/Kit/Schedule.h"
 
 #include "Helpers/Helpers.h"
+#include "Operations/Attention/Kernel.h"
 
 using namespace kernelgen;
 

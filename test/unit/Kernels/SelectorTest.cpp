@@ -1,6 +1,6 @@
 //===- SelectorTest.cpp - Both sides of each of the selector's rules ------===//
 
-#include "kernelgen/Kernels/Selector.h"
+#include "kernelgen/Kit/Selector.h"
 
 #include "Helpers/Helpers.h"
 #include "kernelgen/Support/Error.h"

@@ -37,7 +37,7 @@ protected:
 
   /// Of 8 lanes and 2 waves, some of which may hold copies.
   Layout anyLayout(Point shape) {
-    Layout layout = Layout::banded(shape, 8, 1);
+    Layout layout = Layout::striped(shape, 8, 1);
     layout.waves.resize(1);
     TileBits &left = layout.registers;
     for (size_t i = left.size(); i > 1; --i)
@@ -61,7 +61,7 @@ TEST_F(Layouts, HoldEveryElementWhereTheySay) {
     Point shape = anyShape();
     for (const Layout &layout :
          {anyLayout(shape), Layout::coalesced(shape, 4, 8, 2),
-          Layout::banded(shape, 8, 4), Layout::blocked(shape, 4, 8, 2)}) {
+          Layout::striped(shape, 8, 4), Layout::blocked(shape, 4, 8, 2)}) {
       ASSERT_EQ(layout.findFault(shape), std::nullopt);
       ASSERT_EQ(layout.shape(), shape);
       std::set<Point> held;

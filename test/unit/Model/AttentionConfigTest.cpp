@@ -1,6 +1,6 @@
 //===- AttentionConfigTest.cpp - Attention from a config.json -------------===//
 
-#include "kernelgen/Model/Config.h"
+#include "Model/AttentionConfig.h"
 
 #include "Helpers/Helpers.h"
 
@@ -114,7 +114,8 @@ TEST_F(AttentionConfig, RefusesWhatItWouldGetWrong) {
         R"("dtype": "float32", )"})
     EXPECT_REFUSED(read("mistral", member),
                    member.substr(1, member.find('"', 1) - 1));
-  EXPECT_REFUSED(read("phi3", R"("head_dim": 96, )"), "96", "64, 128 or 256");
+  EXPECT_REFUSED(read("phi3", R"("head_dim": 96, )"), "96",
+                 "64, 128, 192 or 256");
   EXPECT_REFUSED(read("llama", R"("layer_types": ["linear_attention"], )"),
                  "linear_attention", "full_attention");
   EXPECT_REFUSED(read("llama", R"("layer_types": ["full_attention"], )"),

@@ -1,6 +1,6 @@
 //===- ConfigTest.cpp - Tests of reading config.json ----------------------===//
 
-#include "kernelgen/Model/Config.h"
+#include "Model/MoeConfig.h"
 
 #include "Helpers/Helpers.h"
 #include "kernelgen/Support/Error.h"
@@ -261,7 +261,7 @@ TEST_F(PublishedConfig, OtherModelsGetTheirOwnLayers) {
   using enum Scoring;
   auto expect = [](const std::string &model, int64_t tp,
                    const MoeProblem &layer) {
-    EXPECT_EQ(problemToJson(read(model, tp)), problemToJson(layer));
+    EXPECT_EQ(Problem(read(model, tp)).toJson(), Problem(layer).toJson());
   };
   expect("Qwen3-30B-A3B", 1,
          {.hidden = 2048, .inter = 768, .experts = 128, .topK = 8});

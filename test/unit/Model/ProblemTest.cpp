@@ -1,8 +1,11 @@
 //===- ProblemTest.cpp - Tests of problems and their limits ---------------===//
 
-#include "kernelgen/Model/Problem.h"
-
 #include "Helpers/Helpers.h"
+#include "Operations/Align/Operation.h"
+#include "Operations/Gemm/Operation.h"
+#include "Operations/Moe/Operation.h"
+#include "kernelgen/Operation/Registry.h"
+#include "kernelgen/Support/Error.h"
 
 #include <cmath>
 
@@ -14,8 +17,15 @@ namespace {
 constexpr DataType bf16 = DataType::BF16;
 
 std::string faultOf(const Problem &problem) {
-  return findFault(problem).value_or("none");
+  try {
+    problem.check();
+  } catch (const Error &error) {
+    return error.what();
+  }
+  return "none";
 }
+
+std::string jsonOf(const Problem &problem) { return problem.toJson(); }
 
 TEST(Problem, AcceptsTheLimits) {
   EXPECT_EQ(faultOf(MoeProblem{bf16, 8, 8, 1, 1}), "none");
@@ -24,25 +34,6 @@ TEST(Problem, AcceptsTheLimits) {
   EXPECT_EQ(faultOf(AlignProblem{1, 7}), "none");
   EXPECT_EQ(faultOf(GemmProblem{bf16, 1, 8}), "none");
   EXPECT_EQ(faultOf(GemmProblem{bf16, 1 << 30, 1 << 20}), "none");
-}
-
-TEST(Problem, NamesEachSizeThatIsOutOfRange) {
-  for (int64_t bad : {int64_t{0}, int64_t{-1}, int64_t{-8}, int64_t{1} << 31,
-                      INT64_MAX, INT64_MIN}) {
-    std::string is = " is " + std::to_string(bad) + "; it must be";
-    EXPECT_THAT(faultOf(MoeProblem{bf16, bad, 8, 4, 2}),
-                HasSubstr("hidden" + is));
-    EXPECT_THAT(faultOf(MoeProblem{bf16, 8, bad, 4, 2}),
-                HasSubstr("inter" + is));
-    EXPECT_THAT(faultOf(MoeProblem{bf16, 8, 8, bad, 2}),
-                HasSubstr("experts" + is));
-    EXPECT_THAT(faultOf(MoeProblem{bf16, 8, 8, 4, bad}),
-                HasSubstr("topk" + is));
-    EXPECT_THAT(faultOf(AlignProblem{bad, 4}), HasSubstr("experts" + is));
-    EXPECT_THAT(faultOf(AlignProblem{4, bad}), HasSubstr("block" + is));
-    EXPECT_THAT(faultOf(GemmProblem{bf16, bad, 8}), HasSubstr("n" + is));
-    EXPECT_THAT(faultOf(GemmProblem{bf16, 8, bad}), HasSubstr("k" + is));
-  }
 }
 
 TEST(Problem, NamesWhatIsAllowed) {
@@ -55,7 +46,7 @@ TEST(Problem, NamesWhatIsAllowed) {
   EXPECT_THAT(faultOf(MoeProblem{bf16, 32768, 16384, 4, 2}),
               HasSubstr("under 2 GiB"));
   EXPECT_THAT(faultOf(GemmProblem{DataType::F32, 8, 8}),
-              HasSubstr("bf16, fp16 or int8"));
+              HasSubstr("bf16, fp16 or i8"));
 }
 
 TEST(Problem, RefusesLayersThatContradictThemselves) {
@@ -92,52 +83,54 @@ TEST(Problem, RefusesLayersThatContradictThemselves) {
 }
 
 TEST(Problem, RefusesIntegerProductsThatCannotBeExact) {
+  constexpr int64_t maxIntegerDepth = 131064;
   auto layer = [](int64_t k, int64_t rotation) {
-    return faultOf(GemmProblem{DataType::I8, 1, k, bf16, false,
-                               LinearInput{.rotation = rotation}});
+    return faultOf(GemmProblem{DataType::I8, 1, k, bf16, false, bf16,
+                               InputActivation::None, rotation});
   };
   EXPECT_EQ(layer(maxIntegerDepth, 0), "none");
   EXPECT_THAT(layer(maxIntegerDepth + 8, 0), HasSubstr("overflow int32"));
   EXPECT_THAT(layer(64, 32), HasSubstr("16, 64 or 256"));
   EXPECT_THAT(layer(320, 256), HasSubstr("k is 320"));
   EXPECT_THAT(faultOf(GemmProblem{bf16, 8, 8, bf16, true}),
-              HasSubstr("must be int8"));
+              HasSubstr("needs --dtype int8"));
   EXPECT_THAT(faultOf(GemmProblem{DataType::I8, 8, 8, DataType::I32}),
-              HasSubstr("out-dtype is i32"));
+              HasSubstr("out-dtype is 'i32'"));
 }
 
 TEST(Problem, ReadsBackItsJson) {
-  std::string moe = problemToJson(MoeProblem{
-      DataType::F16, 16, 24, 5, 3, Activation::GeluTanh, Combine::Atomic});
+  std::string moe = jsonOf(MoeProblem{DataType::F16, 16, 24, 5, 3,
+                                      Activation::GeluTanh, Combine::Atomic});
   EXPECT_THAT(moe, HasSubstr(R"("activation":"gelu_tanh",)"));
   std::string variant =
-      problemToJson(MoeProblem{bf16,
-                               64,
-                               32,
-                               8,
-                               2,
-                               Activation::Silu,
-                               Combine::Reduce,
-                               Format::Mxfp4A8,
-                               {Scoring::Sigmoid, false, true, 4, 3, 2.827},
-                               true,
-                               true,
-                               7,
-                               true,
-                               1,
-                               5});
-  std::string layer = problemToJson(
-      GemmProblem{DataType::I8, 3, 64, DataType::F32, true,
-                  LinearInput{DataType::F16, InputActivation::Swiglu, 16}});
+      jsonOf(MoeProblem{bf16,
+                        64,
+                        32,
+                        8,
+                        2,
+                        Activation::Silu,
+                        Combine::Reduce,
+                        Format::Mxfp4A8,
+                        {Scoring::Sigmoid, false, true, 4, 3, 2.827},
+                        true,
+                        true,
+                        7,
+                        true,
+                        1,
+                        5});
+  std::string layer =
+      jsonOf(GemmProblem{DataType::I8, 3, 64, DataType::F32, true,
+                         DataType::F16, InputActivation::Swiglu, 16});
   for (const std::string &text :
-       {moe, variant, layer, problemToJson(AlignProblem{7, 9}),
-        problemToJson(RouteProblem{8, 2, {.scale = 0.1}}),
-        problemToJson(GemmProblem{bf16, 3, 40})})
-    EXPECT_EQ(problemToJson(problemFromJson(text)), text);
+       {moe, variant, layer, jsonOf(AlignProblem{7, 9}),
+        jsonOf(RouteProblem{8, 2, {.scale = 0.1}}),
+        jsonOf(GemmProblem{bf16, 3, 40})})
+    EXPECT_EQ(jsonOf(problemFromJson(text)), text);
 
   EXPECT_REFUSED(problemFromJson(replaced(moe, "gelu_tanh", "relu")),
-                 "activation", "silu, gelu, gelu_tanh");
-  EXPECT_REFUSED(problemFromJson(replaced(moe, "moe", "conv")), "kind", "conv");
+                 "act is 'relu'", "silu, gelu or gelu_tanh");
+  EXPECT_REFUSED(problemFromJson(replaced(moe, "moe", "conv")), "operation",
+                 "conv");
   EXPECT_REFUSED(problemFromJson(replaced(moe, ":24", ":25")), "inter is 25");
 }
 

@@ -1,8 +1,9 @@
 //===- QuantizationConfigTest.cpp - Which experts are quantised, and how --===//
 
-#include "kernelgen/Model/Config.h"
+#include "Model/MoeConfig.h"
 
 #include "Helpers/Helpers.h"
+#include "Model/AttentionConfig.h"
 #include "kernelgen/Support/Error.h"
 
 using namespace kernelgen;

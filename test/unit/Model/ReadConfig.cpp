@@ -7,27 +7,23 @@
 //===----------------------------------------------------------------------===//
 
 #include "kernelgen/Model/Config.h"
-#include "kernelgen/Support/Error.h"
+#include "kernelgen/Operation/Registry.h"
 
 #include <iostream>
 
 using namespace kernelgen;
 
 int main(int argc, char **argv) {
-  auto print = [](const auto &model) {
-    std::cout << problemToJson(model.problem) << '\n';
-    for (const std::string &note : model.notes)
-      std::cerr << note << '\n';
-  };
   for (int file = 3; file < argc; ++file) {
     try {
       std::optional<int64_t> layer;
       if (std::string_view(argv[2]) != "all")
         layer = std::stoi(argv[2]);
-      if (std::string_view(argv[1]) == "moe")
-        print(readMoeConfig(argv[file], 1, {.layer = layer}));
-      else
-        print(readAttentionConfig(argv[file], 1, {.layer = layer}));
+      ModelProblem model =
+          readModel(operationNamed(argv[1]), {argv[file], 1, layer}, {});
+      std::cout << model.problem.toJson() << '\n';
+      for (const std::string &note : model.notes)
+        std::cerr << note << '\n';
     } catch (const std::exception &error) {
       std::cout << error.what() << '\n';
     }

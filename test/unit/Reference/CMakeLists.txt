@@ -5,4 +5,4 @@ kg_test(Reference
     VerifyAttentionTest.cpp
     VerifyFormatsTest.cpp
     VerifyTest.cpp
-  LINKS KGReference KGTestHelpers)
+  LINKS KGOperations KGTestHelpers)

@@ -1,6 +1,8 @@
 //===- PlainKernelsTest.cpp - The reference, by hand ----------------------===//
 
-#include "kernelgen/Reference/PlainKernels.h"
+#include "Operations/Attention/Reference.h"
+#include "Operations/Gemm/Reference.h"
+#include "Operations/Moe/Reference.h"
 
 #include <cmath>
 #include <gmock/gmock.h>
@@ -94,6 +96,11 @@ TEST(PlainKernels, RoutingDropsGroupsAndKnowsANearTie) {
 }
 
 TEST(PlainKernels, SoftmaxTakesMasksAndLargeValues) {
+  auto plainSoftmax = [](Row logits) {
+    std::vector<double> weights(logits.begin(), logits.end());
+    normalize(weights);
+    return weights;
+  };
   EXPECT_THAT(plainSoftmax(std::array{-INFINITY, 1e30F, 1e30F}),
               ElementsAre(0, 0.5, 0.5));
   EXPECT_THAT(plainSoftmax(std::array{-INFINITY, -INFINITY}),
@@ -122,7 +129,7 @@ TEST(PlainKernels, AttentionLinesUpTheLastQueryWithTheLastKey) {
 }
 
 TEST(PlainKernels, AlignPadsEachExpertAndSkipsInvalidIds) {
-  AlignedSlots aligned = plainAlign({4, 4}, std::array{0, -1, 2, 0, 99, 2});
+  AlignedPicks aligned = plainAlign({4, 4}, std::array{0, -1, 2, 0, 99, 2});
   std::vector<int32_t> sorted{0, 3, 6, 6, 2, 5, 6, 6};
   sorted.resize(6 + 5 * 3, 6);
   EXPECT_EQ(aligned.sortedIds, sorted);

@@ -9,6 +9,7 @@
 #include "kernelgen/Reference/Verify.h"
 
 #include "Helpers/FakeDevice.h"
+#include "Operations/Attention/Reference.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
 
@@ -41,7 +42,7 @@ Manifest attentionManifest(const AttentionProblem &p) {
   using enum TensorRole;
   std::string h = strCat(p.heads), g = strCat(p.kvHeads);
   std::string d = strCat(p.headDim), e = strCat(p.valueDim);
-  Manifest manifest{"test", problemToJson(p)};
+  Manifest manifest{"test", Problem(p).toJson()};
   manifest.tensors = {
       makeTensor("q", Input, p.type, {"batch", "seq_q", h, d}),
       makeTensor("k", Input, p.type, {"batch", "seq_k", g, d}),
@@ -208,7 +209,7 @@ TEST_F(VerifyAttention, ARightKernelPasses) {
     problem.sinks = seed >= 6;
     problem.scale = std::array{0.125, 1e-9, 2e-4, 500.0, 1.0}[seed % 5];
     for (const Trial &trial : verifyPlans(load(Defect::None), problem, seed)) {
-      ASSERT_EQ(trial.verdict.failure(), "") << problemToJson(problem);
+      ASSERT_EQ(trial.verdict.failure(), "") << Problem(problem).toJson();
       EXPECT_EQ(trial.forced,
                 trial.plan->name == "long" || (trial.plan->name == "middle" &&
                                                trial.sizes.at("seq_k") <= 100));

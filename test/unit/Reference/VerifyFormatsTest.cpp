@@ -5,7 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "kernelgen/Reference/Trials.h"
+#include "Operations/Gemm/Reference.h"
+#include "Operations/Moe/Reference.h"
 
 #include "Helpers/FakeDevice.h"
 #include "kernelgen/Support/Error.h"
@@ -31,7 +32,7 @@ constexpr int64_t hidden = 256, inter = 256, tokens = 48;
 Manifest manifestOf(const MoeProblem &moe) {
   using enum TensorRole;
   const OperandFormat &side = specOf(moe.format).weights;
-  Manifest manifest{"test", problemToJson(moe)};
+  Manifest manifest{"test", Problem(moe).toJson()};
   manifest.tensors = {
       makeTensor("x", Input, moe.type, {"tokens", strCat(hidden)})};
   for (auto [name, rows, cols] :

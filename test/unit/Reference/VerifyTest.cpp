@@ -8,6 +8,8 @@
 #include "kernelgen/Reference/Verify.h"
 
 #include "Helpers/FakeDevice.h"
+#include "Operations/Gemm/Reference.h"
+#include "Operations/Moe/Reference.h"
 #include "kernelgen/Reference/TestData.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Floats.h"
@@ -37,7 +39,7 @@ Manifest moeManifest(const MoeProblem &moe) {
   using enum TensorRole;
   std::string h = strCat(moe.hidden), i = strCat(moe.inter);
   std::string e = strCat(moe.experts), k = strCat(moe.topK);
-  Manifest manifest{"test", problemToJson(moe)};
+  Manifest manifest{"test", Problem(moe).toJson()};
   manifest.tensors = {
       makeTensor("x", Input, moe.type, {"tokens", h}),
       makeTensor("w1", Input, moe.type, {e, "2 * " + i, h}),
@@ -196,7 +198,7 @@ TEST_F(VerifyMoe, ARightKernelPassesAtAwkwardShapes) {
                    Activation::Silu,
                    seed % 3 ? Combine::Atomic : Combine::Reduce};
     for (const Trial &trial : verify(moe, Defect::None, seed))
-      ASSERT_EQ(trial.verdict.failure(), "") << problemToJson(moe);
+      ASSERT_EQ(trial.verdict.failure(), "") << Problem(moe).toJson();
   }
 }
 

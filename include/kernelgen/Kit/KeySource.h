@@ -1,0 +1,51 @@
+//===- KeySource.h - Where a sequence's keys and values lie -----*- C++ -*-===//
+
+#ifndef KERNELGEN_KIT_KEYSOURCE_H
+#define KERNELGEN_KIT_KEYSOURCE_H
+
+#include "kernelgen/Builder/KernelBuilder.h"
+
+namespace kernelgen {
+
+/// The rows of one sequence, in tensors [outer, ..., heads, width]. `outer` is
+/// its place in a batch, or among varlen sequences its first row.
+struct Sequence {
+  Val outer, count;
+
+  Memory headOf(const Tensor &tensor, Val head, int64_t width) const;
+};
+
+/// Sequences that lie end to end, `count` in all. Their starts are clamped, so
+/// that wrong ones cannot reach outside `rows`.
+struct VarlenSequences {
+  Tensor starts;
+  Val count, rows;
+
+  Val startOf(Val sequence) const;
+  Sequence at(Val sequence) const;
+
+  /// A sequence has the tiles of that height from this one on, which wastes
+  /// less than one tile for each.
+  Val firstTile(Val sequence, int64_t height) const;
+  /// The sequence that has that tile.
+  Val find(KernelBuilder &k, Val tile, int64_t height) const;
+};
+
+/// One head's keys and values in one sequence, as tiles of a stream.
+struct KeySource {
+  /// Tiles are powers of two, so a width of 192 is 128 and 64. These are the
+  /// first column and the width of each piece.
+  static llvm::SmallVector<std::pair<int64_t, int64_t>> piecesOf(int64_t width);
+
+  /// `count` keys from `first` on: each piece of theirs, then `valueCols` of
+  /// their values. Only a stream's ragged step may reach past the sequence.
+  Memories fetch(Val first, int64_t count, Val valueCol,
+                 int64_t valueCols) const;
+
+  Memory keys, values;
+  int64_t keyWidth;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_KIT_KEYSOURCE_H

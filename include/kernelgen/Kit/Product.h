@@ -1,0 +1,85 @@
+//===- Product.h - The main loop of GEMM and both MoE stages ----*- C++ -*-===//
+
+#ifndef KERNELGEN_KIT_PRODUCT_H
+#define KERNELGEN_KIT_PRODUCT_H
+
+#include "kernelgen/Kit/Arithmetic.h"
+
+#include "kernelgen/Builder/KernelBuilder.h"
+
+namespace kernelgen {
+
+/// A schedule that splits K takes two launches of one kernel's code. The first
+/// leaves the sums of each part in the workspace. The second adds them, in a
+/// fixed order, and does all that comes after the product.
+enum class Share { Whole, Part, Finish };
+
+/// A kernel that computes its output in tiles.
+class ProductBuilder : public KernelBuilder {
+public:
+  /// Loads a tile's row numbers, as a column of that layout.
+  using Indices = std::function<Val(const Layout &)>;
+
+  /// Unless 0, a view holds only `cols` of a matrix's columns. The next ones
+  /// lie `rows` further down.
+  struct Panels {
+    int64_t cols = 0, rows = 0;
+  };
+
+  /// One side of a product: rows of a view, from an origin or by index.
+  struct Rows {
+    Memory view;
+    /// Those that change along K. Weights in blocks have one row of them.
+    std::optional<Memory> scales;
+    Val first;
+    /// Only the left operand may have these.
+    Indices indices;
+    /// If set, only so many rows of the result are wanted.
+    std::optional<Val> wanted;
+    /// Whether all of the tile's rows exist.
+    bool inside = false;
+    /// Whether no other tile is expected to need them.
+    bool readOnce = false;
+    Panels panels, scalePanels;
+  };
+
+  ProductBuilder(const Site &site, const Schedule &schedule, ProductKind kind,
+                 Share share = Share::Whole);
+  ~ProductBuilder();
+
+  /// The shape of one matrix's tile of the output, and its layout.
+  Point tileShape() const { return layout.shape(); }
+  const Layout &tileLayout() const { return layout; }
+
+  /// Calls `body` with the first row and column of each of this workgroup's
+  /// tiles.
+  /// `rowTiles` may be fewer than the `maxRowTiles` that are launched.
+  void forEachTile(const Expr &maxRowTiles, Val rowTiles, int64_t cols,
+                   llvm::function_ref<void(Val, Val)> body);
+
+  /// Calls `finish` with a * b^T over `depth` columns, in f32, for each b of
+  /// `weights`. Scales that span whole rows are left for it to apply.
+  void product(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth,
+               llvm::function_ref<void(Vals)> finish);
+
+  const Arithmetic arithmetic;
+
+private:
+  Vals sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth);
+  Vals addStep(llvm::ArrayRef<Memory> tiles, Vals sums, const Vals &blockScales,
+               std::optional<Val> rows);
+  Vals addParts(size_t count);
+  Memory partialSums(Val part, size_t matrix) const;
+
+  Schedule schedule;
+  Share share;
+  int64_t matrices;
+  Layout layout;
+  /// With a split: the parts' sums, and this tile's and part's numbers.
+  std::optional<Tensor> partials;
+  Val tile, part;
+};
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_KIT_PRODUCT_H

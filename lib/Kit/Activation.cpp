@@ -1,0 +1,59 @@
+//===- Activation.cpp - The gate's function -------------------------------===//
+
+#include "kernelgen/Kit/Activation.h"
+
+#include <numbers>
+
+namespace kernelgen {
+namespace {
+
+using std::numbers::log2e;
+
+/// 1 / (1 + 2^x). A flushed power vanishes beside the 1.
+Val logistic(Val x) { return (1.0 + x.flushingExp2()).reciprocal(); }
+
+/// The normal distribution function, from formula 7.1.26 of Abramowitz and
+/// Stegun. Its absolute error is below 1e-7.
+Val normalCdf(Val x) {
+  constexpr double p = 0.3275911;
+  constexpr std::array highestFirst{1.061405429, -1.453152027, 1.421413741,
+                                    -0.284496736, 0.254829592};
+  Val t = fma(x.abs(), p / std::numbers::sqrt2, 1.0).reciprocal();
+  Val series = highestFirst.front() / 2;
+  for (double coefficient : llvm::drop_begin(highestFirst))
+    series = fma(t, series, coefficient / 2);
+  Val tail = series * t * (x * x * (-log2e / 2)).flushingExp2();
+  return select(x < 0.0, tail, 1.0 - tail);
+}
+
+/// Each activation is the gate times this factor.
+Val factorOf(Activation activation, Val gate) {
+  switch (activation) {
+  case Activation::Silu:
+    return logistic(gate * -log2e);
+  case Activation::Gelu:
+    return normalCdf(gate);
+  case Activation::GeluTanh: {
+    // (1 + tanh(y)) / 2 is the logistic function of 2y.
+    double scale = -2 * log2e * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return logistic(gate * fma(gate * gate, 0.044715 * scale, scale));
+  }
+  }
+  llvm_unreachable("unknown activation");
+}
+
+} // namespace
+
+Val activate(Activation activation, Val gate, Val up) {
+  return gate * factorOf(activation, gate) * up;
+}
+
+Val clampedSwiglu(Val limit, Val gate, Val up) {
+  Val least = -0.0 - limit;
+  // Unlike min and max, these keep a NaN.
+  gate = select(gate > limit, limit, gate);
+  up = select(up > limit, limit, select(up < least, least, up));
+  return gate * logistic(gate * (-1.702 * log2e)) * (up + 1.0);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,38 @@
+//===- ProductPlans.cpp - Plans for a product, from its selector ----------===//
+
+#include "kernelgen/Kit/ProductPlans.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+
+Selection forAllSizes(const ProductShape &shape, const Schedule &schedule,
+                      std::string reason, std::string suffix) {
+  return {schedule, Expr::named(shape.size) <= shape.maxSize, shape.maxSize,
+          std::move(reason), std::move(suffix)};
+}
+
+Selection givenSchedule(const Target &target, const ProductShape &shape,
+                        StringRef schedule) {
+  return forAllSizes(shape, parseSchedule(schedule, target, shape.kind),
+                     "the given schedule");
+}
+
+void addProductPlans(Planner &planner, StringRef size,
+                     ArrayRef<Selection> choices, ProductKind kind,
+                     function_ref<Launches(const Selection &)> launches) {
+  std::string remark = Arithmetic(kind, planner.target().arch()).remark();
+  for (const Selection &choice : choices) {
+    int64_t rows = choice.schedule.blockRows();
+    planner.plan(strCat("rows", rows, choice.suffix,
+                        choice.schedule.split > 1 ? "_split" : "",
+                        kind.packed ? "_packed" : ""),
+                 kind.packed ? Expr::named("packed") && choice.when
+                             : choice.when,
+                 launches(choice), choice.reason + remark, rows);
+  }
+  if (!kind.packed)
+    planner.limit(size, choices.back().upTo);
+}
+
+} // namespace kernelgen

@@ -1,0 +1,3 @@
+kg_library(Operation
+  SOURCES Format.cpp Parameter.cpp Problem.cpp Signature.cpp Stored.cpp
+  LINKS KGRuntime)

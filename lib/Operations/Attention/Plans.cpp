@@ -1,0 +1,138 @@
+//===- Plans.cpp - Which tile serves which lengths ------------------------===//
+
+#include "Kernel.h"
+
+#include "kernelgen/Kit/Planner.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Target/Exp2Policy.h"
+
+using namespace mlir;
+
+namespace kernelgen {
+namespace {
+
+/// With this, a position plus a window or a tile is still an i32.
+constexpr int64_t maxSequenceLength = (int64_t{1} << 30) - 1024;
+
+/// One tile with one row of the exp2 policy.
+struct Variant {
+  ScheduleRow tile;
+  Exp2Rule rule;
+  std::optional<int64_t> keysUpTo;
+
+  bool serves(int64_t length) const {
+    return length <= tile.rowsUpTo.value_or(length) &&
+           length <= keysUpTo.value_or(length);
+  }
+};
+
+/// A call takes the first that serves it.
+/// The target's tiles, with fewer keys where registers are short.
+std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
+                                  const Planner &planner) {
+  // A cap's arithmetic takes as many registers again as the scores.
+  constexpr int64_t mostCappedScores = 64;
+  const Architecture &arch = planner.target().arch();
+  std::vector<ScheduleRow> rows = attentionSchedules(arch.family, p.headDim);
+  for (ScheduleRow &row : rows) {
+    TileSize &tile = row.schedule.tile;
+    int64_t threads = row.schedule.waveCount() * arch.waveSize;
+    while (p.softcap != 0 && tile.m * tile.n > mostCappedScores * threads)
+      tile.n /= 2;
+  }
+  // Any tile serves any length, so one that spills can go while another stays.
+  auto spills = [&](const ScheduleRow &row) {
+    const TileSize &tile = row.schedule.tile;
+    return llvm::is_contained(planner.avoidedTiles(),
+                              strCat(tile.m, 'x', tile.n));
+  };
+  if (!llvm::all_of(rows, spills))
+    llvm::erase_if(rows, spills);
+  rows.back().rowsUpTo = std::nullopt;
+  return rows;
+}
+
+std::vector<Variant> variantsOf(const AttentionProblem &p,
+                                const Planner &planner) {
+  const Target &target = planner.target();
+  std::vector<ScheduleRow> tiles = tilesFor(p, planner);
+  if (!p.schedule.empty())
+    tiles = {{parseAttentionSchedule(p.schedule, target, p), std::nullopt,
+              "the given schedule"}};
+  std::vector<Exp2Rule> rules =
+      exp2Rules(target.arch().family, p.type, p.headDim);
+  if (std::optional<Exp2Arm> arm = parseExp2Arm(p.exp2))
+    rules = {{0, *arm, "it was asked for"}};
+
+  std::vector<Variant> variants;
+  for (ScheduleRow &tile : tiles) {
+    if (p.grid == "persistent" && !tile.schedule.persistent)
+      tile.schedule.persistent = 1;
+    for (size_t i = 0; i < rules.size(); ++i) {
+      variants.push_back({tile, rules[i]});
+      if (i + 1 < rules.size())
+        variants.back().keysUpTo = rules[i + 1].fromLength - 1;
+    }
+  }
+  return variants;
+}
+
+/// Any variant is right at any length, so the last that is kept takes the rest.
+std::vector<Variant> keepFor(ArrayRef<int64_t> lengths,
+                             ArrayRef<Variant> variants) {
+  std::vector<Variant> kept;
+  for (const Variant &variant : variants)
+    if (llvm::any_of(lengths, [&](int64_t length) {
+          return &variant == llvm::find_if(variants, [&](const Variant &other) {
+            return other.serves(length);
+          });
+        }))
+      kept.push_back(variant);
+  kept.back().tile.rowsUpTo = kept.back().keysUpTo = std::nullopt;
+  return kept;
+}
+
+Expr predicateOf(const Variant &variant, const AttentionProblem &problem) {
+  std::optional<Expr> when;
+  for (auto [side, limit] :
+       {std::pair("q", variant.tile.rowsUpTo), {"k", variant.keysUpTo}})
+    if (limit)
+      when = when ? *when && problem.lengthOf(side) <= *limit
+                  : problem.lengthOf(side) <= *limit;
+  return when.value_or(1);
+}
+
+} // namespace
+
+void planAttention(Planner &planner) {
+  const auto &problem = planner.problem<AttentionProblem>();
+  std::vector<Variant> variants = variantsOf(problem, planner);
+  if (!problem.lengths.empty())
+    variants = keepFor(problem.lengths, variants);
+
+  for (StringRef size : problem.varlen ? std::array{"total_q", "total_k"}
+                                       : std::array{"seq_q", "seq_k"})
+    planner.limit(size, maxSequenceLength);
+  for (const Variant &variant : variants) {
+    const Schedule &schedule = variant.tile.schedule;
+    int64_t from = variant.rule.fromLength;
+    std::string suffix = from ? strCat("_from", from) : "";
+    auto build = [&](const Site &site) {
+      kg::KernelOp kernel = buildAttention(site, problem, schedule);
+      kernel.setExp2KeyAttr(kg::Exp2KeyAttr::get(
+          kernel.getContext(),
+          kg::toElementType(kernel.getContext(), problem.type), problem.headDim,
+          from));
+      if (problem.exp2 != "auto")
+        kernel.setExp2(problem.exp2);
+    };
+    planner.plan(
+        strCat("rows", schedule.tile.m, suffix), predicateOf(variant, problem),
+        planner.kernel("attention_" + schedule.tile.str() + suffix, build),
+        strCat(variant.tile.reason, "; exp2 is ", nameOf(variant.rule.arm),
+               ": ", variant.rule.source),
+        schedule.tile.m);
+  }
+}
+
+} // namespace kernelgen

@@ -1,0 +1,55 @@
+//===- Reference.h - Attention, plainly, and its trial ----------*- C++ -*-===//
+
+#ifndef KERNELGEN_LIB_OPERATIONS_ATTENTION_REFERENCE_H
+#define KERNELGEN_LIB_OPERATIONS_ATTENTION_REFERENCE_H
+
+#include "Operation.h"
+
+#include "kernelgen/Reference/Trial.h"
+
+namespace kernelgen {
+
+/// One head of one sequence.
+struct AttentionInputs {
+  int64_t queries = 0, keys = 0;
+  RowSource k, v;
+  double scale = 0;
+  std::optional<float> sink;
+};
+
+struct AttendedRow {
+  std::vector<float> out;
+  float lse = 0;
+};
+
+/// Nothing is rounded: how a kernel rounds its probabilities depends on its
+/// tiles.
+AttendedRow plainAttention(const AttentionProblem &problem,
+                           const AttentionInputs &inputs, Row q, int64_t query);
+
+double toleranceOf(const AttentionProblem &problem);
+
+struct SequenceLengths {
+  int64_t queries = 0, keys = 0;
+};
+
+struct AttentionCase {
+  /// They must all be alike, unless the problem is varlen.
+  std::vector<SequenceLengths> sequences;
+  Spacing spacing = Spacing::Dense;
+  /// Passes a `scale` tensor, which differs from the problem's scale.
+  bool withScale = false;
+  /// Each sequence's last key has a NaN in its value.
+  bool withNaN = false;
+};
+
+CallSizes sizesOf(const Dispatcher &dispatcher, const AttentionProblem &problem,
+                  const AttentionCase &given);
+
+Verdict checkAttention(const Program &program, const AttentionProblem &problem,
+                       const AttentionCase &given, Random &random,
+                       const Plan *forced = nullptr);
+
+} // namespace kernelgen
+
+#endif // KERNELGEN_LIB_OPERATIONS_ATTENTION_REFERENCE_H

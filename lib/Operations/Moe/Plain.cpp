@@ -1,0 +1,150 @@
+//===- Plain.cpp - The experts of a layer, plainly ------------------------===//
+
+#include "Reference.h"
+
+#include "kernelgen/Support/Floats.h"
+
+#include <algorithm>
+
+namespace kernelgen {
+namespace {
+
+/// No activation is steeper.
+constexpr double greatestSlope = 1.13;
+
+RowSource rowsFrom(const RowSource &source, int64_t first) {
+  return [&source, first](int64_t row) { return source(first + row); };
+}
+
+std::vector<float> asMultiplied(const OperandFormat &format, Row row) {
+  return format.isQuantised() ? quantise(format, row).values()
+                              : std::vector(row.begin(), row.end());
+}
+
+std::vector<Row> viewsOf(const std::vector<std::vector<float>> &rows) {
+  return {rows.begin(), rows.end()};
+}
+
+/// The two factors of a hidden value.
+std::pair<float, float> gateAndUp(const MoeProblem &problem, float gate,
+                                  float up) {
+  auto limit = static_cast<float>(problem.swigluLimit);
+  if (limit == 0)
+    return {activate(problem.activation, gate), up};
+  double g = std::min(gate, limit);
+  return {g / (1 + std::exp(-1.702 * g)), std::clamp(up, -limit, limit) + 1};
+}
+
+} // namespace
+
+PlainMoe::PlainMoe(const MoeProblem &problem, const MoeInputs &inputs)
+    : problem(problem), inputs(inputs) {
+  for (size_t token = 0; token < inputs.rowOfToken.size(); ++token)
+    for (const Pick &pick : picksOf(token))
+      results[pick.place].try_emplace(pick.input);
+  for (int64_t place : expertsInUse())
+    runExpert(place);
+}
+
+std::vector<int64_t> PlainMoe::expertsInUse() const {
+  std::vector<int64_t> places;
+  for (const auto &[place, rows] : results)
+    places.push_back(place);
+  return places;
+}
+
+std::vector<PlainMoe::Pick> PlainMoe::picksOf(int64_t token) const {
+  std::vector<Pick> picks;
+  auto add = [&](int64_t expert, float weight) {
+    int64_t place = problem.localExperts ? inputs.expertMap[expert] : expert;
+    if (place >= 0 && place < problem.heldExperts())
+      picks.push_back(
+          {place,
+           {inputs.rowOfToken[token], problem.weightOnInput ? weight : 1},
+           problem.weightOnInput ? 1 : weight});
+  };
+  for (int64_t pick = token * problem.topK; pick < (token + 1) * problem.topK;
+       ++pick)
+    if (int32_t id = inputs.ids[pick]; id >= 0 && id < problem.experts)
+      add(id, inputs.weights[pick]);
+  for (int64_t shared = 0; shared < problem.sharedExperts; ++shared)
+    add(problem.experts + shared, 1);
+  return picks;
+}
+
+UncertainRow PlainMoe::finishStage1(int64_t place, std::vector<float> sums,
+                                    float weight) const {
+  for (float &sum : sums)
+    sum *= weight;
+  double spread = std::sqrt(meanSquare(sums));
+  if (problem.biases)
+    std::ranges::transform(sums, inputs.w1Bias(place), sums.begin(),
+                           std::plus());
+  UncertainRow hidden{.type = problem.type};
+  for (int64_t i = 0; i < problem.inter; ++i) {
+    auto [gate, up] =
+        problem.interleaved
+            ? gateAndUp(problem, sums[2 * i], sums[2 * i + 1])
+            : gateAndUp(problem, sums[i], sums[problem.inter + i]);
+    hidden.values.push_back(gate * up);
+    hidden.errors.push_back(inputs.sumError * spread *
+                            (greatestSlope * std::abs(up) + std::abs(gate)));
+  }
+  return hidden;
+}
+
+void PlainMoe::runExpert(int64_t place) {
+  const OperandFormat &format = specOf(problem.format).activations;
+  std::vector<std::vector<float>> rows;
+  for (const auto &[input, result] : results[place])
+    rows.push_back(asMultiplied(format, inputs.x(input.first)));
+  rows = multiplyRows(viewsOf(rows),
+                      rowsFrom(inputs.w1, place * 2 * problem.inter),
+                      2 * problem.inter);
+
+  RowSource w2 = rowsFrom(inputs.w2, place * problem.hidden);
+  std::optional<DoubtMeter> meter;
+  if (format.isQuantised())
+    meter.emplace(w2, problem.hidden);
+  auto row = rows.begin();
+  for (auto &[input, result] : results[place]) {
+    UncertainRow hidden = finishStage1(place, std::move(*row), input.second);
+    if (meter)
+      result.doubt = (*meter)(doubtsOf(format, hidden));
+    for (float &value : hidden.values)
+      value = roundTo(problem.type, value);
+    *row++ = asMultiplied(format, hidden.values);
+  }
+
+  rows = multiplyRows(viewsOf(rows), w2, problem.hidden);
+  row = rows.begin();
+  for (auto &[input, result] : results[place]) {
+    result.row = std::move(*row++);
+    if (problem.biases)
+      std::ranges::transform(result.row, inputs.w2Bias(place),
+                             result.row.begin(), std::plus());
+  }
+}
+
+std::vector<float> PlainMoe::row(int64_t token) const {
+  std::vector<float> sum(problem.hidden);
+  for (const auto &[place, input, weight] : picksOf(token)) {
+    const std::vector<float> &result = results.at(place).at(input).row;
+    for (size_t i = 0; i < sum.size(); ++i)
+      sum[i] += roundTo(problem.type, result[i] * weight);
+  }
+  return sum;
+}
+
+double PlainMoe::doubt(int64_t token) const {
+  // Picks that repeat an expert err alike, and the others independently.
+  std::map<int64_t, double> byPlace;
+  for (const auto &[place, input, weight] : picksOf(token))
+    byPlace[place] += results.at(place).at(input).doubt * std::abs(weight);
+  double total = 0;
+  for (const auto &[place, part] : byPlace)
+    total = std::hypot(total, part);
+  return total;
+}
+
+} // namespace kernelgen

@@ -1,0 +1,247 @@
+//===- Stages.cpp - The two products of an expert's MLP -------------------===//
+//
+// Align has sorted the picks by expert and padded each expert's to whole row
+// tiles, so a row tile belongs to one expert. Stage 1 gathers its tokens and
+// writes in sorted order. Stage 2 then reads dense tiles, and only its output
+// scatters. Padding holds the pick count, which is out of bounds wherever it is
+// used as an index.
+//
+// A cluster's workgroups share a block of one expert's rows, and take its
+// stripes of 64 in turn: a block that is half padding then costs each of them
+// half.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels.h"
+
+#include "Operations/Align/Kernel.h"
+#include "kernelgen/Kit/Activation.h"
+#include "kernelgen/Kit/Epilogue.h"
+#include "kernelgen/Kit/QuantisedRows.h"
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+namespace {
+
+/// The rows of a product that four waves compute together.
+constexpr int64_t stripeRows = 64;
+
+/// The arguments and the grid that both stages have.
+struct Stage {
+  Stage(ProductBuilder &k, const MoeVariant &variant)
+      : k(k), height(variant.schedule.tile.m),
+        block(variant.schedule.blockRows()),
+        readOnce(variant.schedule.band == 1), tokens(Expr::named("tokens")),
+        picks(tokens * variant.problem.picksPerToken()),
+        maxRowTiles(variant.maxRowTiles()),
+        sorted(k, {variant.problem.heldExperts(), block}, picks),
+        rows(sorted.total.array(1).loadNumber(0, 0, inside)),
+        column(k.tileLayout().collapsed(Col)),
+        line(k.tileLayout().collapsed(Row)) {}
+
+  /// Calls `body` with the tile's first row and column, and its expert.
+  void forEachTile(int64_t cols,
+                   llvm::function_ref<void(Val, Val, Val)> body) const {
+    k.forEachTile(maxRowTiles, rows / block, cols, [&](Val row, Val col) {
+      Val expert =
+          sorted.experts.array(rows / block).loadNumber(0, row / block, inside);
+      body(row, col, expert.to(DataType::I64));
+    });
+  }
+
+  /// Where a row of the tile that starts at `row` lies in the sorted picks.
+  Val positionOf(Val row, Val within) const {
+    if (block == height || height <= stripeRows)
+      return row + within;
+    Val stripe = within / stripeRows * (block / height) + row % block / height;
+    return row / block * block + stripe * stripeRows + within % stripeRows;
+  }
+
+  /// The picks of that tile, as a column of that layout.
+  Val picksAt(Val row, const Layout &layout) const {
+    Memory all = sorted.picks.array(rows);
+    if (block == height)
+      return all.load(layout.transposed(), 0, row, inside).reshape(1);
+    return all.load(layout, k.constant(DataType::I32, 0).broadcast(layout),
+                    positionOf(row, k.indices(layout, Row)), inside);
+  }
+
+  /// The rows of that tile's stripes that hold a pick, where waves can rest.
+  /// Tiles that share weights do not: they would fall out of step, and each
+  /// read them from memory.
+  std::optional<Val> rowsInUse(Val row) const {
+    if (!readOnce || height <= stripeRows || k.arithmetic.unpacks() ||
+        k.arithmetic.sumsTwice ||
+        !k.target().arch().atoms.front().isWarpgroup())
+      return std::nullopt;
+    Val count = k.constant(DataType::I32, 0), padding = k.size(picks);
+    for (int64_t first = 0; first < height; first += stripeRows) {
+      Val at = positionOf(row, k.constant(DataType::I32, first));
+      count =
+          select(sorted.picks.array(rows).loadNumber(0, at, inside) < padding,
+                 first + stripeRows, count);
+    }
+    return count;
+  }
+
+  ProductBuilder &k;
+  int64_t height, block;
+  /// A schedule has bands only where an expert has several row tiles.
+  bool readOnce;
+  Expr tokens, picks, maxRowTiles;
+  SortedPicks sorted;
+  /// The sorted picks, with their padding.
+  Val rows;
+  /// The layouts of one column and of one row of a tile of the output.
+  Layout column, line;
+};
+
+/// Applies the scales that a product leaves, and the bias.
+Epilogue dequantise(Val rowScales, const QuantisedMatrix &weights,
+                    llvm::ArrayRef<QuantisedMatrix::Part> parts) {
+  using Piece = Epilogue::Piece;
+  return Epilogue()
+      .scale(rowScales)
+      .scale([&weights, parts](const Piece &at) {
+        return weights.colScales(parts[at.matrix]);
+      })
+      .add([&weights, parts](const Piece &at) {
+        return weights.bias(parts[at.matrix]);
+      });
+}
+
+} // namespace
+
+Expr MoeVariant::maxRowTiles() const {
+  Expr picks = Expr::named("tokens") * problem.picksPerToken();
+  int64_t block = schedule.blockRows();
+  return (picks + min(picks, problem.heldExperts()) * (block - 1)) / block;
+}
+
+bool MoeVariant::requantisesInStage1() const {
+  const OperandFormat &format = specOf(problem.format).activations;
+  int64_t reach = format.reach ? format.reach : problem.inter;
+  // The tallest tiles leave no shared memory for waves to share a row's peak.
+  return format.isQuantised() && reach <= schedule.tile.n / 2 &&
+         (format.reach || schedule.tile.m <= 128);
+}
+
+/// hidden = act(x * gate^T) * (x * up^T)
+void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
+  const MoeProblem &p = variant.problem;
+  ProductBuilder k(site, variant.schedule, variant.kind(2), share);
+  Stage stage(k, variant);
+  // Where a scale reaches past the tile, a later kernel quantises.
+  Arithmetic plain({p.type}, k.target().arch());
+  QuantisedRows hidden(k, variant.requantisesInStage1() ? k.arithmetic : plain,
+                       "hidden", stage.maxRowTiles * stage.block, p.inter);
+  QuantisedRows x(k, k.arithmetic, "x", stage.tokens, p.hidden);
+  QuantisedMatrix w1(k, variant.kind(), w1Of(p));
+  std::optional<Tensor> routing;
+  if (p.weightOnInput)
+    routing = pickWeights(k, p);
+  Val tokens = k.size(stage.tokens, variant.maxTokens);
+  std::optional<Val> limit;
+  if (p.swigluLimit != 0)
+    limit = k.scalar("swiglu_limit");
+  bool wholeCols =
+      p.inter % k.tileShape()[Col] == 0 && hidden.paddedCols() == p.inter;
+
+  stage.forEachTile(hidden.paddedCols(), [&](Val row, Val col, Val expert) {
+    auto tokensIn = [&](const Layout &layout) {
+      return stage.picksAt(row, layout) / p.picksPerToken();
+    };
+    std::array<QuantisedMatrix::Part, 2> parts{
+        {{expert, 0, col, wholeCols, stage.line},
+         {expert, 1, col, wholeCols, stage.line}}};
+    std::optional<Val> used = stage.rowsInUse(row);
+    auto finish = [&](Vals sums) {
+      Val scales = x.rowScales(tokens, tokensIn(stage.column), stage.column);
+      if (routing)
+        scales = routing->array(tokens * p.picksPerToken())
+                     .gather(stage.picksAt(row, stage.column)) *
+                 scales;
+      auto gated = [&](Val gate, Val up) {
+        return limit ? clampedSwiglu(*limit, gate, up)
+                     : activate(p.activation, gate, up);
+      };
+      auto write = [&](Val result, const Epilogue::Piece &) {
+        hidden.store(result.to(p.type), used ? row + *used : stage.rows, row,
+                     col, {.rowsInside = !used, .colsInside = wholeCols});
+      };
+      dequantise(scales, w1, parts).gate(gated).run(sums, write);
+    };
+    ProductBuilder::Rows left = x.gathered(tokens, tokensIn);
+    left.wanted = used;
+    k.product(left,
+              {w1.rowsOf(parts[0], stage.readOnce),
+               w1.rowsOf(parts[1], stage.readOnce)},
+              p.hidden, finish);
+  });
+}
+
+/// Each pick's result is weight * (hidden * w2^T).
+void buildMoeStage2(const Site &site, const MoeVariant &variant) {
+  const MoeProblem &p = variant.problem;
+  bool isAtomic = p.combine == Combine::Atomic;
+  // A block's weights share a scale, and second sums take turns.
+  Arithmetic arithmetic(variant.kind(), site.arch());
+  int64_t partCount =
+      arithmetic.sumsTwice && variant.schedule.tile.n > 128 ? 2 : 1;
+  ProductBuilder k(site, variant.schedule, variant.kind(partCount));
+  Stage stage(k, variant);
+  QuantisedRows hidden(k, k.arithmetic, "hidden",
+                       stage.maxRowTiles * stage.block, p.inter);
+  QuantisedMatrix w2(k, variant.kind(), w2Of(p));
+  Tensor routing = pickWeights(k, p);
+  Tensor out = isAtomic ? k.tensor("out")
+                        : k.tensor("pick_out", p.type, {stage.picks, p.hidden});
+  Val tokens = k.size(stage.tokens, variant.maxTokens);
+  Val pickCount = k.size(stage.picks, variant.maxTokens * p.picksPerToken());
+  bool wholeCols = p.hidden % variant.schedule.tile.n == 0;
+  int64_t width = k.tileShape()[Col];
+
+  int64_t cols = divideUp(p.hidden, width * partCount) * width;
+  stage.forEachTile(cols, [&](Val row, Val col, Val expert) {
+    Val picks, weights = 1.0, scales;
+    auto loadByRow = [&] {
+      picks = stage.picksAt(row, stage.column);
+      if (!p.weightOnInput)
+        weights = routing.array(pickCount).gather(picks);
+      scales = hidden.rowScales(stage.rows, row, stage.column);
+    };
+    // The product hides these dependent loads, if it can spare registers.
+    bool loadsEarly = stage.column.registerCount() <= 2;
+    if (loadsEarly)
+      loadByRow();
+
+    llvm::SmallVector<QuantisedMatrix::Part> parts;
+    llvm::SmallVector<ProductBuilder::Rows> rows;
+    for (int64_t i = 0; i < partCount; ++i) {
+      parts.push_back(
+          {expert, 0, col * partCount + i * width, wholeCols, stage.line});
+      rows.push_back(w2.rowsOf(parts.back(), stage.readOnce));
+    }
+    std::optional<Val> used = stage.rowsInUse(row);
+    ProductBuilder::Rows left =
+        hidden.from(used ? row + *used : stage.rows, row);
+    left.inside = !used;
+    left.wanted = used;
+    k.product(left, rows, p.inter, [&](Vals sums) {
+      if (!loadsEarly)
+        loadByRow();
+      Hints hints{.colsInside = wholeCols};
+      auto write = [&](Val result, const Epilogue::Piece &at) {
+        Val first = parts[at.matrix].col;
+        if (isAtomic)
+          out.matrix(tokens, p.hidden)
+              .addAtomically(result, picks / p.picksPerToken(), first, hints);
+        else
+          out.matrix(pickCount, p.hidden).store(result, picks, first, hints);
+      };
+      dequantise(scales, w2, parts).scale(weights).run(sums, write);
+    });
+  });
+}
+
+} // namespace kernelgen
