@@ -8,6 +8,8 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelgen {
@@ -222,19 +224,49 @@ Vals KernelBuilder::withOperands(
     ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
     const Layout &accumulator, unsigned slots, const Vals &inits,
     function_ref<Vals(ValueRange, const Vals &)> body) {
-  Hints hints{.colsInside = true};
-  if (gpu.arch().staging != Staging::Producer) {
+  // Operands that would take more lie in shared memory on any target.
+  constexpr int64_t mostRegisters = 128;
+  int64_t bytes = 0;
+  for (const LeftOperand &operand : operands)
+    bytes += atom.operandLayout(accumulator, MmaSide::A, operand.depth)
+                 .registerCount() *
+             bytesOf(atom.factors.type);
+  auto hintsFor = [](Memory view, int64_t end) {
+    llvm::APInt cols;
+    bool isKnown =
+        matchPattern(view.value().getDefiningOp<kg::ViewOp>().getCols(),
+                     m_ConstantInt(&cols));
+    return Hints{.colsInside = isKnown && cols.sge(end)};
+  };
+  if (gpu.arch().staging != Staging::Producer && bytes <= 4 * mostRegisters) {
     Vals tiles;
     for (const auto &[view, row, col, depth] : operands)
-      tiles.push_back(view.load(
-          atom.operandLayout(accumulator, MmaSide::A, depth), row, col, hints));
+      tiles.push_back(
+          view.load(atom.operandLayout(accumulator, MmaSide::A, depth), row,
+                    col, hintsFor(view, col + depth)));
+    return body(unwrap(tiles), inits);
+  }
+  if (gpu.arch().staging != Staging::Producer) {
+    Memories tiles;
+    int64_t rows = accumulator.shape()[Row];
+    DataType type = atom.factors.type;
+    for (const LeftOperand &operand : operands)
+      tiles.push_back(shared({rows, operand.depth}, type));
+    barrier();
+    for (auto [tile, operand] : llvm::zip(tiles, operands)) {
+      const auto &[view, row, col, depth] = operand;
+      Layout layout = coalesced({rows, depth}, maxAlignment / bytesOf(type));
+      tile.store(view.load(layout, row, col, hintsFor(view, col + depth)), 0, 0,
+                 inside);
+    }
+    barrier();
     return body(unwrap(tiles), inits);
   }
   auto fetch = [&](Val) {
     Memories tiles;
     for (const auto &[view, row, col, depth] : operands)
-      tiles.push_back(
-          view.fetch({accumulator.shape()[Row], depth}, row, col, hints));
+      tiles.push_back(view.fetch({accumulator.shape()[Row], depth}, row, col,
+                                 hintsFor(view, col + depth)));
     return tiles;
   };
   return stream(1, slots, /*ragged=*/false, inits, fetch,

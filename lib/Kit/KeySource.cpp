@@ -41,8 +41,11 @@ Val VarlenSequences::find(KernelBuilder &k, Val tile, int64_t height) const {
 llvm::SmallVector<std::pair<int64_t, int64_t>>
 KeySource::piecesOf(int64_t width) {
   llvm::SmallVector<std::pair<int64_t, int64_t>> pieces;
+  constexpr int64_t widest = 256;
+  width = llvm::alignTo(width, granule);
   for (int64_t col = 0; col < width; col += pieces.back().second)
-    pieces.emplace_back(col, std::bit_floor<uint64_t>(width - col));
+    pieces.emplace_back(
+        col, std::bit_floor<uint64_t>(std::min(width - col, widest)));
   return pieces;
 }
 
@@ -50,8 +53,10 @@ Memories KeySource::fetch(Val first, int64_t count, Val valueCol,
                           int64_t valueCols) const {
   Memories tiles;
   for (auto [col, width] : piecesOf(keyWidth))
-    tiles.push_back(keys.fetch({count, width}, first, col, inside));
-  tiles.push_back(values.fetch({count, valueCols}, first, valueCol, inside));
+    tiles.push_back(keys.fetch({count, width}, first, col,
+                               {true, col + width <= keyWidth}));
+  tiles.push_back(values.fetch({count, valueCols}, first, valueCol,
+                               {true, valueWidth % valueCols == 0}));
   return tiles;
 }
 

@@ -81,7 +81,7 @@ void buildPacking(const Site &site, const WeightPacking &packing,
   int64_t height = layout.shape()[Row];
   k.setGrid({divideUp(rows, height), divideUp(packedCols, width), count});
   Val row = k.blockId(0) * height, col = k.blockId(1) * width;
-  auto ofOne = [&](Tensor all, int64_t length) {
+  auto ofOne = [&](const Tensor &all, int64_t length) {
     return all.view(k.blockId(2).to(I64) * (rows * length), rows, length,
                     length);
   };
@@ -146,7 +146,7 @@ QuantisedMatrix::Stack QuantisedMatrix::declareStack() {
   return {base, strides[0], strides[1], both.to(I64)};
 }
 
-QuantisedMatrix::Stack QuantisedMatrix::stackOf(Tensor dense,
+QuantisedMatrix::Stack QuantisedMatrix::stackOf(const Tensor &dense,
                                                 int64_t cols) const {
   return {dense, shape.matrices * shape.rows * cols, k.constant(I64, cols),
           shape.interleaved ? shape.matrices * cols : cols};
@@ -161,7 +161,7 @@ Memory QuantisedMatrix::matrixOf(const Stack &stack, const Part &part,
 
 /// Rows past a matrix's last are those of another, and their results are
 /// dropped.
-Memory QuantisedMatrix::panelsOf(Tensor tensor, const Part &part,
+Memory QuantisedMatrix::panelsOf(const Tensor &tensor, const Part &part,
                                  ProductBuilder::Panels panels,
                                  int64_t cols) const {
   int64_t skipped = part.matrix * (shape.interleaved ? 1 : shape.rows);
@@ -200,7 +200,7 @@ ProductBuilder::Rows QuantisedMatrix::rowsOf(const Part &part,
   return rows;
 }
 
-Val QuantisedMatrix::byColumn(Tensor tensor, const Part &part) const {
+Val QuantisedMatrix::byColumn(const Tensor &tensor, const Part &part) const {
   const Layout &row = part.layout;
   if (shape.interleaved)
     return matrixOf(stackOf(tensor, 1), part, 1)

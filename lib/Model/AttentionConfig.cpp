@@ -139,6 +139,8 @@ void readMask(const ConfigFile &config, const AttentionOverrides &overrides,
                " keys, which must be causal, but ",
                overrides.causal ? "--no-causal is given" : "is_causal is false",
                "; --window 0 takes the window away");
+  } else if (reach == Reach::Chunk && problem.causal) {
+    problem.chunk = config["attention_chunk_size"].asInteger(1, maxWindow);
   }
 
   for (int64_t other = 1; other < layers && !overrides.layer; ++other) {
@@ -149,11 +151,6 @@ void readMask(const ConfigFile &config, const AttentionOverrides &overrides,
       break;
     }
   }
-  if (reach == Reach::Chunk)
-    model.notes.push_back(
-        strCat("layer ", layer, " attends within chunks of ",
-               config["attention_chunk_size"].asInteger(1),
-               " tokens; pass each chunk as a sequence of its own"));
 }
 
 } // namespace

@@ -16,7 +16,7 @@ using Integers = std::vector<int64_t>;
 
 constexpr std::string_view noType = "none";
 /// Kernels may multiply a number by log2(e).
-constexpr double mostNumber = FLT_MAX / 2;
+constexpr double mostNumber = 1.7e38;
 
 /// "a, b or c".
 std::string alternatives(const auto &items) {
@@ -158,7 +158,7 @@ std::string Parameter::allowed() const {
     return strCat(range, none);
   case Kind::Number:
     return strCat(leastNumber > 0 ? "above 0" : "at least 0",
-                  ", and within the range of f32", none);
+                  " and at most 1.7e38", none);
   case Kind::Word:
   case Kind::Type:
     return alternatives(words);

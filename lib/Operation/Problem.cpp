@@ -50,7 +50,8 @@ void Problem::apply(const Settings &given, bool fillsDefaults) {
       parameter.set(parameter.checked(value->second));
       // Even its default would be a type that the result does not get.
       if (parameter.kind == Parameter::Kind::Type && !parameter.applies() &&
-          parameter.get() != Setting("none"))
+          parameter.get() != Setting("none") &&
+          parameter.get() != settings()["dtype"])
         refuseUnused(parameter);
     } else if (fillsDefaults && parameter.derive) {
       parameter.set(parameter.derive());

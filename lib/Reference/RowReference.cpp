@@ -93,6 +93,9 @@ Verdict RowReference::run(const Program &program, const CallSizes &sizes,
       return row;
     index = hasRows(tensor) ? index : 0;
     std::ranges::copy(noise.at(tensor.name).row(index), row.begin());
+    // A mean of 0 would hide padding that is taken for data.
+    for (float &value : row)
+      value += index % 3 == 1 ? 8 : 0;
     harden(tensor.name, index, row);
     for (float &value : row)
       value = roundTo(tensor.type, value);

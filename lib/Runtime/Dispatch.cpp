@@ -38,8 +38,13 @@ void checkExtents(const TensorSpec &spec, const TensorRef &tensor,
   for (size_t axis = 0; axis < spec.shape.size(); ++axis)
     if (tensor.shape[axis] != spec.shape[axis].evaluate(sizes.list()))
       rejectShape(spec, tensor,
-                  strCat(", which is ", formatShape(shapeOf(spec, sizes)),
-                         " with ", sizes.str()));
+                  std::ranges::all_of(spec.shape,
+                                      [](const Expr &extent) {
+                                        return extent.asConstant().has_value();
+                                      })
+                      ? ""
+                      : strCat(", which is ", formatShape(shapeOf(spec, sizes)),
+                               " with ", sizes.str()));
 }
 
 bool isInRange(const SizeSpec &size, int64_t value) {
@@ -133,10 +138,12 @@ void Dispatcher::give(CallScalars &scalars, std::string_view name,
   if (place)
     badInput("scalar ", quote(name), " is given twice");
   place = static_cast<float>(value);
+  // Kernels may multiply it by log2(e).
+  constexpr float most = 1.7e38F;
   if (float least = scalarSpecs[index].least;
-      !std::isfinite(*place) || *place < least)
-    badInput("scalar ", quote(name), " is ", value,
-             "; it must be finite in f32, and at least ", least);
+      !(*place >= least && *place <= most))
+    badInput("scalar ", quote(name), " is ", value, "; it must be at least ",
+             least, " and at most 1.7e38");
 }
 
 float Dispatcher::valueOf(std::string_view scalar,

@@ -10,7 +10,6 @@ from kernelgen import _command, _native, _operations
 from kernelgen._command import Option
 
 
-
 def tune(
     kernel: str,
     *,

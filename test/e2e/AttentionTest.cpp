@@ -1,6 +1,7 @@
 //===- AttentionTest.cpp - Faults that other attention kernels had --------===//
 
 #include "Harness.h"
+#include "Operations/Attention/Reference.h"
 #include "Operations/Softmax/Operation.h"
 #include "kernelgen/Support/Floats.h"
 

@@ -69,10 +69,10 @@ TEST_F(CommandLine, RefusesAttentionAndSoftmaxThatItCannotBuild) {
   const std::string plain = attention + "--heads 4 --head-dim 64 ";
   expectRefusal(attention + "--heads 3 --kv-heads 2 --head-dim 64",
                 {"heads is 3", "multiple of kv-heads, 2"});
-  expectRefusal(attention + "--heads 4 --head-dim 96",
-                {"96", "64, 128, 192 or 256"});
   expectRefusal(attention + "--heads 4", {"head-dim is missing"});
-  expectRefusal(plain + "--value-dim 128", {"192 and 128"});
+  expectRefusal(plain + "--causal --chunk 8 --window 4",
+                {"chunk is 8", "window"});
+  expectRefusal(plain + "--lookahead 8", {"needs --causal"});
   expectRefusal(plain + "--window 8", {"causal"});
   expectRefusal(plain + "--causal --window -1", {"window is -1"});
   expectRefusal(plain + "--dtype f32", {"f32", "bf16 or fp16"});

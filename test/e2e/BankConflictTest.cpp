@@ -1,6 +1,7 @@
 //===- BankConflictTest.cpp - Hot loops are free of bank conflicts --------===//
 
 #include "Harness.h"
+#include "Operations/Attention/Operation.h"
 #include "kernelgen/Emulator/Emulator.h"
 #include "kernelgen/Reference/Verify.h"
 

@@ -4,7 +4,6 @@
 #define KERNELGEN_TEST_E2E_HARNESS_H
 
 #include "Helpers/Helpers.h"
-#include "Operations/Attention/Reference.h"
 #include "Operations/Gemm/Reference.h"
 #include "Operations/Moe/Reference.h"
 #include "kernelgen/Support/Error.h"

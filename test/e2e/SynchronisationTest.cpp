@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Harness.h"
+#include "Operations/Attention/Operation.h"
 #include "Redundancy.h"
 #include "kernelgen/CodeObject/Hazards.h"
 #include "kernelgen/Emulator/Emulator.h"

@@ -156,7 +156,7 @@ def test_a_call_gives_its_own_scale(kernel_gen):
         out = load_file("out")["out"][0, :, 0].astype(np.float32)
         np.testing.assert_allclose(out, plain(q, k, v, True, scale)[0], atol=2e-2)
     for given, cause in [
-        ("scale=1e39", "must be finite"),
+        ("scale=1e39", "at most 1.7e38"),
         ("scale=0", "at least 1.1"),
         ("scale=big", "must be NAME=NUMBER"),
         ("scales=1", "no scalar 'scales'; it has scale"),

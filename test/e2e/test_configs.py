@@ -15,7 +15,6 @@ READER = PROGRAM.parent.parent / "test/bin/read-config"
 NEEDS = {
     "deepseek_v2": {"num_experts_per_tok": 6, "moe_intermediate_size": 1408},
     "glm4_moe": {"head_dim": 128},
-    "phi3": {"head_dim": 128},
 }
 MOE = [
     *("deepseek_v2", "deepseek_v3", "deepseek_v32", "glm4_moe", "gpt_oss"),

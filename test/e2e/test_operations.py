@@ -12,12 +12,11 @@ import re
 import subprocess
 from pathlib import Path
 
+import kernelgen
 import ml_dtypes  # noqa: F401 (It teaches NumPy the names of its types.)
 import numpy as np
 import pytest
 from conftest import PROGRAM
-
-import kernelgen
 from kernelgen._bundle import _NUMPY_TYPES
 
 OPERATIONS = json.loads(subprocess.check_output([PROGRAM, "operations", "--json"]))

@@ -1,10 +1,9 @@
 """rms-norm against NumPy, which shares nothing with its reference."""
 
+import kernelgen
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-
-import kernelgen
 
 
 def exact(x, weight, eps):

@@ -33,8 +33,11 @@ struct VarlenSequences {
 
 /// One head's keys and values in one sequence, as tiles of a stream.
 struct KeySource {
-  /// Tiles are powers of two, so a width of 192 is 128 and 64. These are the
-  /// first column and the width of each piece.
+  static constexpr int64_t granule = 32;
+
+  /// Tiles are powers of two from `granule` up, so a width of 88 is 64 and 32,
+  /// which ends in zeros. These are the first column and the width of each
+  /// piece.
   static llvm::SmallVector<std::pair<int64_t, int64_t>> piecesOf(int64_t width);
 
   /// `count` keys from `first` on: each piece of theirs, then `valueCols` of
@@ -43,7 +46,7 @@ struct KeySource {
                  int64_t valueCols) const;
 
   Memory keys, values;
-  int64_t keyWidth;
+  int64_t keyWidth, valueWidth;
 };
 
 } // namespace kernelgen

@@ -71,11 +71,11 @@ private:
   };
 
   Stack declareStack();
-  Stack stackOf(Tensor dense, int64_t cols) const;
+  Stack stackOf(const Tensor &dense, int64_t cols) const;
   Memory matrixOf(const Stack &stack, const Part &part, int64_t cols) const;
-  Memory panelsOf(Tensor tensor, const Part &part,
+  Memory panelsOf(const Tensor &tensor, const Part &part,
                   ProductBuilder::Panels panels, int64_t cols) const;
-  Val byColumn(Tensor tensor, const Part &part) const;
+  Val byColumn(const Tensor &tensor, const Part &part) const;
 
   ProductBuilder &k;
   WeightShape shape;

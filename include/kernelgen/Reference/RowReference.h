@@ -20,7 +20,7 @@ public:
   /// Writes the outputs, which start as zeros, and any updated tensor. What it
   /// writes is rounded to the tensor's type afterwards.
   virtual void compute(Rows &rows) const = 0;
-  /// May turn an input's row, which is noise around 0, into a harder one.
+  /// May turn an input's row, which is noise, into a harder one.
   virtual void harden(std::string_view name, int64_t index,
                       std::span<float> row) const {}
   /// Against `compute`.

@@ -2,7 +2,6 @@
 //
 // A work item is a tile of one head's queries, which walks its keys once. Keys
 // run backwards, so that their partial tile is the stream's ragged first step.
-// A query's `place` is the last key that it may see.
 //
 // A masked key has the weight 0, and 0 times an infinity or NaN in its value is
 // NaN. So no item fetches keys before the first that it sees, and a workgroup
@@ -13,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernel.h"
+#include "Mask.h"
 
 #include "kernelgen/Kit/KeySource.h"
 #include "kernelgen/Kit/OnlineSoftmax.h"
@@ -30,7 +30,7 @@ using State = OnlineSoftmax::State;
 struct Item {
   Sequence queries, keys;
   Val head, row, valueCol;
-  Val carefully;
+  Val carefully, sequence;
 };
 
 class AttentionBuilder : public KernelBuilder {
@@ -42,13 +42,8 @@ public:
 private:
   Vals attendAll(Val carefully, const Vals &finite);
   Vals attend(const Item &item, const Vals &finite);
-  Val placeOf(const Item &item) const;
-  Val isCut(const Item &item, Val key) const;
-  Val sees(const Item &item, Val key, const Layout &layout);
-  Val cap(Val scores) const;
-  Val mask(Val scores, const Item &item, Val key);
-  Val addNonFinite(Val sums, const Item &item, Val first, Val end,
-                   Memory values);
+  Val adjust(Val scores, const Mask &mask, Val key, std::optional<Val> alibi);
+  Val addNonFinite(Val sums, const Item &item, const Mask &mask, Memory values);
   void finish(const Item &item, const OnlineSoftmax::Result &result);
 
   AttentionProblem p;
@@ -59,12 +54,12 @@ private:
   Expr batch = Expr::named("batch"), bounds = Expr::named("bounds");
   Expr lengthQ, lengthK;
   Tensor q, k, v, out;
-  std::optional<Tensor> sinks, lse;
+  std::optional<Tensor> sinks, slopes, lse;
   Val rowsQ, rowsK;
   std::optional<VarlenSequences> startsQ, startsK;
-  /// The scale is `sign` times the softmax's, which keeps scores in order. With
-  /// a cap, scores are tanh(`slope` q k), and the cap is the softmax's scale.
-  Val sign, slope;
+  /// The scale is `sign` times the softmax's, `unit`, which keeps scores in
+  /// order. With a cap, scores are tanh(`gain` q k), and the cap is the unit.
+  Val sign, gain, unit;
   std::optional<OnlineSoftmax> softmax;
 };
 
@@ -89,6 +84,8 @@ AttentionBuilder::AttentionBuilder(const Site &site,
   }
   if (p.sinks)
     sinks = tensor("sinks");
+  if (p.alibi)
+    slopes = tensor("alibi_slopes");
   if (p.lse)
     lse = tensor("lse");
   Tensor given = tensor("scale");
@@ -96,14 +93,14 @@ AttentionBuilder::AttentionBuilder(const Site &site,
   Val scale = select(isGiven > 0, given.array(isGiven).loadNumber(0, 0),
                      scalar("scale"));
   if (p.softcap != 0) {
-    Val limit = scalar("softcap");
-    slope = scale / limit;
-    sign = constant(F32, 1);
-    softmax.emplace(*this, limit, p.type);
-    return;
+    // A greater cap would make the gain subnormal.
+    unit = min(scalar("softcap"), 0x1p100);
+    gain = scale / unit;
+  } else {
+    unit = select(scale == 0.0, 1.0, scale.abs());
+    sign = select(scale > 0.0, 1.0, select(scale < 0.0, -1.0, scale));
   }
-  softmax.emplace(*this, select(scale == 0.0, 1.0, scale.abs()), p.type);
-  sign = select(scale > 0.0, 1.0, select(scale < 0.0, -1.0, scale));
+  softmax.emplace(*this, unit, p.type);
 }
 
 void AttentionBuilder::build() {
@@ -126,7 +123,7 @@ void AttentionBuilder::build() {
 Vals AttentionBuilder::attendAll(Val carefully, const Vals &finite) {
   Expr tiles = p.varlen ? (lengthQ / tile.m + bounds - 1) * (bounds > 1)
                         : ceilDiv(lengthQ, tile.m);
-  int64_t parts = p.valueDim / tile.k;
+  int64_t parts = llvm::divideCeil(p.valueDim, tile.k);
   Expr columns = (p.varlen ? Expr(1) : batch) * (p.heads * parts);
   Val tileCount = size(tiles), columnCount = size(columns);
 
@@ -140,12 +137,13 @@ Vals AttentionBuilder::attendAll(Val carefully, const Vals &finite) {
     if (inPairs)
       index = select(rank % 2 == 0, tileCount - 1 - rank / 2, rank / 2);
     Val sequence = column / (p.heads * parts);
-    Item item{{sequence, rowsQ},        {sequence, rowsK},
-              column / parts % p.heads, index * tile.m,
-              column % parts * tile.k,  carefully};
+    Item item{
+        {sequence, rowsQ}, {sequence, rowsK},       column / parts % p.heads,
+        index * tile.m,    column % parts * tile.k, carefully,
+        sequence};
     if (!p.varlen)
       return attend(item, before);
-    sequence = startsQ->find(*this, index, tile.m);
+    item.sequence = sequence = startsQ->find(*this, index, tile.m);
     item.queries = startsQ->at(sequence);
     item.keys = startsK->at(sequence);
     item.row = (index - startsQ->firstTile(sequence, tile.m)) * tile.m;
@@ -160,15 +158,20 @@ Vals AttentionBuilder::attend(const Item &item, const Vals &finite) {
   Val kvHead = item.head / (p.heads / p.kvHeads);
   Memory queries = item.queries.headOf(q, item.head, p.headDim);
   KeySource source{item.keys.headOf(k, kvHead, p.headDim),
-                   item.keys.headOf(v, kvHead, p.valueDim), p.headDim};
+                   item.keys.headOf(v, kvHead, p.valueDim), p.headDim,
+                   p.valueDim};
   llvm::SmallVector<LeftOperand> pieces;
   for (auto [col, width] : KeySource::piecesOf(p.headDim))
     pieces.push_back({queries, item.row, col, width});
 
-  Val place = placeOf(item);
-  Val end =
-      p.causal ? min(max(place + tile.m, 0), item.keys.count) : item.keys.count;
-  Val first = p.window ? max(place - (p.window - 1), 0) : constant(I32, 0);
+  std::optional<Val> alibi;
+  if (p.alibi)
+    alibi = slopes->view(item.sequence.to(I64) * p.heads, 1, p.heads, 0)
+                .loadNumber(0, item.head, inside) /
+            unit * -1.0;
+
+  Mask mask(*this, p, tile, item.row, item.queries.count, item.keys.count);
+  Val end = mask.end(), first = mask.first();
   Val steps = (end - first + (tile.n - 1)) / tile.n;
   auto keyOf = [&](Val step) { return (steps - 1 - step) * tile.n + first; };
   auto fetch = [&](Val step) {
@@ -180,10 +183,10 @@ Vals AttentionBuilder::attend(const Item &item, const Vals &finite) {
       Val scores = constant(F32, 0).broadcast(scoreLayout);
       for (auto [a, b] : llvm::zip(left, tiles))
         scores = mma(a, b.value(), scores, schedule.readAhead);
-      scores = mask(cap(scores), item, keyOf(step));
+      scores = adjust(scores, mask, keyOf(step), alibi);
       auto addProduct = [&](Val weights, Val sums) {
         if (p.causal)
-          when(isCut(item, keyOf(step)) & item.carefully,
+          when(mask.isCut(keyOf(step)) & item.carefully,
                [&] { tiles.back().scrub(); });
         return mma(weights.value(), tiles.back().transpose().value(), sums,
                    schedule.readAhead);
@@ -199,7 +202,7 @@ Vals AttentionBuilder::attend(const Item &item, const Vals &finite) {
                                  state.carried(), walkKeys));
   Vals stillFinite;
   if (p.causal) {
-    state.values = addNonFinite(state.values, item, first, end, source.values);
+    state.values = addNonFinite(state.values, item, mask, source.values);
     stillFinite = {finite[0] &
                    state.values.reduceInThread(Combiner::Add, Col).isFinite()};
   }
@@ -210,55 +213,39 @@ Vals AttentionBuilder::attend(const Item &item, const Vals &finite) {
   return stillFinite;
 }
 
-Val AttentionBuilder::cap(Val scores) const {
-  return p.softcap != 0 ? (scores * slope).tanh() : scores;
-}
-
-/// Of the item's first query.
-Val AttentionBuilder::placeOf(const Item &item) const {
-  return p.causal ? item.row + item.keys.count - item.queries.count
-                  : item.keys.count - 1;
-}
-
-/// Whether some query does not see all of the tile that starts at `key`.
-Val AttentionBuilder::isCut(const Item &item, Val key) const {
-  Val place = placeOf(item), atTop = key + (tile.n - 1) > place;
-  return p.window ? atTop | (key < place + (tile.m - p.window)) : atTop;
-}
-
-/// Whether each query sees each key, in a tile that starts at `key`.
-Val AttentionBuilder::sees(const Item &item, Val key, const Layout &layout) {
-  Val start = key - placeOf(item) + std::max<int64_t>(p.window - 1, 0);
-  if (p.causal)
-    start = start - indices(layout, Row);
-  // Clamping changes no result, and keeps LLVM from making a loop counter of
-  // each column.
-  start = max(start, -tile.n);
-  Val offset = indices(layout, Col).broadcast(layout) + start;
-  return p.window ? inRange(offset, p.window) : offset <= 0;
-}
-
 /// Only tiles on a boundary take the branch.
-Val AttentionBuilder::mask(Val scores, const Item &item, Val key) {
-  return when(isCut(item, key) | (sign < 1.0), scores, [&] {
-    Val turned = when(sign < 1.0, scores, [&] { return scores * sign; });
-    return select(sees(item, key, scoreLayout), turned, -INFINITY);
-  });
+Val AttentionBuilder::adjust(Val scores, const Mask &mask, Val key,
+                             std::optional<Val> alibi) {
+  auto cut = [&](Val all) {
+    return select(mask.sees(key, scoreLayout), all, -INFINITY);
+  };
+  if (p.softcap == 0 && !alibi)
+    return when(mask.isCut(key) | (sign < 1.0), scores, [&] {
+      return cut(when(sign < 1.0, scores, [&] { return scores * sign; }));
+    });
+  scores = p.softcap != 0 ? (scores * gain).tanh() : scores * sign;
+  if (alibi)
+    scores = fma(mask.distances(key, scoreLayout), *alibi, scores);
+  return when(mask.isCut(key), scores, [&] { return cut(scores); });
 }
 
-/// Adds what may have been scrubbed, near the ends of the keys from `first` to
-/// `end`. Adding such a number twice does no harm.
-Val AttentionBuilder::addNonFinite(Val sums, const Item &item, Val first,
-                                   Val end, Memory values) {
-  Val reach = select(item.carefully, min(end - first, tile.m + tile.n), 0);
+/// Adds what may have been scrubbed: near the ends of the item's keys, or with
+/// chunks anywhere. Adding such a number twice does no harm.
+Val AttentionBuilder::addNonFinite(Val sums, const Item &item, const Mask &mask,
+                                   Memory values) {
+  Val end = mask.end(), first = mask.first();
+  Val reach =
+      select(item.carefully,
+             p.chunk ? end - first : min(end - first, tile.m + tile.n), 0);
   auto addKey = [&](Val i, const Vals &before) -> Vals {
     Val key = select(i < 0, first, end) - 1 - i;
-    Val row =
-        values.load(valueLayout.collapsed(Row), key, item.valueCol, inside)
-            .to(F32);
+    Val row = values
+                  .load(valueLayout.collapsed(Row), key, item.valueCol,
+                        {true, p.valueDim % tile.k == 0})
+                  .to(F32);
     // Subtracting the 0 that a finite number gives changes no bit.
     Val negated = min(max(row, -FLT_MAX), FLT_MAX) - row;
-    return {before[0] - select(sees(item, key, valueLayout.collapsed(Col)),
+    return {before[0] - select(mask.sees(key, valueLayout.collapsed(Col)),
                                negated.broadcast(valueLayout), 0.0)};
   };
   return loop(p.window ? 0 - reach : 0, reach, 1, {sums}, addKey)[0];
@@ -267,7 +254,8 @@ Val AttentionBuilder::addNonFinite(Val sums, const Item &item, Val first,
 void AttentionBuilder::finish(const Item &item,
                               const OnlineSoftmax::Result &result) {
   item.queries.headOf(out, item.head, p.valueDim)
-      .store(result.mean, item.row, item.valueCol, {.colsInside = true});
+      .store(result.mean, item.row, item.valueCol,
+             {.colsInside = p.valueDim % tile.k == 0});
   if (!p.lse)
     return;
   Val head = item.head.to(I64), outer = item.queries.outer.to(I64);

@@ -15,7 +15,8 @@ kg::KernelOp buildAttention(const Site &site, const AttentionProblem &problem,
 
 /// Attention's tile is queries x keys x columns of the values. From the
 /// smallest up; `rowsUpTo` counts queries.
-std::vector<ScheduleRow> attentionSchedules(Family family, int64_t headDim);
+std::vector<ScheduleRow> attentionSchedules(Family family,
+                                            const AttentionProblem &problem);
 
 Schedule parseAttentionSchedule(std::string_view text, const Target &target,
                                 const AttentionProblem &problem);

@@ -14,6 +14,7 @@ const Declaration &declareAttention();
 void planAttention(Planner &planner);
 
 inline constexpr int64_t maxHeads = 1024;
+inline constexpr int64_t maxHeadDim = 512;
 inline constexpr int64_t maxWindow = int64_t{1} << 30;
 
 /// out = softmax(scale q k^T) v, with zeros for a query that sees no key.
@@ -24,10 +25,14 @@ struct AttentionProblem {
   int64_t window = 0;
   bool sinks = false, varlen = false, lse = false;
   double scale = 0, softcap = 0;
+  int64_t lookahead = 0, chunk = 0;
+  bool alibi = false;
   std::vector<int64_t> lengths;
   std::string exp2 = "auto", grid = "default", schedule;
 
   Parameters parameters() {
+    constexpr Limits width{8, maxHeadDim, 8};
+    auto isCausal = [this] { return causal; };
     Parameters list;
     list.integer("heads", heads, {1, maxHeads}, "Query heads")
         .required()
@@ -35,10 +40,10 @@ struct AttentionProblem {
     list.integer("kv_heads", kvHeads, {1, maxHeads}, "Key and value heads")
         .byDefault("--heads", [this] { return heads; })
         .fromModel();
-    list.oneOf("head_dim", headDim, {64, 128, 192, 256}, "The width of q and k")
+    list.integer("head_dim", headDim, width, "The width of q and k")
         .required()
         .fromModel();
-    list.oneOf("value_dim", valueDim, {64, 128, 256}, "The width of v")
+    list.integer("value_dim", valueDim, width, "The width of v")
         .byDefault("--head-dim, or 128 for 192",
                    [this] { return headDim == 192 ? 128 : headDim; })
         .fromModel();
@@ -49,8 +54,20 @@ struct AttentionProblem {
               "last key")
         .negatable();
     list.integer("window", window, {1, maxWindow},
-                 "A causal query sees this many keys, its own included")
+                 "A causal query sees this many keys up to its own")
         .orNone();
+    list.integer("lookahead", lookahead, {0, maxWindow / 2},
+                 "It also sees this many later keys")
+        .onlyWith("--causal", isCausal)
+        .addedLater();
+    list.integer("chunk", chunk, {1, maxWindow},
+                 "Keys form chunks of this length, and it sees only its own")
+        .orNone()
+        .onlyWith("--causal", isCausal)
+        .addedLater();
+    list.flag("alibi", alibi,
+              "A score falls by its head's slope times the distance to the key")
+        .addedLater();
     list.flag("sinks", sinks,
               "Take a logit for each head that joins the denominator");
     list.flag("varlen", varlen,

@@ -30,24 +30,30 @@ struct Variant {
 /// The target's tiles, with fewer keys where registers are short.
 std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
                                   const Planner &planner) {
-  // A cap's arithmetic takes as many registers again as the scores.
-  constexpr int64_t mostCappedScores = 64;
+  // The arithmetic of a cap or of ALiBi takes as many registers again as the
+  // scores.
+  constexpr int64_t mostScores = 64, fewestKeys = 32;
   const Architecture &arch = planner.target().arch();
-  std::vector<ScheduleRow> rows = attentionSchedules(arch.family, p.headDim);
-  for (ScheduleRow &row : rows) {
-    TileSize &tile = row.schedule.tile;
-    int64_t threads = row.schedule.waveCount() * arch.waveSize;
-    while (p.softcap != 0 && tile.m * tile.n > mostCappedScores * threads)
-      tile.n /= 2;
-  }
-  // Any tile serves any length, so one that spills can go while another stays.
+  std::vector<ScheduleRow> rows = attentionSchedules(arch.family, p);
   auto spills = [&](const ScheduleRow &row) {
     const TileSize &tile = row.schedule.tile;
     return llvm::is_contained(planner.avoidedTiles(),
                               strCat(tile.m, 'x', tile.n));
   };
-  if (!llvm::all_of(rows, spills))
+  for (ScheduleRow &row : rows) {
+    TileSize &tile = row.schedule.tile;
+    int64_t threads = row.schedule.waveCount() * arch.waveSize;
+    while ((p.softcap != 0 || p.alibi) &&
+           tile.m * tile.n > mostScores * threads)
+      tile.n /= 2;
+    for (; spills(row) && tile.n > fewestKeys; tile.n /= 2)
+      row.reason = "a tile with more keys would spill";
+  }
+  // Any tile serves any length, so one that still spills can go.
+  if (llvm::any_of(rows, spills) && !llvm::all_of(rows, spills)) {
     llvm::erase_if(rows, spills);
+    rows.back().reason = "the other tile would spill";
+  }
   rows.back().rowsUpTo = std::nullopt;
   return rows;
 }

@@ -18,7 +18,8 @@ std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
                                           int64_t tile) {
   // A window must leave whole tiles of keys behind.
   int64_t deep = 3 * maxKeyTile + 1;
-  int64_t beyond = std::min(problem.window, Verifier::maxCheapRows);
+  int64_t beyond =
+      std::min(problem.window + problem.chunk, Verifier::maxCheapRows);
   SequenceLengths square{tile + 1, tile + 1}, whole{tile, maxKeyTile};
   SequenceLengths manyKeys{tile / 2 + 3, deep + beyond};
   SequenceLengths fewKeys{tile - 1, tile / 2 - 1}, noKeys{3, 0};
@@ -31,22 +32,29 @@ std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
     cases = {
         {{square, {0, 0}, manyKeys, {1, 1}}},
         {{{0, 9}, fewKeys, noKeys, whole, {0, 0}}, Spacing::Aligned, true}};
-  // Only the last query may notice it.
+  // The queries that do not see it must not notice it.
   if (problem.causal)
     cases.push_back({.sequences = {{tile, maxKeyTile + 1}}, .withNaN = true});
   return cases;
 }
 
+/// The keys that a query sees, from `low` up to but not including `high`.
+Interval keysSeen(const AttentionProblem &p, SequenceLengths lengths,
+                  int64_t query) {
+  if (!p.causal)
+    return {0, lengths.keys};
+  int64_t place = query + lengths.keys - lengths.queries;
+  int64_t low = p.window  ? place - p.window + 1
+                : p.chunk ? place - place % p.chunk
+                          : 0;
+  return {std::max<int64_t>(low, 0),
+          std::clamp<int64_t>(place + p.lookahead + 1, 0, lengths.keys)};
+}
+
 void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
                  SequenceLengths lengths) {
-  // The keys that a query sees, from `low` up to but not including `high`.
-  auto seenBy = [&](int64_t query) -> Interval {
-    if (!problem.causal)
-      return {0, lengths.keys};
-    int64_t end =
-        std::max<int64_t>(query + 1 + lengths.keys - lengths.queries, 0);
-    return {problem.window ? std::max<int64_t>(end - problem.window, 0) : 0,
-            end};
+  auto seenBy = [&](int64_t query) {
+    return keysSeen(problem, lengths, query);
   };
   for (int64_t query = 0; query < lengths.queries; ++query)
     stage.work.flops += 2.0 * problem.heads *
@@ -174,24 +182,24 @@ std::shared_ptr<Reference> AttentionProblem::reference() const {
   return std::make_shared<AttentionReference>(*this);
 }
 
-/// Half a unit for the probabilities, and half for the result. Rows are too
-/// long for every element to round the wrong way.
+/// Half a unit for the probabilities, and half for the result. Most rows are
+/// too long for every element to round the wrong way, or to be small by chance.
 double toleranceOf(const AttentionProblem &problem) {
-  return problem.type == DataType::BF16 ? 0x1p-7 : 0x1p-10;
+  return (problem.type == DataType::BF16 ? 0x1p-7 : 0x1p-10) *
+         (problem.valueDim < 32 ? 2 : 1);
 }
 
 AttendedRow plainAttention(const AttentionProblem &problem,
                            const AttentionInputs &inputs, Row q,
                            int64_t query) {
   int64_t place = query + inputs.keys - inputs.queries;
-  int64_t end = problem.causal ? place + 1 : inputs.keys;
-  int64_t first =
-      problem.window ? std::max<int64_t>(end - problem.window, 0) : 0;
+  auto [first, end] = keysSeen(problem, {inputs.queries, inputs.keys}, query);
 
   std::vector<double> weights;
   for (int64_t key = first; key < end; ++key) {
     double score = inputs.scale * dot(q, inputs.k(key)), cap = problem.softcap;
-    weights.push_back(cap != 0 ? cap * std::tanh(score / cap) : score);
+    weights.push_back((cap != 0 ? cap * std::tanh(score / cap) : score) -
+                      inputs.slope * std::abs(place - key));
   }
   if (inputs.sink)
     weights.push_back(*inputs.sink);

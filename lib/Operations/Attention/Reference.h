@@ -15,6 +15,7 @@ struct AttentionInputs {
   RowSource k, v;
   double scale = 0;
   std::optional<float> sink;
+  double slope = 0;
 };
 
 struct AttendedRow {

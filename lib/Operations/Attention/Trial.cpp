@@ -155,7 +155,7 @@ public:
   AttentionTrial(const Program &program, const AttentionProblem &problem,
                  const AttentionCase &given, Random &random, const Plan *forced)
       : problem(problem), random(random), sequences(layEndToEnd(given)),
-        total(totalOf(given)),
+        total(totalOf(given)), hasNaN(given.withNaN),
         scale(bringsScale(problem, given) ? 0.3125 : problem.scale),
         data(problem, total, scale, given.withNaN, random),
         call(program, sizesOf(program.dispatcher(), problem, given),
@@ -167,6 +167,10 @@ public:
       sink = random.between(-2, 8);
     if (problem.sinks)
       writeAll<float>(call, "sinks", sinks);
+    for (size_t i = 0; i < sequences.size() * problem.heads; ++i)
+      slopes.push_back(problem.alibi ? std::exp2(random.between(-8, 0)) : 0);
+    if (problem.alibi)
+      writeAll<float>(call, "alibi_slopes", slopes);
     if (problem.varlen) {
       writeBounds("cu_seqlens_q", &SequenceLengths::queries);
       writeBounds("cu_seqlens_k", &SequenceLengths::keys);
@@ -236,8 +240,12 @@ private:
     for (int64_t head = kvHead * group; head < (kvHead + 1) * group; ++head) {
       if (problem.sinks)
         inputs.sink = sinks[head];
+      inputs.slope = slopes[sequence.number * problem.heads + head];
       for (int64_t index = 0; index < sequence.queries; ++index) {
-        bool isEnd = index == 0 || index + 1 == sequence.queries;
+        // Only these can see the NaN.
+        bool isEnd =
+            index == 0 ||
+            index + 1 + (hasNaN ? problem.lookahead : 0) >= sequence.queries;
         std::optional<AttendedRow> expected;
         if (isEnd || random.between(0, 1) < share)
           expected = plainAttention(problem, inputs,
@@ -281,10 +289,11 @@ private:
   Random &random;
   std::vector<Sequence> sequences;
   SequenceLengths total;
+  bool hasNaN;
   double scale;
   AttentionData data;
   Invocation call;
-  std::vector<float> sinks, lse;
+  std::vector<float> sinks, slopes, lse;
   std::vector<std::byte> out;
   Verdict verdict;
 };

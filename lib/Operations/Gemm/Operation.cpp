@@ -8,20 +8,21 @@ namespace kernelgen {
 namespace {
 
 About about() {
-  return {.name = "gemm",
-          .summary = "A dense matrix product",
-          .description = R"(
+  return {
+      .name = "gemm",
+      .summary = "A dense matrix product",
+      .description = R"(
 `out = a · bᵀ + bias`. `--dtype int8` builds an [INT8 linear layer](formats.md#int8-linear-layers),
 whose sum is exact: `out = fma(sum * a_scale, b_scale, bias)` in f32.)",
-          .size = "m",
-          .kernels = R"(gemm_([0-9]+x[0-9]+x[0-9]+|input))",
-          .examples = {"--n 1024 --k 1024",
-                       "--dtype int8 --n 128 --k 5376|33024 --m 1 --input bf16 "
-                       "--act swiglu --rotate 256",
-                       "--n 77 --k 360 --dtype fp16 --tile 64x128x64"},
-          .extremes = {"--n 1 --k 8"},
-          .scheduleFields = {"tile", "waves", "slots", "band", "ahead", "atom",
-                             "persistent", "split", "cluster"}};
+      .size = "m",
+      .kernels = R"(gemm_([0-9]+x[0-9]+x[0-9]+|input))",
+      .examples = {"--n 1024 --k 1024",
+                   ("--dtype int8 --n 128 --k 5376|33024 --m 1 --input bf16 "
+                    "--act swiglu --rotate 256"),
+                   "--n 77 --k 360 --dtype fp16 --tile 64x128x64"},
+      .extremes = {"--n 1 --k 8"},
+      .scheduleFields = {"tile", "waves", "slots", "band", "ahead", "atom",
+                         "persistent", "split", "cluster"}};
 }
 
 Signature signature() {

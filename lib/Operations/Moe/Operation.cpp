@@ -24,16 +24,16 @@ order.)",
           R"(moe_(stage[12]_[0-9]+x[0-9]+x[0-9]+|combine|clear|quantise_|pack_))",
       .examples =
           {"--experts 8 --topk 2 --hidden 1024 --inter 512",
-           "--experts 8 --topk 2 --hidden 360 --inter 96 --dtype fp16 --act "
-           "gelu --tile SMALL",
-           "--experts 8 --topk 2 --hidden 256 --inter 128 --act gelu_tanh "
-           "--combine atomic --tile 64x128x64",
-           "--experts 8 --topk 2 --hidden 256 --inter 128 --shared-experts 1 "
-           "--local-experts 4 --tile SMALL",
-           "--experts 8 --topk 2 --hidden 384 --inter 256 --tile 64x128x128 "
-           "--weights fp8|fp8_block|mxfp4_a8|int4",
-           "--experts 8 --topk 2 --hidden 352 --inter 96 --tile 64x128x128 "
-           "--weights mxfp4 --biases --interleaved --swiglu-limit 7"},
+           ("--experts 8 --topk 2 --hidden 360 --inter 96 --dtype fp16 --act "
+            "gelu --tile SMALL"),
+           ("--experts 8 --topk 2 --hidden 256 --inter 128 --act gelu_tanh "
+            "--combine atomic --tile 64x128x64"),
+           ("--experts 8 --topk 2 --hidden 256 --inter 128 --shared-experts 1 "
+            "--local-experts 4 --tile SMALL"),
+           ("--experts 8 --topk 2 --hidden 384 --inter 256 --tile 64x128x128 "
+            "--weights fp8|fp8_block|mxfp4_a8|int4"),
+           ("--experts 8 --topk 2 --hidden 352 --inter 96 --tile 64x128x128 "
+            "--weights mxfp4 --biases --interleaved --swiglu-limit 7")},
       .extremes =
           {"--hidden 8 --inter 8 --experts 1 --topk 1",
            "--hidden 8 --inter 8 --experts 4096 --topk 32 --tile SMALL"},

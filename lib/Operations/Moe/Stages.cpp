@@ -155,7 +155,7 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
         {{expert, 0, col, wholeCols, stage.line},
          {expert, 1, col, wholeCols, stage.line}}};
     std::optional<Val> used = stage.rowsInUse(row);
-    auto finish = [&](Vals sums) {
+    auto finish = [&](const Vals &sums) {
       Val scales = x.rowScales(tokens, tokensIn(stage.column), stage.column);
       if (routing)
         scales = routing->array(tokens * p.picksPerToken())
@@ -227,7 +227,7 @@ void buildMoeStage2(const Site &site, const MoeVariant &variant) {
         hidden.from(used ? row + *used : stage.rows, row);
     left.inside = !used;
     left.wanted = used;
-    k.product(left, rows, p.inter, [&](Vals sums) {
+    k.product(left, rows, p.inter, [&](const Vals &sums) {
       if (!loadsEarly)
         loadByRow();
       Hints hints{.colsInside = wholeCols};

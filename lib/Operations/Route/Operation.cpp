@@ -8,18 +8,19 @@ namespace kernelgen {
 namespace {
 
 About about() {
-  return {.name = "route",
-          .summary = "Each token's experts and their weights",
-          .description = R"(
+  return {
+      .name = "route",
+      .summary = "Each token's experts and their weights",
+      .description = R"(
 The [router](formats.md#routing) of `moe` on its own. A row's ids are distinct and valid,
 even if its logits are NaN.)",
-          .size = "tokens",
-          .kernels = "moe_route",
-          .examples = {"--experts 128 --topk 8",
-                       "--experts 160 --topk 6 --scoring sigmoid --router-bias "
-                       "--groups 8 --top-groups 3 --route-scale 2.5"},
-          .extremes = {"--experts 1 --topk 1"},
-          .mnemonic = "moe_route"};
+      .size = "tokens",
+      .kernels = "moe_route",
+      .examples = {"--experts 128 --topk 8",
+                   ("--experts 160 --topk 6 --scoring sigmoid --router-bias "
+                    "--groups 8 --top-groups 3 --route-scale 2.5")},
+      .extremes = {"--experts 1 --topk 1"},
+      .mnemonic = "moe_route"};
 }
 
 Signature signature() {

@@ -75,7 +75,7 @@ def moe(
         "act": act,
         "biases": biases,
         "interleaved": interleaved,
-        "swiglu_limit": float(bool(swiglu_limit)),
+        "swiglu_limit": 1.0 if swiglu_limit else None,
         "weight_on_input": weight_on_input,
         "shared_experts": shared_experts,
         "local_experts": None if expert_map is None else held,

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from kernelgen.torch import attention, attention_with_lse
 
-# Of queries and keys, then of values.
-_WIDTHS = ((64, 64), (128, 128), (192, 128), (256, 256))
+_GRANULE = 8
 
 
 def attend(
@@ -21,21 +20,14 @@ def attend(
     with_lse: bool = False,
     **options: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    """Narrower heads are padded with zeros, which change no score."""
+    """Heads are padded to a multiple of 8 with zeros, which change no score."""
     try:
         width, key_width, value_width = q.shape[-1], k.shape[-1], v.shape[-1]
     except IndexError:
         raise ValueError("'q', 'k' and 'v' must not be scalars") from None
     if key_width != width:
         raise ValueError(f"'k' has heads of {key_width}, and 'q' of {width}")
-    for built, value_built in _WIDTHS:
-        if 0 < width <= built and value_width <= value_built:
-            break
-    else:
-        raise ValueError(
-            f"'q' has heads of {width}, and 'v' of {value_width}; "
-            "both must be from 1 to 256"
-        )
+    built, value_built = (n + -n % _GRANULE for n in (width, max(value_width, 1)))
     inputs = (
         _fit(q, built),
         _fit(k, built),
@@ -44,7 +36,7 @@ def attend(
         starts[1],
     )
     sinks = None if sinks is None else sinks.float()
-    options["scale"] = int(width) ** -0.5 if scale is None else scale
+    options["scale"] = int(width or 1) ** -0.5 if scale is None else scale
     if with_lse:
         out, lse = attention_with_lse(*inputs, sinks, **options)
     else:

@@ -20,6 +20,9 @@ TYPES = {
     "i64": torch.int64,
 }
 
+Described = tuple[tuple[str, Sequence[int], torch.dtype], ...]
+"""The name, shape and type of each tensor of a call."""
+
 _FUNCTIONS = {"min": torch.sym_min, "max": torch.sym_max}
 _FUNCTIONS["ceildiv"] = lambda a, b: (a + b - 1) // b
 
@@ -29,6 +32,8 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     dtype: torch.dtype
     fill: float | None
+    like: str | None
+    """An input of that shape and type, which is the quickest way to name them."""
 
 
 class Binding(NamedTuple):
@@ -76,10 +81,14 @@ class Binder:
         self._rules = operation["tensors"]
         self._fixed = written_flags
         self._parameters = {
-            each["name"]: each for each in operation["parameters"] if not each["of_build"]
+            each["name"]: each
+            for each in operation["parameters"]
+            if not each["of_build"]
         }
         # A tensor that can stand in for a number is for callers with no such keyword.
-        self._numbers = {n: p for n, p in self._parameters.items() if p["kind"] == "number"}
+        self._numbers = {
+            n: p for n, p in self._parameters.items() if p["kind"] == "number"
+        }
         given = [
             rule
             for rule in self._rules
@@ -89,9 +98,11 @@ class Binder:
         for rule in given:
             self.inputs.setdefault(rule["name"], []).append(rule)
         self._bringers = {
-            name: rule["when"]
-            for name, (rule, *others) in self.inputs.items()
-            if not others and self._parameters.get(rule["when"], {}).get("kind") == "flag"
+            name: flag
+            for name, rules in self.inputs.items()
+            for flag, parameter in self._parameters.items()
+            if parameter["kind"] == "flag"
+            and all(rule["when"].split(" && ")[0] == flag for rule in rules)
         }
         stated = {*self._fixed, *self._bringers.values()}
         stated.update(word for rule in given for word in (rule["type"], *rule["shape"]))
@@ -107,7 +118,7 @@ class Binder:
 
     def bind(
         self,
-        tensors: tuple[tuple[str, Sequence[int], torch.dtype], ...],
+        tensors: Described,
         keywords: tuple[tuple[str, Any], ...],
     ) -> Binding:
         present = {self._bringers.get(name) for name, _, _ in tensors}
@@ -117,9 +128,11 @@ class Binder:
         sized = {name: found[name] for name in self._parameters if name in found}
         stated |= sized
         names = self._defaults | stated | found
-        is_symbolic = any(isinstance(x, torch.SymInt | torch.SymFloat) for x in stated.values())
+        is_symbolic = any(
+            isinstance(x, torch.SymInt | torch.SymFloat) for x in stated.values()
+        )
         if is_symbolic or 0 in sized.values():
-            outputs = self._outputs(names)
+            outputs = self._outputs(names, ())
             if is_symbolic or all(0 in output.shape for output in outputs):
                 return Binding(None, {}, outputs)
         with explained({name: shape for name, shape, _ in tensors}):
@@ -127,17 +140,15 @@ class Binder:
         options = {n: settings[n] for n in self._parameters if n in settings}
         scalars = {}
         for name, parameter in self._numbers.items():
-            value = options.pop(name, 0)
-            is_on = bool(value) or not parameter["takes_none"]
-            if is_on:
-                scalars[name] = value
-            if parameter["takes_none"]:
-                options[name] = float(is_on)
-        return Binding(options, scalars, self._outputs(names | options))
+            is_switch = parameter["takes_none"]
+            if name in stated and (settings[name] or not is_switch):
+                scalars[name] = settings[name]
+            options[name] = 1.0 if is_switch and name in scalars else None
+        return Binding(options, scalars, self._outputs(names | options, tensors))
 
     def _measure(
         self,
-        tensors: tuple[tuple[str, Sequence[int], torch.dtype], ...],
+        tensors: Described,
         flags: dict[str, Any],
     ) -> dict[str, Any]:
         """The first tensor that has a name gives it. The runtime checks the others."""
@@ -159,13 +170,12 @@ class Binder:
             if rule["role"] == "written" and _evaluate(rule["when"], names)
         ]
 
-    def _outputs(self, names: dict[str, Any]) -> tuple[Output, ...]:
-        return tuple(
-            Output(
-                rule["name"],
-                tuple(_evaluate(extent, names) for extent in rule["shape"]),
-                TYPES[names.get(rule["type"], rule["type"])],
-                float(rule["fill"]) if rule["fill"] else None,
-            )
-            for rule in self._written(names)
-        )
+    def _outputs(self, names: dict[str, Any], inputs: Described) -> tuple[Output, ...]:
+        outputs = []
+        for rule in self._written(names):
+            shape = tuple(_evaluate(extent, names) for extent in rule["shape"])
+            dtype = TYPES[names.get(rule["type"], rule["type"])]
+            fill = float(rule["fill"]) if rule["fill"] else None
+            like = next((n for n, *kind in inputs if kind == [shape, dtype]), None)
+            outputs.append(Output(rule["name"], shape, dtype, fill, like))
+        return tuple(outputs)

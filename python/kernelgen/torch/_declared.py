@@ -17,13 +17,16 @@ from kernelgen.torch._operator import operator
 # The types and shapes of quantised weights do not say which problem they are for.
 _ADAPTED = ("moe", "gemm")
 _ANNOTATIONS = {"flag": bool, "integer": int, "number": float, "word": str, "type": str}
+_DENSE = torch.contiguous_format
 _REMEMBERED_SHAPES = 4096
 
 
 def _signature(binder: Binder) -> inspect.Signature:
     def add(name: str, kind: Any, annotation: Any, default: Any) -> None:
         annotation = annotation | None if default is None else annotation
-        listed.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
+        listed.append(
+            inspect.Parameter(name, kind, default=default, annotation=annotation)
+        )
 
     listed: list[inspect.Parameter] = []
     required = inspect.Parameter.empty
@@ -31,41 +34,56 @@ def _signature(binder: Binder) -> inspect.Signature:
         default = None if binder.is_optional(name) else required
         add(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, Tensor, default)
     for name, parameter in binder.keywords.items():
-        default = required if parameter["required"] else parameter["default"]
-        add(name, inspect.Parameter.KEYWORD_ONLY, _ANNOTATIONS[parameter["kind"]], default)
+        # A number that is left out must be told from one that a bundle should take.
+        usual = None if parameter["kind"] == "number" else parameter["default"]
+        default = required if parameter["required"] else usual
+        add(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            _ANNOTATIONS[parameter["kind"]],
+            default,
+        )
     add("bundle", inspect.Parameter.KEYWORD_ONLY, str, None)
     count = binder.count_outputs()
     result = {0: None, 1: Tensor}.get(count, tuple[(Tensor,) * count])  # type: ignore[misc]
     return inspect.Signature(listed, return_annotation=result)
 
 
-def _define(name: str, operation: Declaration, flags: dict[str, bool]) -> Callable[..., Any]:
+def _define(
+    name: str, operation: Declaration, flags: dict[str, bool]
+) -> Callable[..., Any]:
     binder = Binder(operation, flags)
     signature = _signature(binder)
     inputs = tuple(signature.parameters)[: len(binder.inputs)]
     remembered = functools.lru_cache(_REMEMBERED_SHAPES)(binder.bind)
     kernel, updated = operation["name"], binder.updated
+    all_inputs = frozenset(inputs)
 
     def run(*args: Tensor | None, bundle: str | None = None, **keywords: Any) -> Any:
-        tensors = {n: x for n, x in zip(inputs, args, strict=False) if x is not None}
-        for later in inputs[len(args) :] if keywords else ():
-            if (x := keywords.pop(later, None)) is not None:
-                tensors[later] = x
+        if keywords and not all_inputs.isdisjoint(keywords):
+            args += tuple(keywords.pop(later, None) for later in inputs[len(args) :])
+        tensors, described = {}, []
+        for index, x in enumerate(args):
+            if x is not None:
+                tensors[given := inputs[index]] = x
+                described.append((given, x.shape, x.dtype))
         first = tensors[inputs[0]]
         # Symbolic sizes have no hash.
         bind = binder.bind if type(first) is FakeTensor else remembered
-        options, scalars, outputs = bind(
-            tuple([(n, x.shape, x.dtype) for n, x in tensors.items()]),
-            tuple(keywords.items()),
-        )
+        options, scalars, outputs = bind(tuple(described), tuple(keywords.items()))
         results = []
-        for output, shape, dtype, fill in outputs:
-            made = tensors[output] = first.new_empty(shape, dtype=dtype)
+        for output, shape, dtype, fill, like in outputs:
+            if like:
+                made = torch.empty_like(tensors[like], memory_format=_DENSE)
+            else:
+                made = first.new_empty(shape, dtype=dtype)
+            tensors[output] = made
             results.append(made if fill is None else made.fill_(fill))
         if options is None:
             _launch.is_fake(tensors, first)
         else:
-            _launch.launch(kernel, options, bundle, tensors, results[0] if results else first, scalars)
+            out = results[0] if results else first
+            _launch.launch(kernel, options, bundle, tensors, out, scalars)
         for changed in updated:
             if changed in tensors:
                 torch.autograd.graph.increment_version(tensors[changed])
@@ -84,7 +102,9 @@ def _define_all() -> Iterator[Callable[..., Any]]:
             continue
         name = operation["name"].replace("-", "_")
         written = {r["name"] for r in operation["tensors"] if r["role"] == "written"}
-        off = {p["name"]: False for p in operation["parameters"] if p["name"] in written}
+        off = {
+            p["name"]: False for p in operation["parameters"] if p["name"] in written
+        }
         yield _define(name, operation, off)
         for flag in off:
             yield _define(f"{name}_with_{flag}", operation, off | {flag: True})

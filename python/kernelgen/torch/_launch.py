@@ -86,25 +86,26 @@ def launch(
 ) -> None:
     """`options` are the build's flags. `out` is an output, and gives the device.
 
-    A number among the options is 1 or 0, for on or off; `scalars` has its value.
+    `scalars` are the numbers that the call states. So that none costs a build, the
+    options have None for a number, or 1 to turn it on.
     """
     if is_fake(tensors, out):
         return
     device = out.device
     if _is_rehearsal.get():
         if out.is_cuda or (out.is_cpu and _emulated is not None):
-            _load(kernel, options, bundle, tensors, device)
+            _load(kernel, options, bundle, tensors, scalars or {}, device)
         out.zero_()
         return
-    key = (kernel, bundle, device, _emulated, *options.values())
+    key = (kernel, bundle, device, _emulated, *options.values(), *(scalars or ()))
     if (loaded := _loaded.get(key)) is None:
-        loaded = _loaded[key] = _load(kernel, options, bundle, tensors, device)
+        loaded = _loaded[key] = _load(
+            kernel, options, bundle, tensors, scalars or {}, device
+        )
     program, sizes, compiled_in = loaded
     if scalars:
         if compiled_in:
-            _check_same(
-                compiled_in, {n: scalars[n] for n in compiled_in.keys() & scalars}
-            )
+            _check_same(compiled_in, {name: scalars[name] for name in compiled_in})
             scalars = {n: x for n, x in scalars.items() if n not in compiled_in}
         tensors = tensors | scalars
     if out.is_cpu:
@@ -132,6 +133,7 @@ def _load(
     options: Options,
     path: str | None,
     tensors: dict[str, Any],
+    scalars: dict[str, float],
     device: torch.device,
 ) -> _Loaded:
     arch = _arch(device, next(iter(tensors)))
@@ -146,13 +148,11 @@ def _load(
     problem = bundle.problem or {"kind": None}
     _check_same(problem, {"kind": kernel})
     built = _native.settings_of(json.dumps(problem))
-    numbers = {name: x for name, x in built.items() if isinstance(x, float)}
-    switches = {name: float(bool(x)) for name, x in numbers.items()}
-    _check_same(built | switches, {name: wanted.get(name) for name in options})
+    replaced = scalars.keys() & bundle.scalars
+    needed = {name: wanted.get(name) for name in options} | scalars
+    _check_same(built, {n: x for n, x in needed.items() if n not in replaced})
     program = _program(bundle, device, arch)
-    compiled_in = {
-        name: x for name, x in numbers.items() if x and name not in bundle.scalars
-    }
+    compiled_in = {name: built[name] for name in scalars.keys() - replaced}
     return _Loaded(program, {} if program.needs_workspace else None, compiled_in)
 
 

@@ -36,7 +36,9 @@ _USUAL_KEYS = (
 )
 
 
-def operator(function: Callable[_P, _R], mutates: Sequence[str] = ()) -> Callable[_P, _R]:
+def operator(
+    function: Callable[_P, _R], mutates: Sequence[str] = ()
+) -> Callable[_P, _R]:
     """Registers a function of tensors, then keywords, that is its own fake too.
 
     PyTorch's dispatcher takes longer than a launch, so a call that nothing watches

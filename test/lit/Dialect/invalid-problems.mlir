@@ -48,9 +48,16 @@ kg.softmax {type = f32, cols = 8, exp2 = "slow"}
 kg.attention {type = f16, heads = 3, kv_heads = 2, head_dim = 64}
 
 // -----
-// expected-error @+1 {{head-dim is 96; it must be 64, 128, 192 or 256}}
-kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 96}
+// expected-error @+1 {{head-dim is 100; it must be a multiple of 8 from 8 to 512}}
+kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 100}
 
 // -----
 // expected-error @+1 {{seqlen is 0; it must be a list of integers from 1 to 2147483647}}
 kg.attention {type = f16, heads = 1, kv_heads = 1, head_dim = 64, lengths = array<i64: 0>}
+
+// -----
+// expected-error @+1 {{out-dtype is bf16; it needs --dtype int8}}
+kg.gemm {type = f16, out_type = bf16, n = 8, k = 8}
+
+// -----
+kg.gemm {type = bf16, out_type = bf16, n = 8, k = 8}

@@ -2,29 +2,39 @@
 
 from pathlib import Path
 
+import kernelgen
+import kernelgen.torch as kg
 import numpy as np
 import pytest
 import torch
-
-import kernelgen.torch as kg
+from kernelgen import _command
 from kernelgen.flash_attn import flash_attn_func
-from kernelgen.torch import _launch
 
 
 def norm(x, weight, eps):
     return torch.nn.functional.rms_norm(x.double(), x.shape[1:], weight.double(), eps)
 
 
-def test_a_new_number_is_no_new_build():
+def test_a_new_number_is_no_new_build(monkeypatch):
     x, weight = torch.randn(3, 200), torch.randn(200)
     kg.rms_norm(x, weight)
-    loaded = len(_launch._loaded)
+    monkeypatch.delattr(_command, "run")
     for eps in 0.0, 1e-5, 2.0:
         out = kg.rms_norm(x, weight, eps=eps)
         torch.testing.assert_close(out, norm(x, weight, eps).float())
-    assert len(_launch._loaded) == loaded
     with pytest.raises(ValueError, match="eps is -1; it must be at least 0"):
         kg.rms_norm(x, weight, eps=-1.0)
+
+
+def test_a_bundles_own_number_is_not_replaced_unasked():
+    bundle = kernelgen.compile("rms-norm", arch="gfx942", cols=8, dtype="f32", eps=0.5)
+    x, weight = torch.randn(3, 8), torch.randn(8)
+    with pytest.raises(ValueError, match=r"built with eps=0\.5; the call needs 1e-06"):
+        kg.rms_norm(x, weight, bundle=bundle)
+    out = kg.rms_norm(x, weight, eps=1e-6, bundle=bundle)
+    torch.testing.assert_close(out, norm(x, weight, 1e-6).float())
+    with pytest.raises(ValueError, match=r"at most 1\.7e38"):
+        bundle.run(x=x, weight=weight, eps=3e38)
 
 
 def test_an_updated_tensor_is_a_mutation_of_the_schema():
@@ -47,7 +57,7 @@ def test_an_updated_tensor_is_a_mutation_of_the_schema():
         kg.rms_norm(x, weight, residual.requires_grad_() * 1)
 
 
-@pytest.mark.parametrize("softcap", [0.5, 5.0, 1e4])
+@pytest.mark.parametrize("softcap", [0.5, 5.0, 1e4, 1e38])
 def test_a_soft_cap_bends_the_scaled_scores_but_not_the_mask(softcap):
     q, k, v = (2 * torch.randn(3, 1, 70, 2, 64)).bfloat16()
     scores = torch.einsum("bqhd,bkhd->bhqk", q.double(), k.double()) / 8

@@ -171,7 +171,7 @@ def test_moe_align_block_size():
 
 
 def test_flash_attn_func_pads_a_narrow_head():
-    q, k, v = plain.heads(2, 9, keys=20, width=40)
+    q, k, v = plain.heads(2, 9, keys=20, width=41)
     assert_rows_close(flash_attn_func(q, k, v), plain.attention(q, k, v)[0])
 
 
@@ -218,9 +218,6 @@ def test_flash_attn_varlen_func_with_rows_in_no_sequence():
     "keywords",
     [
         {"dropout_p": 0.1},
-        {"alibi_slopes": torch.ones(4)},
-        {"window_size": (4, 4)},
-        {"window_size": (4, -1)},
         {"block_table": torch.ones(1, 1)},
     ],
     ids=str,

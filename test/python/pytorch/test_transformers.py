@@ -281,7 +281,7 @@ def test_f32_raises():
         ("an activation", "mixtral", {"hidden_act": "relu"}),
         ("AttentionInterface", "bloom", {}),
         ("multiple of 8", "gpt_oss", {"intermediate_size": 60}),
-        ("heads of 320", "gpt_oss", {"head_dim": 320}),
+        ("head-dim is 520", "gpt_oss", {"head_dim": 520}),
     ],
 )
 def test_what_cannot_be_switched_is_left_alone(text, family, changes):

@@ -34,10 +34,10 @@ TEST(Schedule, EveryTableFitsItsTargetAndAscends) {
 
 TEST(Schedule, EveryTargetHasAttentionAtEveryWidth) {
   for (const Chip &chip : allChips()) {
-    for (int64_t width : {64, 128, 192, 256}) {
+    for (int64_t width : {8, 64, 96, 128, 192, 200, 256, 512}) {
       AttentionProblem problem{.headDim = width,
                                .valueDim = width == 192 ? 128 : width};
-      auto rows = attentionSchedules(chip.architecture->family, width);
+      auto rows = attentionSchedules(chip.architecture->family, problem);
       EXPECT_EQ(rows.back().rowsUpTo, std::nullopt);
       for (const ScheduleRow &row : rows) {
         std::string text = row.schedule.str();

@@ -114,8 +114,8 @@ TEST_F(AttentionConfig, RefusesWhatItWouldGetWrong) {
         R"("dtype": "float32", )"})
     EXPECT_REFUSED(read("mistral", member),
                    member.substr(1, member.find('"', 1) - 1));
-  EXPECT_REFUSED(read("phi3", R"("head_dim": 96, )"), "96",
-                 "64, 128, 192 or 256");
+  EXPECT_REFUSED(read("phi3", R"("head_dim": 100, )"), "100",
+                 "a multiple of 8");
   EXPECT_REFUSED(read("llama", R"("layer_types": ["linear_attention"], )"),
                  "linear_attention", "full_attention");
   EXPECT_REFUSED(read("llama", R"("layer_types": ["full_attention"], )"),
@@ -153,8 +153,9 @@ TEST(PublishedAttention, EveryModelIsRead) {
 
   const std::string scout = "Llama-4-Scout-17B-16E-Instruct";
   EXPECT_EQ(shapeOf(read(scout, 8)), (Shape{5, 1, 128, 128}));
-  EXPECT_THAT(read(scout, 1).notes, ElementsAre(HasSubstr("layer 3 attends"),
-                                                HasSubstr("chunks of 8192")));
+  EXPECT_THAT(read(scout, 1).notes, ElementsAre(HasSubstr("layer 3 attends")));
+  EXPECT_EQ(read(scout, 1).problem.chunk, 8192);
+  EXPECT_EQ(read(scout, 1, 3).problem.chunk, 0);
   EXPECT_THAT(read(scout, 1, 3).notes, testing::IsEmpty());
 }
 
