@@ -55,11 +55,12 @@ bool isFollowedByBarrier(kg::AllocOp alloc) {
 /// `op` or has not begun, and whose next use waits for all waves.
 std::optional<int64_t> findIdleTile(kg::KernelOp kernel, Operation *op,
                                     int64_t bytes) {
+  // A tile that is freed may lie where a live one does.
+  if (kg::holds<kg::DeallocOp>(kernel.getOperation()))
+    return std::nullopt;
   std::optional<int64_t> offset;
   kernel.walk([&](kg::AllocOp alloc) {
-    // A tile that is freed may lie where a live one does.
     if (!alloc->getBlock()->findAncestorOpInBlock(*op) &&
-        !kg::holds<kg::DeallocOp>(kernel.getOperation()) &&
         alloc.getType().getSlotBytes() >= bytes && isFollowedByBarrier(alloc))
       offset = alloc.getOffset();
   });

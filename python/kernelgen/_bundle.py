@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from kernelgen import _command, _hold, _native, _operations
 
-_NUMPY_TYPES = {
+NUMPY_TYPES = {
     "bf16": "bfloat16",
     "fp16": "float16",
     "f32": "float32",
@@ -143,7 +143,7 @@ class Bundle:
         for name, _, dtype, *_ in written:
             if name in shapes and name not in tensors:
                 fill = fills.get(name, 0)
-                tensors[name] = np.full(shapes[name], fill, _NUMPY_TYPES[dtype])
+                tensors[name] = np.full(shapes[name], fill, NUMPY_TYPES[dtype])
         program.launch(tensors | {name: float(x) for name, x in scalars.items()})
         return {name: tensors[name] for name, *_ in written if name in tensors}
 

@@ -17,7 +17,7 @@ import ml_dtypes  # noqa: F401 (It teaches NumPy the names of its types.)
 import numpy as np
 import pytest
 from conftest import PROGRAM
-from kernelgen._bundle import _NUMPY_TYPES
+from kernelgen._bundle import NUMPY_TYPES
 
 OPERATIONS = json.loads(subprocess.check_output([PROGRAM, "operations", "--json"]))
 SCALE = int(os.environ.get("KERNELGEN_FUZZ_SCALE", "1"))
@@ -44,12 +44,6 @@ def problems_in(lines, arch):
 def command(operation, problem, arch):
     flags = " ".join(kernelgen._command.flags(problem))
     return f"{operation['name']} {flags} --arch {arch} -o out"
-
-
-def check(kernel_gen, operation, problem, arch, seed=0):
-    kernel_gen(command(operation, problem, arch))
-    if arch in EMULATED:
-        kernel_gen(f"verify out --device emu --seed {seed}")
 
 
 def small_problem(operation):
@@ -107,7 +101,8 @@ def test_drawn_problems_are_right_or_refused(kernel_gen, operation, arch):
 def test_the_extremes_are_right(kernel_gen, operation, turn):
     """Each on a target with waves of 64, and on one with waves of 32."""
     for index, problem in enumerate(problems_in(operation["extremes"], "gfx942")):
-        check(kernel_gen, operation, problem, EMULATED[3 * turn + index % 3])
+        kernel_gen(command(operation, problem, EMULATED[3 * turn + index % 3]))
+        kernel_gen("verify out --device emu")
 
 
 def bad_values(parameter):
@@ -166,7 +161,7 @@ def test_a_bundle_is_timed_and_refuses_bad_arguments(kernel_gen, operation):
     sizes = {x: 2 for spec in specs for x in spec["shape"] if x.isidentifier()}
     tensors = {
         spec["name"]: np.zeros(
-            [sizes.get(x) or int(x) for x in spec["shape"]], _NUMPY_TYPES[spec["dtype"]]
+            [sizes.get(x) or int(x) for x in spec["shape"]], NUMPY_TYPES[spec["dtype"]]
         )
         for spec in specs
         if spec["role"] != "output" and not spec["optional"]

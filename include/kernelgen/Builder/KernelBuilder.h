@@ -91,7 +91,7 @@ public:
   };
   /// Calls `body` with operands that all of its products into `accumulator`
   /// share. They stay in shared memory, in a ring of `slots`, if the matrix
-  /// unit reads that, and otherwise in registers.
+  /// unit reads that, and otherwise in registers if they fit.
   Vals
   withOperands(llvm::ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
                const Layout &accumulator, unsigned slots, const Vals &inits,

@@ -26,7 +26,6 @@ struct Variant {
   }
 };
 
-/// A call takes the first that serves it.
 /// The target's tiles, with fewer keys where registers are short.
 std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
                                   const Planner &planner) {
@@ -58,6 +57,7 @@ std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
   return rows;
 }
 
+/// A call takes the first that serves it.
 std::vector<Variant> variantsOf(const AttentionProblem &p,
                                 const Planner &planner) {
   const Target &target = planner.target();

@@ -7,18 +7,12 @@ from typing import Any, NamedTuple
 import torch
 
 from kernelgen import _native
+from kernelgen._bundle import NUMPY_TYPES
 from kernelgen._operations import Declaration
 from kernelgen.torch._launch import Options, explained
 
-TYPES = {
-    "f32": torch.float32,
-    "bf16": torch.bfloat16,
-    "fp16": torch.float16,
-    "i8": torch.int8,
-    "u8": torch.uint8,
-    "i32": torch.int32,
-    "i64": torch.int64,
-}
+# PyTorch names its types as NumPy does.
+TYPES = {ours: getattr(torch, name) for ours, name in NUMPY_TYPES.items()}
 
 Described = tuple[tuple[str, Sequence[int], torch.dtype], ...]
 """The name, shape and type of each tensor of a call."""

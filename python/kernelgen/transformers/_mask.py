@@ -1,7 +1,7 @@
 """A model's mask, in the terms of our kernel.
 
 The kernel knows causality and a window, but no padding. So padding, and the empty end
-of a static cache, are sorted out of the way, and the rest runs as packed sequences.
+of a static cache, are sorted out of the way, and the rest runs as varlen sequences.
 No shape depends on the data, so that this can be compiled and captured.
 """
 
