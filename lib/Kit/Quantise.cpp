@@ -97,4 +97,13 @@ Val encode(Val x, Coding coding) {
   return (half(0) | (half(1) << 4)).reshape(cols / 2).to(I8);
 }
 
+Val encodeClamped(Val x, Coding coding) {
+  // FNUZ is half of E4M3, and has a number where that has NaN.
+  bool isFnuz = coding == Coding::E4M3Fnuz;
+  double most = isFnuz ? 480 : greatestCode(coding);
+  Val code = encode(min(max(isFnuz ? x * 2.0 : x, -most), most), coding);
+  return select(magnitudeBits(x) <= infinity, code,
+                isFnuz ? INT8_MIN : INT8_MAX);
+}
+
 } // namespace kernelgen

@@ -72,7 +72,8 @@ void Problem::check() const {
         parameter.get() == usual.find(parameter.name)->get())
       continue;
     parameter.checked(parameter.get());
-    if (!parameter.applies())
+    if (!parameter.applies() &&
+        !(parameter.derive && parameter.get() == parameter.derive()))
       refuseUnused(parameter);
   }
   declared->check(fields);

@@ -86,6 +86,25 @@ float decodeCode(Coding coding, uint8_t bits) {
   return bits & sign ? -magnitude : magnitude;
 }
 
+uint8_t nearestByte(Coding coding, float value) {
+  if (coding == Coding::I8)
+    return static_cast<int8_t>(nearestCode(coding, value));
+  bool isFnuz = coding == Coding::E4M3Fnuz;
+  if (std::isnan(value))
+    return isFnuz ? 0x80 : 0x7f;
+  // Codes ascend with their bytes, and a tie goes to the even one.
+  auto roundsHigher = [&](int bits) {
+    float middle =
+        (decodeCode(coding, bits) + decodeCode(coding, bits + 1)) / 2;
+    return std::abs(value) > middle || (std::abs(value) == middle && bits % 2);
+  };
+  int bits = 0, most = isFnuz ? 0x7f : 0x7e;
+  for (int step = 64; step > 0; step /= 2)
+    if (bits + step <= most && roundsHigher(bits + step - 1))
+      bits += step;
+  return bits | (std::signbit(value) && (bits != 0 || !isFnuz) ? 0x80 : 0);
+}
+
 float decodePower(uint8_t bits) {
   return bits == UINT8_MAX ? NAN : std::ldexp(1.0F, bits - powerBias);
 }

@@ -27,6 +27,9 @@ struct Buffer {
   bool written = false;
   /// The input that this output is, element for element; or empty.
   std::string_view replaces;
+  /// Of a tensor with strides.
+  const TensorSpec *spec = nullptr;
+  const TensorRef *tensor = nullptr;
 };
 
 Buffer bufferOf(const Dispatcher &dispatcher, size_t index,
@@ -41,10 +44,21 @@ Buffer bufferOf(const Dispatcher &dispatcher, size_t index,
     return {spec.name, tensor->address,
             static_cast<uint64_t>(dispatcher.packingOf(index)->bytes),
             maxAlignment};
-  return {spec.name, tensor->address,
+  return {spec.name,
+          tensor->address,
           static_cast<uint64_t>(footprintOf(spec, *tensor).bytes),
           std::max<uint64_t>(spec.alignment, bytesOf(spec.type)),
-          spec.role != TensorRole::Input};
+          spec.role != TensorRole::Input,
+          {},
+          spec.strided ? &spec : nullptr,
+          &*tensor};
+}
+
+bool overlap(const Buffer &a, const Buffer &b) {
+  if (a.address - b.address >= b.bytes && b.address - a.address >= a.bytes)
+    return false;
+  return !a.spec || !b.spec ||
+         !areInterleaved(*a.spec, *a.tensor, *b.spec, *b.tensor);
 }
 
 bool isInPlace(const Dispatcher &dispatcher, size_t index,
@@ -73,9 +87,7 @@ public:
                " bytes, and not null");
     for (const Buffer &other : std::span(buffers).first(count))
       if ((buffer.written || other.written) && buffer.replaces != other.name &&
-          other.replaces != buffer.name &&
-          (buffer.address - other.address < other.bytes ||
-           other.address - buffer.address < buffer.bytes))
+          other.replaces != buffer.name && overlap(buffer, other))
         badInput("'", buffer.name, "' overlaps '", other.name,
                  "'; only inputs may share memory");
     buffers.at(count++) = buffer;

@@ -56,6 +56,25 @@ int64_t spanOf(const TensorSpec &spec, const TensorRef &tensor,
   return span;
 }
 
+/// A tensor as runs of `length` bytes that start multiples of `period` apart.
+struct Runs {
+  int64_t period = 0, length = 0;
+};
+
+/// The axes whose stride in bytes is less than `least` make up a run.
+Runs runsOf(const TensorRef &tensor, const Footprint &footprint,
+            int64_t least) {
+  Runs runs{0, bytesOf(tensor.type)};
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    int64_t stride = footprint.strides[axis] * bytesOf(tensor.type);
+    if (stride < least)
+      runs.length += stride * (tensor.shape[axis] - 1);
+    else
+      runs.period = std::gcd(runs.period, stride);
+  }
+  return runs;
+}
+
 } // namespace
 
 Footprint footprintOf(const TensorSpec &spec, const TensorRef &tensor) {
@@ -91,6 +110,27 @@ Footprint footprintOf(const TensorSpec &spec, const TensorRef &tensor) {
   }
   footprint.bytes = spanOf(spec, tensor, footprint) * elementBytes;
   return footprint;
+}
+
+/// They are if, modulo some period, their runs are apart.
+bool areInterleaved(const TensorSpec &specA, const TensorRef &a,
+                    const TensorSpec &specB, const TensorRef &b) {
+  Footprint ofA = footprintOf(specA, a), ofB = footprintOf(specB, b);
+  auto isApart = [&](int64_t least) {
+    Runs runsA = runsOf(a, ofA, least), runsB = runsOf(b, ofB, least);
+    int64_t period = std::gcd(runsA.period, runsB.period);
+    if (period == 0)
+      return false;
+    int64_t gap =
+        (static_cast<int64_t>(b.address - a.address) % period + period) %
+        period;
+    return gap >= runsA.length && period - gap >= runsB.length;
+  };
+  for (size_t axis = 0; axis < maxRank; ++axis)
+    if (isApart(ofA.strides[axis] * bytesOf(a.type)) ||
+        isApart(ofB.strides[axis] * bytesOf(b.type)))
+      return true;
+  return false;
 }
 
 } // namespace kernelgen

@@ -22,8 +22,8 @@ constexpr std::array<TypeRow, 9> typeTable{{
     {DataType::U8, 1, {"u8", "uint8"}},
     {DataType::I32, 4, {"i32", "int32"}},
     {DataType::I64, 8, {"i64", "int64"}},
-    {DataType::F8E4M3, 1, {"f8e4m3", "float8_e4m3fn"}},
-    {DataType::F8E4M3Fnuz, 1, {"f8e4m3fnuz", "float8_e4m3fnuz"}},
+    {DataType::F8E4M3, 1, {"f8e4m3", "float8_e4m3fn", "fp8"}},
+    {DataType::F8E4M3Fnuz, 1, {"f8e4m3fnuz", "float8_e4m3fnuz", "fp8-fnuz"}},
 }};
 
 const TypeRow &rowOf(DataType type) {

@@ -1,6 +1,7 @@
 //===- KnownFaultsTest.cpp - Faults that other MoE kernels had ------------===//
 
 #include "Harness.h"
+#include "Operations/Rope/Operation.h"
 #include "kernelgen/Emulator/Emulator.h"
 
 #include <numeric>
@@ -38,6 +39,22 @@ TEST_P(KnownFaults, WeightsPastFourGiBDoNotWrap) {
   MoeProblem moe{bf16, 7168, 2048, 75, 1};
   Built built(moe, GetParam());
   EXPECT_EQ(checkMoe(built.program, moe, std::array{74}, random).failure(), "");
+}
+
+TEST_P(KnownFaults, ACachePastFourGiBDoesNotWrap) {
+  CacheWriteProblem write{
+      {.kvHeads = 2, .headDim = 8, .valueDim = 8, .pageSize = 2}};
+  Built built(write, GetParam());
+  // Pages, tokens and heads each lie 2^32 elements or more apart.
+  constexpr int64_t far = int64_t{1} << 32;
+  Invocation call =
+      built.prepare({{"tokens", 1}, {"pages", 2}},
+                    {.layouts = {{"k_cache", {{4 * far, 2 * far, far, 1}}}}});
+  fillBf16(call.buffer("k"), 1, 0, 16);
+  writeAll<int32_t>(call, "slot_mapping", std::array{3});
+  call.run();
+  EXPECT_THAT(readBf16(call.buffer("k_cache"), 0, 48), Each(0));
+  EXPECT_THAT(readBf16(call.buffer("k_cache"), 48, 16), Each(1));
 }
 
 /// This is slow, and targets address memory in only two ways.

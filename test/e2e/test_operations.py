@@ -175,7 +175,7 @@ def test_a_bundle_is_timed_and_refuses_bad_arguments(kernel_gen, operation):
 
     for name, tensor in tensors.items():
         refused(name, None)
-        refused(name, tensor.astype(np.int64))
+        refused(name, np.zeros(tensor.shape, np.int64))
         refused(name, tensor[None])
         if tensor.shape[-1] > 1:
             refused(name, np.repeat(tensor, 2, axis=-1)[..., ::2])

@@ -35,6 +35,9 @@ Val roundToCoding(Val x, Coding coding);
 /// That number's code, in bytes. E4M3Fnuz gets the bits of E4M3, but no -0.
 Val encode(Val x, Coding coding);
 
+/// The byte of E4M3 or E4M3Fnuz that is nearest to any x, or is NaN if x is.
+Val encodeClamped(Val x, Coding coding);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_KIT_QUANTISE_H

@@ -13,6 +13,8 @@ using Row = std::span<const float>;
 
 /// The number that a byte or a nibble stands for, before its scale.
 float decodeCode(Coding coding, uint8_t bits);
+/// The byte of an 8-bit coding that is nearest to a number, or is NaN.
+uint8_t nearestByte(Coding coding, float value);
 /// Of an E8M0 byte.
 float decodePower(uint8_t bits);
 

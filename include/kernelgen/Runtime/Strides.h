@@ -33,6 +33,11 @@ struct Footprint {
 /// Refuses strides that `spec` does not allow. The shape must have its rank.
 Footprint footprintOf(const TensorSpec &spec, const TensorRef &tensor);
 
+/// Whether each tensor lies wholly in the gaps of the other, as slices of one
+/// tensor do. It is false for some odd pairs that share nothing.
+bool areInterleaved(const TensorSpec &specA, const TensorRef &a,
+                    const TensorSpec &specB, const TensorRef &b);
+
 /// How a test lays a tensor out.
 struct TensorLayout {
   /// As in TensorRef.

@@ -105,7 +105,9 @@ class Binder:
         self._defaults = {n: p["default"] for n, p in self._parameters.items()}
 
     def is_optional(self, name: str) -> bool:
-        return name in self._bringers or self.inputs[name][0]["optional"]
+        first, *others = self.inputs[name]
+        is_conditional = not others and first["when"] != "1"
+        return name in self._bringers or first["optional"] or is_conditional
 
     def count_outputs(self) -> int:
         return len(self._written(self._defaults | self._fixed))
@@ -135,7 +137,11 @@ class Binder:
         scalars = {}
         for name, parameter in self._numbers.items():
             is_switch = parameter["takes_none"]
-            if name in stated and (settings[name] or not is_switch):
+            if (
+                name in stated
+                and name in settings
+                and (settings[name] or not is_switch)
+            ):
                 scalars[name] = settings[name]
             options[name] = 1.0 if is_switch and name in scalars else None
         return Binding(options, scalars, self._outputs(names | options, tensors))
@@ -148,7 +154,8 @@ class Binder:
         """The first tensor that has a name gives it. The runtime checks the others."""
         found: dict[str, Any] = {}
         for name, shape, dtype in tensors:
-            rule = next(r for r in self.inputs[name] if _evaluate(r["when"], flags))
+            *forms, last = self.inputs[name]
+            rule = next((r for r in forms if _evaluate(r["when"], flags)), last)
             check_rank(name, shape, len(rule["shape"]))
             for extent, length in zip(rule["shape"], shape, strict=True):
                 if extent.isidentifier():

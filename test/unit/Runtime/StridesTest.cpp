@@ -107,6 +107,18 @@ TEST_F(Strides, AreRefusedByTheTensorsName) {
   EXPECT_EQ(kernel, "");
 }
 
+TEST_F(Strides, MayLeaveRoomForAnotherTensor) {
+  // The rows of x are 16 bytes of every 64, and out's follow them.
+  constexpr DeviceAddress x = 0x10000000;
+  Values shape{2, 3, 8}, strides{96, 32, 1};
+  for (DeviceAddress out : {x + 16, x + 48, x - 16, x + 80})
+    launch(shape, strides, strides, x, out);
+  for (auto [from, to] :
+       {std::pair(x, x + 64), {x + 2, x + 16}, {x - 2, x + 48}})
+    EXPECT_REFUSED(launch(shape, strides, strides, from, to), "overlaps");
+  EXPECT_REFUSED(launch(shape, strides, {96, 24, 1}, x, x + 16), "overlaps");
+}
+
 TEST_F(Strides, OfAPlainTensorMustBeContiguous) {
   TensorSpec plain = makeTensor("w", TensorRole::Input, DataType::I32, {});
   Values shape{2, 1, 3};
