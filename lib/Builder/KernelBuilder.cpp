@@ -20,6 +20,28 @@ SmallVector<Value> unwrap(const Range &wrappers) {
   return llvm::map_to_vector(wrappers, [](auto item) { return item.value(); });
 }
 
+/// Threads keep their rows, and share out `cols` columns in vectors.
+Layout withSameRows(const Layout &model, int64_t cols, int64_t vector) {
+  Layout layout = model.collapsed(Col);
+  unsigned next = 0;
+  for (; next < log2Of(vector); ++next)
+    layout.registers.insert(layout.registers.begin() + next,
+                            TileBit::col(next));
+  for (TileBit &bit : llvm::concat<TileBit>(layout.lanes, layout.waves))
+    if (!bit.axis && next < log2Of(cols))
+      bit = TileBit::col(next++);
+  while (next < log2Of(cols))
+    layout.registers.push_back(TileBit::col(next++));
+  return layout;
+}
+
+Hints hintsFor(Memory view, int64_t end) {
+  llvm::APInt cols;
+  bool isKnown = matchPattern(
+      view.value().getDefiningOp<kg::ViewOp>().getCols(), m_ConstantInt(&cols));
+  return {.colsInside = isKnown && cols.sge(end)};
+}
+
 } // namespace
 
 KernelBuilder::KernelBuilder(const Site &site, unsigned waves)
@@ -190,78 +212,88 @@ Layout KernelBuilder::fetchedRows(Memory view, Point shape) const {
   return kg::fetchLayout(gpu.arch(), waveCount, tile).collapsed(Col);
 }
 
-Val KernelBuilder::mma(Value a, Value b, Val accumulator, bool readAhead,
-                       Where where) {
+Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
+                       bool readAhead, std::optional<Val> rows, Where where) {
   locate(builder, where);
+  Value left = a.tile;
   // Not on every target is one product's result laid out like an operand.
-  if (kg::isTile(a.getType())) {
-    Layout held = kg::layoutOf(a), sums = accumulator.layout();
-    const MatrixAtom &atom =
-        *gpu.arch().findAtom(*kg::toDataType(kg::elementOf(a.getType())), sums);
+  if (kg::isTile(left.getType()) && a.coding == Coding::None) {
+    Layout held = kg::layoutOf(left), sums = accumulator.layout();
+    const MatrixAtom &atom = *gpu.arch().findAtom(
+        *kg::toDataType(kg::elementOf(left.getType())), sums);
     if (!atom.takesOperand(sums, MmaSide::A, held, held)) {
       // It grows, so whatever else needs its sources had better finish first.
       kg::PhaseOp::create(builder);
-      a = Val(builder, a)
+      left =
+          Val(builder, left)
               .convert(atom.operandLayout(sums, MmaSide::A, held.shape()[Col]))
               .value();
     }
   }
-  return {builder, kg::MmaOp::create(builder, a, b, accumulator.value(), {}, {},
-                                     readAhead)};
-}
-
-Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
-                       bool readAhead, std::optional<Val> rows) {
   SmallVector<Value> scales{a.scales, b.scales};
   llvm::erase(scales, Value());
-  return {builder,
-          kg::MmaOp::create(builder, a.tile, b.tile, accumulator.value(),
-                            scales, {a.coding, b.coding}, readAhead,
-                            rows ? toIndex(*rows) : Value())};
+  return {builder, kg::MmaOp::create(builder, left, b.tile, accumulator.value(),
+                                     scales, {a.coding, b.coding}, readAhead,
+                                     rows ? toIndex(*rows) : Value())};
+}
+
+bool KernelBuilder::staysInRegisters(int64_t depth, const MatrixAtom &atom,
+                                     const Layout &accumulator) {
+  int64_t mostWords = accumulator.shape()[Row] > 16 ? 128 : 80;
+  int64_t slice = atom.sliceDepth();
+  return !atom.isWarpgroup() &&
+         atom.operandLayout(accumulator, MmaSide::A, slice).registerCount() *
+                 bytesOf(atom.factors.type) * depth / slice <=
+             4 * mostWords;
+}
+
+Vals KernelBuilder::loadOperands(ArrayRef<LeftOperand> operands,
+                                 const MatrixAtom &atom,
+                                 const Layout &accumulator) {
+  int64_t total = 0;
+  for (const LeftOperand &operand : operands)
+    total += operand.depth;
+  int64_t vector = maxAlignment / bytesOf(atom.factors.type);
+  auto layoutFor = [&](int64_t depth) {
+    if (staysInRegisters(total, atom, accumulator))
+      return atom.operandLayout(accumulator, MmaSide::A, depth);
+    return atom.isWarpgroup()
+               ? withSameRows(accumulator, depth, vector)
+               : coalesced({accumulator.shape()[Row], depth}, vector);
+  };
+  Vals tiles;
+  for (const auto &[view, row, col, depth] : operands)
+    tiles.push_back(
+        view.load(layoutFor(depth), row, col, hintsFor(view, col + depth)));
+  return tiles;
+}
+
+SmallVector<Value> KernelBuilder::keepOperands(const Vals &tiles,
+                                               const MatrixAtom &atom,
+                                               const Layout &accumulator) {
+  int64_t total = 0;
+  for (const Val &tile : tiles)
+    total += tile.layout().shape()[Col];
+  if (staysInRegisters(total, atom, accumulator))
+    return unwrap(tiles);
+  Memories kept;
+  for (const Val &tile : tiles)
+    kept.push_back(shared(tile.layout().shape(), atom.factors.type));
+  barrier();
+  for (auto [tile, memory] : llvm::zip(tiles, kept))
+    memory.store(tile, 0, 0, inside);
+  barrier();
+  return unwrap(kept);
 }
 
 Vals KernelBuilder::withOperands(
     ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
     const Layout &accumulator, unsigned slots, const Vals &inits,
     function_ref<Vals(ValueRange, const Vals &)> body) {
-  // Operands that would take more lie in shared memory on any target.
-  constexpr int64_t mostRegisters = 128;
-  int64_t bytes = 0;
-  for (const LeftOperand &operand : operands)
-    bytes += atom.operandLayout(accumulator, MmaSide::A, operand.depth)
-                 .registerCount() *
-             bytesOf(atom.factors.type);
-  auto hintsFor = [](Memory view, int64_t end) {
-    llvm::APInt cols;
-    bool isKnown =
-        matchPattern(view.value().getDefiningOp<kg::ViewOp>().getCols(),
-                     m_ConstantInt(&cols));
-    return Hints{.colsInside = isKnown && cols.sge(end)};
-  };
-  if (gpu.arch().staging != Staging::Producer && bytes <= 4 * mostRegisters) {
-    Vals tiles;
-    for (const auto &[view, row, col, depth] : operands)
-      tiles.push_back(
-          view.load(atom.operandLayout(accumulator, MmaSide::A, depth), row,
-                    col, hintsFor(view, col + depth)));
-    return body(unwrap(tiles), inits);
-  }
-  if (gpu.arch().staging != Staging::Producer) {
-    Memories tiles;
-    int64_t rows = accumulator.shape()[Row];
-    DataType type = atom.factors.type;
-    for (const LeftOperand &operand : operands)
-      tiles.push_back(shared({rows, operand.depth}, type));
-    barrier();
-    for (auto [tile, operand] : llvm::zip(tiles, operands)) {
-      const auto &[view, row, col, depth] = operand;
-      Layout layout = coalesced({rows, depth}, maxAlignment / bytesOf(type));
-      tile.store(view.load(layout, row, col, hintsFor(view, col + depth)), 0, 0,
-                 inside);
-    }
-    barrier();
-    return body(unwrap(tiles), inits);
-  }
+  if (gpu.arch().staging != Staging::Producer)
+    return body(keepOperands(loadOperands(operands, atom, accumulator), atom,
+                             accumulator),
+                inits);
   auto fetch = [&](Val) {
     Memories tiles;
     for (const auto &[view, row, col, depth] : operands)

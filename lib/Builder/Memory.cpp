@@ -44,6 +44,12 @@ Val Memory::fetchAdd(Val amount, Val index) const {
                                            operands[1], IntegerAttr())};
 }
 
+Val Memory::arrive(Val count, Val index) const {
+  std::array operands{count.asIndex(*builder), index.asIndex(*builder)};
+  return {*builder, kg::ArriveOp::create(*builder, operands[0], ir, operands[1],
+                                         IntegerAttr())};
+}
+
 Val Memory::rowFor(Val indices, int64_t row) const {
   return Val(*builder, Val(row).as(*builder, builder->getI32Type()))
       .broadcast(indices.layout());
@@ -63,7 +69,12 @@ Memory Memory::transpose() const {
   return {*builder, builder->createOrFold<kg::TransposeOp>(ir)};
 }
 
-void Memory::scrub() const { kg::ScrubOp::create(*builder, ir); }
+void Memory::scrub(Coding coding) const {
+  kg::ScrubOp::create(*builder, ir,
+                      coding == Coding::None
+                          ? StringAttr()
+                          : builder->getStringAttr(codingNames.nameOf(coding)));
+}
 
 void Memory::release() const { kg::DeallocOp::create(*builder, ir); }
 
@@ -83,7 +94,22 @@ Memory Tensor::view(Val offset, Val rows, Val cols, Val stride,
   std::array operands{offset.as(*builder, i64), rows.asIndex(*builder),
                       cols.asIndex(*builder), stride.as(*builder, i64)};
   return {*builder, kg::ViewOp::create(*builder, pointer, operands[0],
-                                       operands[1], operands[2], operands[3])};
+                                       operands[1], operands[2], operands[3], Value(), Value(), Value(), IntegerAttr())};
+}
+
+Memory Tensor::view(Val offset, Val rows, Val cols, Val stride,
+                    const Pages &pages, Where where) const {
+  Value pageStride = pages.stride.as(*builder, builder->getI64Type());
+  Value count = pages.table ? pages.count.asIndex(*builder) : Value();
+  Memory result = view(offset, rows, cols, stride, where);
+  auto op = result.value().getDefiningOp<kg::ViewOp>();
+  op.setPageRows(pages.rows);
+  op.getPageStrideMutable().assign(pageStride);
+  if (pages.table) {
+    op.getTableMutable().assign(pages.table->value());
+    op.getPageCountMutable().assign(count);
+  }
+  return result;
 }
 
 } // namespace kernelgen

@@ -141,6 +141,14 @@ Val Val::roundNumbersTo(DataType type) const {
       arith::FastMathFlagsAttr::get(context, arith::FastMathFlags::nnan));
 }
 
+Val Val::unpack(Coding coding, DataType type) const {
+  return make<kg::UnpackOp>(
+      withElement(ir.getType(), kg::toElementType(ir.getContext(), type)),
+      codingNames.nameOf(coding), ir, Value());
+}
+
+Val Val::number() const { return make<kg::NumberOp>(ir); }
+
 Val Val::broadcast(const Layout &layout, Where where) const {
   locate(*builder, where);
   Type type = kg::tileType(layout, kg::elementOf(ir.getType()));

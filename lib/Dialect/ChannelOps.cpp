@@ -52,9 +52,10 @@ LogicalResult ReserveOp::verify() {
 
 LogicalResult CopyOp::verify() {
   SharedType tile = getSlot().getType();
-  if (tile.isRing() || (getMap() && getMap().getType().getTile() != tile))
-    return emitOpError("needs one slot, of the type that its map names");
   Place place = getPlace();
+  if (tile.isRing() ||
+      (getMap() && getMap().getType().getTile() != boxOf(place, tile)))
+    return emitOpError("needs one slot, of the type that its map names");
   if (place.isIndexed(Col) || (place.isIndexed(Row) && getMap()))
     return emitOpError("may index only rows, and only without a map");
   if (getMap() && copyWidth(place, tile) != copyBytes)

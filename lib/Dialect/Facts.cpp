@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -85,9 +86,35 @@ int64_t alignedWidth(const Place &place) {
                     knownMultiple(view.getOffset())});
   if (knownMax(view.getRows()) != 1)
     width = std::min(width, knownMultiple(view.getStride()));
+  if (view.getPageRows())
+    width = std::min(width, knownMultiple(view.getPageStride()));
   if (!place.inside[Col])
     width = std::min(width, knownMultiple(view.getCols()));
   return width;
+}
+
+ViewOp pagedViewOf(const Place &place) {
+  auto view = place.memory.getDefiningOp<ViewOp>();
+  return view && view.getPageRows() ? view : ViewOp();
+}
+
+int64_t rowsInOnePage(const Place &place, int64_t rows) {
+  ViewOp view = pagedViewOf(place);
+  if (!view)
+    return rows;
+  return place.isIndexed(Row)
+             ? 1
+             : std::min({rows, powerDividing(*view.getPageRows()),
+                         knownMultiple(place.coordinates[Row])});
+}
+
+int64_t rowsPerTransfer(const Place &place, SharedType tile, unsigned waves,
+                        bool gathers) {
+  int64_t stripe = std::max<int64_t>(tile.getShape()[Row] / waves, 1);
+  ViewOp view = pagedViewOf(place);
+  return gathers && view.getTable() && view.getPageRows() == 1
+             ? std::min(stripe, maxGatherRows / 2)
+             : rowsInOnePage(place, stripe);
 }
 
 SmallVector<Operation *> readersOf(Value shared) {
@@ -128,10 +155,10 @@ Layout codeLayoutFor(const Layout &numbers, Coding coding) {
 bool offsetsFit(const Place &place, Point shape,
                 std::array<bool, 2> fromStart) {
   auto view = place.memory.getDefiningOp<ViewOp>();
-  Point reach = shape;
+  Point reach{rowsInOnePage(place, shape[Row]), shape[Col]};
   for (Axis axis : bothAxes) {
     std::optional<int64_t> extent = knownMax(view.getExtent(axis));
-    if (fromStart[axis] && !extent)
+    if (fromStart[axis] && (!extent || (axis == Row && view.getPageRows())))
       return false;
     if (fromStart[axis])
       reach[axis] = *extent;
@@ -154,7 +181,17 @@ int64_t directLoadBytes(SharedType tile) {
 }
 
 bool canLoadToShared(const Place &place, SharedType tile) {
+  // Lanes in different pages have no buffer to mask their columns.
+  constexpr int64_t lanes = 64;
+  auto [rows, cols] = tile.getShape();
+  int64_t rowsAtOnce = std::min(rows, lanes * directLoadBytes(tile) /
+                                          (cols * elementBytesOf(tile)));
+  std::optional<int64_t> col = getConstantIntValue(place.coordinates[Col]);
+  bool colsInside =
+      col && getConstantIntValue(
+                 place.memory.getDefiningOp<ViewOp>().getCols()) >= *col + cols;
   return copyWidth(place, tile) >= directLoadBytes(tile) &&
+         (colsInside || rowsInOnePage(place, rows) >= rowsAtOnce) &&
          offsetsFit(place, tile.getShape(), {place.isIndexed(Row), false});
 }
 
@@ -177,7 +214,8 @@ std::optional<unsigned> pooledLaneBit(ConvertOp op) {
   return from.sameThreads(to) ? std::optional(bit) : std::nullopt;
 }
 
-Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
+Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile,
+                   bool inStripes) {
   Point shape = tile.getShape();
   int64_t bytes =
       arch.staging == Staging::Direct ? directLoadBytes(tile) : copyBytes;
@@ -190,13 +228,24 @@ Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile) {
                                         : waves);
   layout.waves.resize(log2Of(waves));
   // Waves take the highest bits, so that each one's loads land side by side.
-  if (arch.staging == Staging::Direct && loadsToShared(arch, waves, tile) > 1) {
+  if ((arch.staging == Staging::Direct || inStripes) &&
+      layout.registerCount() > vector) {
     Layout alone = Layout::coalesced(shape, vector, arch.waveSize, 1);
     auto highest = alone.registers.end() - log2Of(waves);
     layout.registers.assign(alone.registers.begin(), highest);
     layout.waves.assign(highest, alone.registers.end());
   }
   return layout;
+}
+
+SharedType boxOf(const Place &place, SharedType tile) {
+  if (!pagedViewOf(place))
+    return tile;
+  return SharedType::get(
+      tile.getContext(),
+      {rowsPerTransfer(place, tile, producerWaves, /*gathers=*/false),
+       tile.getShape()[Col]},
+      tile.getElementType(), tile.getSwizzleAttr());
 }
 
 int64_t outboxWidth(StoreOp store) {
@@ -218,8 +267,9 @@ int64_t outboxWidth(StoreOp store) {
 
 bool isReadOnly(ViewOp view) {
   return llvm::all_of(view.getBase().getUsers(), [](Operation *sibling) {
-    return llvm::none_of(sibling->getUsers(),
-                         llvm::IsaPred<StoreOp, AtomicOp, FetchAddOp>);
+    return llvm::none_of(
+        sibling->getUsers(),
+        llvm::IsaPred<StoreOp, AtomicOp, FetchAddOp, ArriveOp>);
   });
 }
 

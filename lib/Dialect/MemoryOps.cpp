@@ -25,11 +25,31 @@ LogicalResult verifyAccess(Operation *op, const Place &place, Type data) {
   return verifySameElement(op, place.memory.getType(), data);
 }
 
+LogicalResult verifyCounters(Operation *op, Value memory, unsigned bits) {
+  if (!elementOf(memory.getType()).isInteger(bits) || pagedViewOf({memory}))
+    return op->emitOpError() << "takes a view of i" << bits << ", without pages";
+  return success();
+}
+
 bool hasTypes(Region &region, ArrayRef<Type> types) {
   return llvm::equal(region.getArgumentTypes(), types);
 }
 
 } // namespace
+
+LogicalResult ViewOp::verify() {
+  if (getPageRows().has_value() != bool(getPageStride()) ||
+      (getPageRows() && !llvm::isUInt<31>(*getPageRows() - 1)))
+    return emitOpError("needs pages to have a stride and at least one row");
+  if (!getTable())
+    return success();
+  auto table = getTable().getDefiningOp<ViewOp>();
+  if (!getPageRows() || !getPageCount() || !table || table.getPageRows() ||
+      !isReadOnly(table))
+    return emitOpError("needs a table to go with pages and their count, and to "
+                       "be a plain view of a tensor that is only read");
+  return success();
+}
 
 LogicalResult LoadOp::verify() {
   return verifyAccess(*this, getPlace(), getType());
@@ -72,6 +92,8 @@ LogicalResult FetchOp::verify() {
   if (failed(verifyCommon(*this, getCommon())))
     return failure();
   Place place = getPlace();
+  if (pagedViewOf(place) && (place.isIndexed(Row) || getCommon()))
+    return emitOpError("of pages can be neither indexed nor common");
   Point column{getType().getShape()[Row], 1};
   if (place.isIndexed(Col) ||
       (place.isIndexed(Row) && (shapeOf(getRow().getType()) != column ||
@@ -112,9 +134,11 @@ LogicalResult StreamOp::verifyRegions() {
 }
 
 LogicalResult FetchAddOp::verify() {
-  if (!elementOf(getMemory().getType()).isInteger(32))
-    return emitOpError("takes a view of i32");
-  return success();
+  return verifyCounters(*this, getMemory(), 32);
+}
+
+LogicalResult ArriveOp::verify() {
+  return verifyCounters(*this, getMemory(), 64);
 }
 
 LogicalResult DeallocOp::verify() {
@@ -131,9 +155,12 @@ LogicalResult DeallocOp::verify() {
 
 LogicalResult ScrubOp::verify() {
   SharedType type = getTile().getType();
-  if (type.isRing() || !isa<FloatType>(elementOf(type)) ||
-      elementBytesOf(type) != 2 || type.getSlotBytes() < copyBytes)
-    return emitOpError("takes one tile of at least 8 bf16 or f16");
+  bool hasFloats =
+      getCoding() ? elementOf(type).isInteger(8) &&
+                        (getCoding() == "e4m3" || getCoding() == "e4m3fnuz")
+                  : elementOf(type).isBF16() || elementOf(type).isF16();
+  if (type.isRing() || !hasFloats || type.getSlotBytes() < copyBytes)
+    return emitOpError("takes one tile of at least 8 bf16 or f16, or 16 fp8");
   return success();
 }
 

@@ -25,9 +25,9 @@ LogicalResult verifyUnpacking(Operation *op, Coding coding, Value scales,
       targetOf(op).arch().atoms.front().isWarpgroup() && element.isBF16() &&
       scales &&
       shapeOf(scales.getType())[Col] * Factors::scaleReach <= shape[Col];
-  if (!llvm::is_contained({Coding::E4M3, Coding::E2M1, Coding::I4}, coding) &&
+  if (!llvm::is_contained({Coding::E4M3, Coding::E4M3Fnuz, Coding::E2M1, Coding::I4}, coding) &&
       !(coding == Coding::E2M1Dealt && takesDealt))
-    return op->emitOpError("unpacks only e4m3, e2m1 and i4");
+    return op->emitOpError("unpacks only e4m3, e4m3fnuz, e2m1 and i4");
   if (!scales)
     return success();
   Type type = elementOf(scales.getType());

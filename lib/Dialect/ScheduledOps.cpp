@@ -37,6 +37,25 @@ LogicalResult verifyGather(DescriptorOp op, unsigned waves) {
   return success();
 }
 
+/// Checks that the tensor data mover can fill that tile.
+LogicalResult verifyMovable(Operation *op, Value view, SharedType tile, unsigned waves) {
+  Swizzle swizzle = tile.getSwizzle();
+  int64_t rowBytes = tile.getShape()[Col] * elementBytesOf(tile);
+  int64_t padBytes = swizzle.padding * elementBytesOf(tile);
+  if (tile.getShape()[Row] < waves || rowBytes > maxTransferRow)
+    return op->emitOpError() << "copies " << tile.getShape()[Row] << " rows of "
+                         << rowBytes << " bytes; the tensor data mover needs a "
+                         << "row for each wave, of up to " << maxTransferRow
+                         << " bytes";
+  if (padBytes && rowBytes < minTransferRow)
+    return op->emitOpError() << "cannot pad rows of under " << minTransferRow
+                         << " bytes";
+  if (!swizzle.flips.empty() || padBytes % 8 != 0 || padBytes > maxTransferPad)
+    return op->emitOpError() << "cannot flip columns, and pads rows by a multiple "
+                         << "of 8 bytes up to " << maxTransferPad;
+  return verifySameElement(op, view.getType(), tile);
+}
+
 } // namespace
 
 LogicalResult DescriptorOp::verify() {
@@ -44,23 +63,11 @@ LogicalResult DescriptorOp::verify() {
   if (!kernel || targetOf(kernel).arch().staging != Staging::TensorMover)
     return emitOpError("needs a kernel on a target with a tensor data mover");
   SharedType tile = getType().getTile();
-  Swizzle swizzle = tile.getSwizzle();
-  int64_t rowBytes = tile.getShape()[Col] * elementBytesOf(tile);
-  int64_t padBytes = swizzle.padding * elementBytesOf(tile);
-  if (tile.getShape()[Row] < kernel.getWaves() || rowBytes > maxTransferRow)
-    return emitOpError() << "copies " << tile.getShape()[Row] << " rows of "
-                         << rowBytes << " bytes; the tensor data mover needs a "
-                         << "row for each wave, of up to " << maxTransferRow
-                         << " bytes";
-  if (padBytes && rowBytes < minTransferRow)
-    return emitOpError() << "cannot pad rows of under " << minTransferRow
-                         << " bytes";
   if (getTwin() && (getType().getGatherRows() || kernel.getWaves() < 2))
     return emitOpError("can have a twin only with two waves, and no gather");
-  if (!swizzle.flips.empty() || padBytes % 8 != 0 || padBytes > maxTransferPad)
-    return emitOpError() << "cannot flip columns, and pads rows by a multiple "
-                         << "of 8 bytes up to " << maxTransferPad;
-  if (failed(verifySameElement(*this, getView().getType(), tile)))
+  if (pagedViewOf({getView()}))
+    return emitOpError("cannot describe pages; use kg.load_to_shared");
+  if (failed(verifyMovable(*this, getView(), tile, kernel.getWaves())))
     return failure();
   if (getType().getGatherRows())
     return verifyGather(*this, kernel.getWaves());
@@ -88,11 +95,14 @@ LogicalResult IssueOp::verify() {
 
 LogicalResult LoadToSharedOp::verify() {
   auto kernel = (*this)->getParentOfType<KernelOp>();
+  Place place = getPlace();
+  SharedType tile = getSlot().getType();
+  if (kernel && targetOf(kernel).arch().staging == Staging::TensorMover &&
+      pagedViewOf(place) && !place.isIndexed(Row) && !tile.isRing())
+    return verifyMovable(*this, getMemory(), tile, kernel.getWaves());
   if (!kernel || targetOf(kernel).arch().staging != Staging::Direct)
     return emitOpError("needs a kernel on a target whose loads can land in "
                        "shared memory");
-  Place place = getPlace();
-  SharedType tile = getSlot().getType();
   Swizzle swizzle = tile.getSwizzle();
   int64_t width =
       std::max<int64_t>(directLoadBytes(tile) / elementBytesOf(tile), 1);

@@ -63,6 +63,13 @@ LogicalResult BroadcastOp::verify() {
   return verifySameElement(*this, source, getType());
 }
 
+LogicalResult NumberOp::verify() {
+  RankedTensorType tile = getSource().getType();
+  if (tile.getNumElements() != 1 || !tile.getElementType().isInteger(32))
+    return emitOpError("takes a 1x1 tile of i32");
+  return success();
+}
+
 LogicalResult ReshapeOp::verify() {
   if (getSource().getType().getNumElements() != getType().getNumElements())
     return emitOpError("must keep the number of elements");

@@ -12,6 +12,8 @@
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -137,6 +139,18 @@ void markTensorMaps(llvm::Module &module) {
             llvm::Attribute::get(module.getContext(), "nvvm.grid_constant"));
 }
 
+/// LLVM would copy inline PTX into both sides of a branch. A wave whose lanes
+/// part there would reach a barrier twice.
+void markConvergent(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+          call && call->isInlineAsm() &&
+          llvm::cast<llvm::InlineAsm>(call->getCalledOperand())
+              ->hasSideEffects())
+        call->setConvergent();
+}
+
 /// Without a handler, LLVM ends the process on the first error.
 void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -161,11 +175,13 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   bool isPtx = target.arch().vendor == Vendor::Nvidia;
-  if (isPtx)
+  if (isPtx) {
     markTensorMaps(*module);
-  else
+    markConvergent(*module);
+  } else {
     module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version",
                           100 * options.codeObjectVersion);
+  }
 
   GeneratedCode code;
   if (options.emitLlvm)

@@ -169,8 +169,11 @@ std::vector<Job> compileTargets(Session &session, const Source &source,
                                 ArrayRef<Target> targets,
                                 const CompileOptions &options,
                                 Manifest &manifest) {
-  bool selects =
-      source.problem && source.problem->settings()["schedule"] == Setting("");
+  auto wasSelected = [&](const std::string &tile) {
+    return source.problem && !tile.empty() &&
+           textOf(source.problem->settings()["schedule"]).find(tile) ==
+               std::string::npos;
+  };
   SpillingTiles spilling;
   std::vector<Job> jobs;
   manifest.targets.resize(targets.size());
@@ -195,7 +198,7 @@ std::vector<Job> compileTargets(Session &session, const Source &source,
     for (const Job &job : jobs) {
       if (!job.error)
         continue;
-      if (!selects || !job.spills || job.tile.empty() ||
+      if (!job.spills || !wasSelected(job.tile) ||
           before[job.chip].contains(job.tile))
         std::rethrow_exception(job.error);
       spilling[job.chip].insert(job.tile);

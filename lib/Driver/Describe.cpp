@@ -36,7 +36,7 @@ Accesses accessesOf(Value pointer) {
   for (Operation *view : pointer.getUsers())
     for (Operation *access : view->getUsers()) {
       found.reads |= !isa<kg::StoreOp>(access);
-      found.writes |= isa<kg::StoreOp, kg::AtomicOp, kg::FetchAddOp>(access);
+      found.writes |= isa<kg::StoreOp, kg::AtomicOp, kg::FetchAddOp, kg::ArriveOp>(access);
     }
   return found;
 }

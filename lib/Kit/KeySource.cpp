@@ -39,9 +39,8 @@ Val VarlenSequences::find(KernelBuilder &k, Val tile, int64_t height) const {
 }
 
 llvm::SmallVector<std::pair<int64_t, int64_t>>
-KeySource::piecesOf(int64_t width) {
+KeySource::piecesOf(int64_t width, int64_t widest) {
   llvm::SmallVector<std::pair<int64_t, int64_t>> pieces;
-  constexpr int64_t widest = 256;
   width = llvm::alignTo(width, granule);
   for (int64_t col = 0; col < width; col += pieces.back().second)
     pieces.emplace_back(
@@ -52,11 +51,13 @@ KeySource::piecesOf(int64_t width) {
 Memories KeySource::fetch(Val first, int64_t count, Val valueCol,
                           int64_t valueCols) const {
   Memories tiles;
-  for (auto [col, width] : piecesOf(keyWidth))
+  for (auto [col, width] : pieces())
     tiles.push_back(keys.fetch({count, width}, first, col,
-                               {true, col + width <= keyWidth}));
-  tiles.push_back(values.fetch({count, valueCols}, first, valueCol,
-                               {true, valueWidth % valueCols == 0}));
+                               {true, col + width <= keyWidth, readOnce}));
+  if (!format.valuesInKeys)
+    tiles.push_back(
+        values.fetch({count, valueCols}, first, valueCol,
+                     {true, valueWidth % valueCols == 0, readOnce}));
   return tiles;
 }
 

@@ -24,6 +24,11 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, Val scale, DataType type)
       margin(min(unit.reciprocal() * (type == DataType::F16 ? 4 : 8),
                  FLT_MAX / 4)) {}
 
+bool OnlineSoftmax::sharesRows(const Layout &scores) {
+  return llvm::any_of(scores.waves,
+                      [](TileBit bit) { return bit.axis == Col; });
+}
+
 /// A finite floor keeps a row that has seen no score free of NaN.
 OnlineSoftmax::State OnlineSoftmax::start(const Layout &scores,
                                           const Layout &values) const {
@@ -46,8 +51,8 @@ OnlineSoftmax::update(const State &before, Val scores,
   bool takesTurns = scores.layout().registerCount() > 128;
   Val parts = scores.reduceInThread(Combiner::Max, Col);
   Val offset = offsetOf(before.peak);
-  Val isUnusual =
-      ((parts - before.peak > margin) | isLarge(offset)).anyInWave();
+  Val isOdd = (parts - before.peak > margin) | isLarge(offset);
+  Val isUnusual = sharesRows(scores.layout()) ? isOdd.any() : isOdd.anyInWave();
   Val one = k.constant(DataType::F32, 1).broadcast(offset.layout());
   Vals usual{before.peak, before.sum, before.values, scores, offset, one};
   Vals now = k.when(isUnusual, usual, [&]() -> Vals {
@@ -78,23 +83,30 @@ OnlineSoftmax::Partial OnlineSoftmax::close(const State &state) const {
           state.values};
 }
 
-OnlineSoftmax::Partial OnlineSoftmax::merge(const Partial &a,
-                                            const Partial &b) {
-  Val peak = max(a.peak, b.peak);
+OnlineSoftmax::Partial OnlineSoftmax::merge(llvm::ArrayRef<Partial> parts) {
+  Val peak = parts.front().peak;
+  for (const Partial &part : parts.drop_front())
+    peak = max(peak, part.peak);
   auto fadeOf = [&](const Partial &part) {
     return ((part.peak - peak) * log2e).flushingExp2();
   };
-  Val ours = fadeOf(a), theirs = fadeOf(b);
-  return {peak, fma(a.sum, ours, b.sum * theirs),
-          fma(b.values, theirs, a.values * ours)};
+  Val fade = fadeOf(parts.front());
+  Partial all{peak, parts.front().sum * fade, parts.front().values * fade};
+  for (const Partial &part : parts.drop_front()) {
+    fade = fadeOf(part);
+    all = {peak, fma(part.sum, fade, all.sum),
+           fma(part.values, fade, all.values)};
+  }
+  return all;
 }
 
 OnlineSoftmax::Result OnlineSoftmax::finish(const Partial &all,
-                                            std::optional<Val> sink) const {
+                                            std::optional<Val> sink,
+                                            Val factor) const {
   // The values are many, so they are multiplied only once.
-  Partial one{all.peak, all.sum, 1.0};
+  Partial one{all.peak, all.sum, factor};
   if (sink)
-    one = merge(one, {*sink, std::exp2(lift), -0.0});
+    one = merge({one, {*sink, std::exp2(lift), -0.0}});
   return {all.values *
               select(one.sum == 0.0, 0.0, one.sum.reciprocal() * one.values),
           fma(one.sum.log2() - lift, ln2, one.peak)};

@@ -16,6 +16,9 @@ struct Coordinate {
   int64_t fixed = 0;
   /// Whether it lies within the bounds. Null if it always does.
   mlir::Value inBounds;
+  /// In a view with pages, the element at which this row's run starts. The
+  /// position then counts from there.
+  Val run;
 };
 
 struct Access {
@@ -36,6 +39,8 @@ struct Access {
   /// Zero along an indexed axis.
   std::array<Val, 2> origin;
   std::vector<Piece> pieces;
+  /// Whether the lanes of one instruction may reach different pages.
+  bool spansPages = false;
   /// Whether this thread writes, among those that hold copies. Null if all do.
   mlir::Value isOwner;
   /// What is written, or what was loaded.

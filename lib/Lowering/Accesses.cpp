@@ -56,16 +56,21 @@ Value LaneLowering::addressIn(Value shared, Val offset) {
 void LaneLowering::lower(kg::ScrubOp op) {
   constexpr int64_t bytes = 4;
   kg::SharedType type = op.getTile().getType();
-  int64_t exponent = kg::elementOf(type).isBF16() ? 0x7f80 : 0x7c00;
+  // An element is not finite if those of its bits have that value.
+  int64_t bits = kg::elementOf(type).isBF16() ? 0x7f80 : 0x7c00, value = bits;
+  if (op.getCoding())
+    std::tie(bits, value) = op.getCoding() == "e4m3" ? std::pair(0x7f, 0x7f)
+                                                     : std::pair(0xff, 0x80);
+  int width = 8 * kg::elementBytesOf(type);
   int64_t stride = bytes * kernel.getWaves() * target.arch().waveSize;
   int64_t size = type.getSlotBytes();
   auto scrubWord = [&](Val offset) {
     Value address = addressIn(op.getTile(), offset);
     Val word = wrap(
         LLVM::LoadOp::create(builder, builder.getI32Type(), address, bytes));
-    for (int shift : {0, 16})
-      word = select((word & (exponent << shift)) == (exponent << shift),
-                    word & int32_t(0xffff0000 >> shift), word);
+    for (int shift = 0; shift < 32; shift += width)
+      word = select((word & int32_t(bits << shift)) == int32_t(value << shift),
+                    word & int32_t(~(((1U << width) - 1) << shift)), word);
     LLVM::StoreOp::create(builder, word.value(), address, bytes);
     return Values();
   };
@@ -95,7 +100,7 @@ Val LaneLowering::ownsElements(const Layout &layout) {
 //===----------------------------------------------------------------------===//
 
 Access LaneLowering::planAccess(const kg::Place &place, Type data,
-                                int64_t maxWidth) {
+                                int64_t maxWidth, Val down) {
   Access access{.place = place};
   if (kg::isTile(data))
     access.layout = kg::layoutOf(data);
@@ -114,9 +119,13 @@ Access LaneLowering::planAccess(const kg::Place &place, Type data,
   for (Axis axis : bothAxes) {
     Value given = place.coordinates[axis];
     bool isIndexed = place.isIndexed(axis);
-    Val origin = access.origin[axis] = isIndexed ? i32(0) : number(given);
+    Val origin = access.origin[axis] =
+        isIndexed ? i32(0) : number(given) + (axis == Row ? down : 0);
     Val extent = view ? number(view.getExtent(axis))
                       : i32(kg::shapeOf(place.memory.getType())[axis]);
+    // Keys and values would share their rows' masks, which take many registers.
+    if (view && view.getTable() && axis == Row && !place.inside[Row])
+      extent = anew(extent);
     std::optional<int64_t> start = constantOf(origin.value());
     std::optional<int64_t> end = constantOf(extent.value());
     bool isInside =
@@ -143,6 +152,8 @@ Access LaneLowering::planAccess(const kg::Place &place, Type data,
       piece.coordinates[axis] = coordinate;
     }
   }
+  if (kg::pagedViewOf(place))
+    cutIntoRuns(access, view);
   return access;
 }
 
@@ -204,7 +215,8 @@ LaneLowering::Values LaneLowering::globalAddresses(const Access &access) {
     Val rows = (access.origin[Row] + row.varying + row.fixed).to(DataType::I64);
     Val cols = (access.origin[Col] + col.varying).to(DataType::I64);
     Value start =
-        offsetBy(base, (rows * number(view.getStride()) + cols) * bytes);
+        offsetBy(offsetBy(base, row.run.value() ? row.run * bytes : 0),
+                 (rows * number(view.getStride()) + cols) * bytes);
     addresses.push_back(offsetBy(start, col.fixed * bytes));
   }
   return addresses;

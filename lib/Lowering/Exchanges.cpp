@@ -62,14 +62,14 @@ LaneLowering::fromOtherWaves(Operation *op, Axis axis, ArrayRef<Value> values,
   };
 
   if (kg::mayRepeat(op))
-    barrier();
+    barrierOfLanes();
   guarded(ownsElements({{}, line.lanes, layout.waves}).value(), [&] {
     Val rank = waveRank(layout, axis);
     for (auto [index, value] : llvm::enumerate(values))
       LLVM::StoreOp::create(builder, value, cell(index, rank), bytes);
     return Values();
   });
-  barrier();
+  barrierOfLanes();
 
   SmallVector<Values> all(values.size());
   for (auto [index, value] : llvm::enumerate(values))
@@ -108,10 +108,17 @@ void LaneLowering::lower(kg::ReduceOp op) {
     return width == 1 ? rest.pack(builder)
                       : fold({rest.at(builder, 0), rest.at(builder, 1)});
   });
-  for (auto [bit, position] : llvm::enumerate(layout.lanes))
-    if (position.axis == axis && !op.getInThread())
-      for (Value &result : results)
-        result = fold({result, fromOtherLane(result, bit)});
+  auto isOnAxis = [&](TileBit bit) {
+    return bit.axis == axis && !op.getInThread();
+  };
+  bool sumsWave = op.getCombiner() == kg::Combiner::Add &&
+                  kg::elementOf(op.getType()).isInteger() &&
+                  llvm::all_of(layout.lanes, isOnAxis);
+  if (!sumsWave || !sumOverLanes(results))
+    for (auto [bit, position] : llvm::enumerate(layout.lanes))
+      if (isOnAxis(position))
+        for (Value &result : results)
+          result = fold({result, fromOtherLane(result, bit)});
   if (std::optional<int64_t> scratch = op.getScratch())
     results =
         llvm::map_to_vector(fromOtherWaves(op, axis, results, *scratch), fold);
@@ -127,37 +134,6 @@ LogicalResult LaneLowering::lower(kg::AnyOp op) {
     for (unsigned i = 0; i < registersOf(source).size(); ++i)
       holds = holds | wrap(registersOf(source).at(builder, i));
   parts[op] = {op.getInWave() ? inAnyLane(holds.value()) : vote(op, holds)};
-  return success();
-}
-
-/// Every wave releases and acquires, since its own caches are what it reads and
-/// writes through.
-LogicalResult LaneLowering::lower(kg::FetchAddOp op) {
-  constexpr int64_t bytes = 4;
-  if (!op.getScratch() || !sharedBase)
-    return op.emitOpError("has no address; run kg-allocate-shared first");
-  auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
-  Val index = number(op.getIndex());
-  Val exists =
-      inRange(index, number(view.getCols())) & (number(view.getRows()) > 0);
-  Value cell = offsetBy(sharedBase, i32(*op.getScratch()));
-
-  LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::release, deviceScope());
-  barrier();
-  guarded((exists & (thread == 0)).value(), [&] {
-    Value old = LLVM::AtomicRMWOp::create(
-        builder, LLVM::AtomicBinOp::add,
-        offsetBy(baseOf(view), index.to(DataType::I64) * bytes),
-        number(op.getAmount()).value(), LLVM::AtomicOrdering::monotonic,
-        deviceScope(), bytes);
-    LLVM::StoreOp::create(builder, old, cell, bytes);
-    return Values();
-  });
-  barrier();
-  LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acquire, deviceScope());
-  Val old =
-      wrap(LLVM::LoadOp::create(builder, builder.getI32Type(), cell, bytes));
-  parts[op] = {uniform(select(exists, old, 0)).value()};
   return success();
 }
 

@@ -48,7 +48,7 @@ LogicalResult LaneLowering::run() {
   LLVM::LLVMFuncOp function = createFunction();
   startKernel(function);
   thread = threadId();
-  wave = uniform(thread >> log2Of(target.arch().waveSize));
+  wave = waveOfThread();
   if (shared)
     sharedBase = LLVM::AddressOfOp::create(builder, shared);
   if (failed(lowerBlock(*kernel.getBody())))
@@ -57,6 +57,12 @@ LogicalResult LaneLowering::run() {
   function.walk([&](Block *block) { orderByStores(*block, globalWrites); });
   kernel.erase();
   return success();
+}
+
+Val LaneLowering::waveOfThread() {
+  unsigned lanes = target.arch().waveSize;
+  return kernel.getThreads() == lanes ? i32(0)
+                                      : uniform(thread >> log2Of(lanes));
 }
 
 LLVM::LLVMFuncOp LaneLowering::createFunction() {
@@ -71,12 +77,13 @@ LLVM::LLVMFuncOp LaneLowering::createFunction() {
       builder, kernel.getName(),
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
-  bindArguments(function.getArguments());
+  inputs.assign(kernel.args_begin(), kernel.args_end());
+  bindInputs(function.getArguments());
   return function;
 }
 
-void LaneLowering::bindArguments(ValueRange values) {
-  for (auto [old, value] : llvm::zip(kernel.getArguments(), values))
+void LaneLowering::bindInputs(ValueRange values) {
+  for (auto [old, value] : llvm::zip(inputs, values))
     parts[old] = {value};
 }
 
@@ -90,20 +97,23 @@ Val LaneLowering::number(Value old) {
 }
 
 LogicalResult LaneLowering::lowerBlock(Block &block) {
-  Values arguments = flatten(kernel.getArguments());
-  llvm::SaveAndRestore outerThread(thread);
+  Values outerInputs = flatten(inputs);
+  llvm::SaveAndRestore outerThread(thread), outerWave(wave);
   if (isOuterLoop(block.getParentOp()))
     forgetInputs();
   for (Operation &op : block) {
     builder.setLoc(op.getLoc());
+    bool loops = kg::holds<scf::ForOp>(&op);
+    bool hasParked = loops && parkNumbersBefore(&op);
     if (failed(lowerOp(&op)))
       return failure();
-    if (kg::holds<scf::ForOp>(&op) &&
-        (op.getParentOfType<scf::ForOp>() || fillsScalarRegisters(&op)))
+    if (hasParked || (loops && (op.getParentOfType<scf::ForOp>() ||
+                                fillsScalarRegisters(&op))))
       forgetInputs();
   }
   endBlock(block);
-  bindArguments(arguments);
+  inputs.truncate(outerInputs.size());
+  bindInputs(outerInputs);
   return success();
 }
 
@@ -118,8 +128,8 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
     return op->emitOpError("has no address; run kg-allocate-shared first");
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<scf::ForOp, scf::IfOp, scf::WhileOp, kg::AnyOp, kg::FetchAddOp>(
-          [&](auto op) { return lower(op); })
+      .Case<scf::ForOp, scf::IfOp, scf::WhileOp, kg::AnyOp, kg::ArriveOp,
+            kg::FetchAddOp>([&](auto op) { return lower(op); })
       .Case([&](scf::ConditionOp test) {
         scf::ConditionOp::create(builder, number(test.getCondition()).value(),
                                  flatten(test.getArgs()));
@@ -162,6 +172,10 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         // A product looks through the transpose of a shared tile.
         if (kg::isTile(op.getType()))
           tiles[op] = Registers(registersOf(op.getSource()));
+      }))
+      .Case<kg::NumberOp>(done([&](auto op) {
+        parts[op] = {
+            uniform(wrap(registersOf(op.getSource()).at(builder, 0))).value()};
       }))
       .Case<kg::AssumeOp>(
           done([&](auto op) { parts[op] = {number(op.getValue()).value()}; }))

@@ -48,11 +48,19 @@ protected:
   virtual Val uniform(Val value) = 0;
   /// The 32-bit value of the lane whose number differs in that bit.
   virtual mlir::Value fromOtherLane(mlir::Value value, unsigned bit) = 0;
+  /// Replaces each i32 by its sum over the wave, if one instruction gives that.
+  virtual bool sumOverLanes(Values &values) { return false; }
   /// Whether the condition holds in any lane of the wave.
   virtual mlir::Value inAnyLane(mlir::Value condition) = 0;
   virtual void barrier() = 0;
+  /// The same, where no product reads what was stored before it.
+  virtual void barrierOfLanes() { barrier(); }
   /// LLVM's name for the scope of all of a launch's workgroups.
   virtual llvm::StringRef deviceScope() const = 0;
+  /// Whether one thread can release and acquire global memory for all that it
+  /// meets at barriers. Its `addToCounter` must then acquire.
+  virtual bool barrierOrdersGlobalMemory() const { return false; }
+  virtual Val addToCounter(mlir::Value address, Val amount);
   /// Waits for the workgroup, and tells whether any thread's condition holds.
   virtual mlir::Value vote(kg::AnyOp op, Val condition);
   virtual mlir::Value exp2(mlir::Value value, bool isFast) = 0;
@@ -60,12 +68,17 @@ protected:
   virtual void addAtomically(mlir::Value address, mlir::Value addend) = 0;
   /// The byte offset of a shared tile, in the form that keeps accesses short.
   virtual Val anchorShared(Val offset) { return offset; }
+  /// The same number, such that nothing is shared with its earlier uses.
+  virtual Val anew(Val number) { return number; }
   /// Makes a load or store of global memory, if there is a cheaper way than
   /// pointers and branches.
   virtual bool accessThroughBuffer(Access &access) { return false; }
-  /// Gets the arguments and the thread's number anew, from where LLVM cannot
-  /// see, so that nothing that it derived from them stays in a register.
+  /// Gets the inputs and the thread's number anew, from where LLVM cannot see,
+  /// so that nothing that it derived from them stays in a register.
   virtual void forgetInputs() {}
+  /// May make inputs of the numbers that must outlast the loops in `op`, and
+  /// tells whether it does.
+  virtual bool parkNumbersBefore(mlir::Operation *op) { return false; }
   /// The target's transposing read of shared memory.
   virtual mlir::Value readTransposed(mlir::Value address, mlir::Type vector) {
     llvm_unreachable("the target's table has no transposing read");
@@ -95,6 +108,8 @@ protected:
   };
   /// The scaled numbers, in vectors of that element type.
   virtual Values unpack(const Codes &codes, mlir::Type element);
+  /// Those two bytes of a word, at the top of its two halves.
+  virtual Val spreadBytes(Val word, unsigned pair);
   /// The numbers without their scale, in pairs of f16.
   virtual Values toHalves(const Codes &codes);
   /// Lowers an op that has no common form. Fails if it is unknown.
@@ -106,12 +121,18 @@ protected:
   Val i32(int64_t value) {
     return wrap(Val(value).as(builder, builder.getI32Type()));
   }
+  Val waveOfThread();
   /// A number of the old kernel.
   Val number(mlir::Value old);
-  void bindArguments(mlir::ValueRange values);
+  /// Gives the first inputs new values.
+  void bindInputs(mlir::ValueRange values);
   const Registers &registersOf(mlir::Value tile) { return tiles.at(tile); }
   /// The first element of a view.
   mlir::Value baseOf(kg::ViewOp view);
+  /// How many elements further a row starts.
+  Val startOf(kg::ViewOp view, Val row);
+  /// The number of the page that holds a row.
+  Val pageOf(kg::ViewOp view, Val row);
   mlir::Value offsetBy(mlir::Value pointer, Val bytes);
   /// The address of a byte of a shared tile.
   mlir::Value addressIn(mlir::Value shared, Val offset);
@@ -119,8 +140,9 @@ protected:
   Val threadPart(const Layout &layout, Axis axis);
 
   mlir::LogicalResult lowerBlock(mlir::Block &block);
+  /// The access starts `down` rows below the place.
   Access planAccess(const kg::Place &place, mlir::Type data,
-                    int64_t maxWidth = INT_MAX);
+                    int64_t maxWidth = INT_MAX, Val down = 0);
   Values globalAddresses(const Access &access);
   Values sharedAddresses(const Access &access);
   /// Whether this thread is the first of those that hold copies.
@@ -134,6 +156,8 @@ protected:
   Target target;
   mlir::ImplicitLocOpBuilder builder;
   Val thread, wave;
+  /// The old kernel's arguments, and then any numbers that are parked.
+  Values inputs;
   mlir::Value sharedBase;
   /// What each old value became: registers for a tile, and for the rest the
   /// values that stand for it. For a shared tile those are the byte offsets of
@@ -170,12 +194,21 @@ private:
   void lower(kg::ReduceOp op);
   void lower(kg::ScanOp op);
   mlir::LogicalResult lower(kg::AnyOp op);
-  mlir::LogicalResult lower(kg::FetchAddOp op);
   void poolLanes(kg::ConvertOp op, unsigned bit);
   llvm::SmallVector<Values> fromOtherWaves(mlir::Operation *op, Axis axis,
                                            llvm::ArrayRef<mlir::Value> values,
                                            int64_t scratch);
   Val waveRank(const Layout &layout, Axis axis);
+
+  // Counters.cpp
+  mlir::LogicalResult lower(kg::FetchAddOp op);
+  mlir::LogicalResult lower(kg::ArriveOp op);
+  Val ownsCounter(kg::ViewOp view, mlir::Value index);
+  mlir::Value addressOfCounter(kg::ViewOp view, mlir::Value index);
+  Val takeTurn(Val isOwner, int64_t scratch, llvm::function_ref<Val()> count);
+
+  // Pages.cpp
+  void cutIntoRuns(Access &access, kg::ViewOp view);
 
   // Accesses.cpp
   void lower(kg::LoadOp op);

@@ -35,6 +35,11 @@ Val LaneLowering::splitNibbles(Val word, unsigned byte) {
   return (both | (both << 12)) & twice(0xf);
 }
 
+Val LaneLowering::spreadBytes(Val word, unsigned pair) {
+  Val two = word >> 16 * pair;
+  return ((two & 0xff) << 8) | ((two & 0xff00) << 16);
+}
+
 LaneLowering::Values LaneLowering::toHalves(const Codes &codes) {
   Type half = builder.getF16Type();
   auto asPair = [&](Val bits) {
@@ -43,14 +48,19 @@ LaneLowering::Values LaneLowering::toHalves(const Codes &codes) {
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i) {
     Val pair;
-    if (codes.coding == Coding::E4M3) {
-      Val two = codes.word >> 16 * i;
-      Val high = ((two & 0xff) << 8) | ((two & 0xff00) << 16);
-      Val magnitude = (high & twice(0x7f00)) >> 1;
-      // Only NaN's code carries into the exponent's top bit.
-      Val top = (magnitude + twice(0x80)) & twice(0x4000);
+    if (packingOf(codes.coding) == 1) {
+      Val high = spreadBytes(codes.word, i);
+      Val magnitude = (high & twice(0x7f00)) >> 1, top;
+      if (codes.coding == Coding::E4M3) {
+        // Only NaN's code carries into the exponent's top bit.
+        top = (magnitude + twice(0x80)) & twice(0x4000);
+      } else {
+        // Here NaN is the sign alone, whose magnitude borrows nothing.
+        Val isNaN = high & (twice(0x8000) - magnitude) & twice(0x8000);
+        top = isNaN - (isNaN >> 6);
+      }
       pair = asPair(magnitude | top | (high & twice(0x8000))) *
-             pairOf(half, 0x1p8);
+             pairOf(half, codes.coding == Coding::E4M3 ? 0x1p8 : 0x1p7);
     } else if (Val nibbles = splitNibbles(codes.word, i);
                codes.coding == Coding::I4) {
       pair = asPair(nibbles | twice(0x6400)) - pairOf(half, 1024 + 8);

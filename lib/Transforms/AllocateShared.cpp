@@ -136,7 +136,7 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
           .Case([&](kg::DeallocOp dealloc) {
             freed.push_back(dealloc.getTile().getDefiningOp<kg::AllocOp>());
           })
-          .Case([&](kg::FetchAddOp add) { add.setScratch(reserve(4)); })
+          .Case<kg::FetchAddOp, kg::ArriveOp>([&](auto count) { count.setScratch(reserve(4)); })
           .Case([&](kg::ChannelOp channel) {
             channel.setOffset(
                 reserve(channel.getSlots() * kg::ChannelOp::bytesPerSlot));

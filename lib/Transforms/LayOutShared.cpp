@@ -26,6 +26,8 @@ struct Uses {
   bool isIndexed = false;
   /// Whether the copy engine or the matrix unit dictates the swizzle.
   bool needsPanels = false;
+  /// Whether the tensor data mover fills it, which can only pad.
+  bool isMoved = false;
 
   void addAccess(const kg::Place &place, Type data, bool isRead) {
     isIndexed |= place.isIndexed(Row) || place.isIndexed(Col);
@@ -44,6 +46,7 @@ struct Uses {
               [&](auto) { needsPanels = true; })
           .Case([&](kg::IssueOp op) {
             descriptors.push_back(op.getDescriptor());
+            isMoved = true;
             // One descriptor pads both of its slots alike.
             for (Value slot : op->getOperands().drop_front())
               if (auto slice = slot.getDefiningOp<kg::SliceOp>())
@@ -51,9 +54,11 @@ struct Uses {
           })
           .Case([&](kg::LoadToSharedOp op) {
             unsigned waves = op->getParentOfType<kg::KernelOp>().getWaves();
-            accesses.push_back({kg::fetchLayout(kg::targetOf(op).arch(), waves,
-                                                op.getSlot().getType()),
-                                false});
+            const Architecture &arch = kg::targetOf(op).arch();
+            isMoved = arch.staging == Staging::TensorMover;
+            if (!isMoved)
+              accesses.push_back(
+                  {kg::fetchLayout(arch, waves, op.getSlot().getType()), false});
           })
           .Case([&](kg::LoadOp op) {
             if (auto transposed = kg::asTransposedLoad(op))
@@ -154,7 +159,7 @@ struct LayOutShared : impl::LayOutSharedBase<LayOutShared> {
       if (type.getSwizzleAttr() || uses.isIndexed)
         return;
       SharedTile tile{type.getShape(), kg::elementBytesOf(type), uses.accesses};
-      if (!uses.descriptors.empty())
+      if (uses.isMoved)
         return applySwizzle(uses, type.getRowBytes() < kg::minTransferRow
                                       ? Swizzle()
                                       : choosePadding(tile, banks));

@@ -36,7 +36,7 @@ bool synchronises(Operation *op) {
         auto reduce = dyn_cast<kg::ReduceOp>(nested);
         auto vote = dyn_cast<kg::AnyOp>(nested);
         auto store = dyn_cast<kg::StoreOp>(nested);
-        return isa<kg::BarrierOp, kg::DeallocOp, kg::FetchAddOp, kg::ScanOp>(
+        return isa<kg::ArriveOp, kg::BarrierOp, kg::DeallocOp, kg::FetchAddOp, kg::ScanOp>(
                    nested) ||
                        (vote && !vote.getInWave()) ||
                        (reduce && kg::scratchBytes(reduce)) ||
@@ -55,7 +55,8 @@ SmallVector<kg::MmaOp> tailOf(scf::ForOp loop) {
   while (isa_and_present<kg::ReleaseOp>(op))
     op = op->getPrevNode();
   // A pair has one ring's worth in flight for two, so it frees each slot early.
-  if (!isa_and_present<kg::MmaOp>(op) ||
+  // So does a trip that waits for all of its waves anyway.
+  if (!isa_and_present<kg::MmaOp>(op) || synchronises(loop) ||
       loop->getParentOfType<kg::KernelOp>().getPaired() ||
       matchPattern(loop.getUpperBound(), m_One()))
     return {};
@@ -152,7 +153,7 @@ void takeTurns(scf::ForOp loop, ArrayRef<kg::MmaOp> tail) {
     return kg::holds<kg::ScrubOp>(&op) && !(head.back()->isBeforeInBlock(&op) &&
                                             op.isBeforeInBlock(tail.front()));
   };
-  if (head.front() == tail.front() || synchronises(loop) ||
+  if (head.front() == tail.front() ||
       llvm::any_of(*loop.getBody(), waitsInTurn) ||
       !loop->getParentOfType<kg::RolesOp>() ||
       loop->getParentOfType<kg::KernelOp>().getWaves() != kg::maxConsumerWaves)

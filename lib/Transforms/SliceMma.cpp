@@ -88,6 +88,17 @@ Value Slicer::read(kg::MmaOp op, MmaSide side, int64_t col) {
         .extract({0, col / packing},
                  {kg::shapeOf(operand.getType())[Row], step / packing})
         .value();
+  // Bytes are dear to turn, so they are unpacked as they lie if that can be
+  // done.
+  auto turn = operand.getDefiningOp<kg::TransposeOp>();
+  if (turn && side == MmaSide::B && op.unpacks() && packing == 1 &&
+      op.getScales().empty() && layoutOf(side, step).vectorWidth(Row) > 1)
+    return Memory(builder, turn.getSource())
+        .load(layoutOf(side, step).transposed(), col, 0, inside)
+        .unpack(op.getCoding(side),
+                *kg::toDataType(kg::elementOf(op.getA().getType())))
+        .transpose()
+        .value();
   Layout layout =
       atom.factors.isScaled
           ? atom.codeLayout(accumulator, side, step, op.getCoding(side))
@@ -129,8 +140,9 @@ Value Slicer::multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col) {
   if (op.unpacks()) {
     Type type =
         kg::tileType(layoutOf(MmaSide::B, step), kg::elementOf(a.getType()));
-    b = kg::UnpackOp::create(builder, type, codingNames.nameOf(codings[1]), b,
-                             scales.pop_back_val());
+    if (Value factors = scales.pop_back_val(); b.getType() != type)
+      b = kg::UnpackOp::create(builder, type, codingNames.nameOf(codings[1]), b,
+                               factors);
     codings = {};
   }
   llvm::erase(scales, Value());

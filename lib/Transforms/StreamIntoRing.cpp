@@ -22,7 +22,7 @@ namespace {
 bool areTwins(const kg::Place &a, const kg::Place &b) {
   auto ours = a.memory.getDefiningOp<kg::ViewOp>();
   auto theirs = b.memory.getDefiningOp<kg::ViewOp>();
-  return !a.isIndexed(Row) && a.coordinates == b.coordinates &&
+  return !a.isIndexed(Row) && !theirs.getPageRows() && a.coordinates == b.coordinates &&
          a.inside == b.inside && a.nontemporal == b.nontemporal &&
          ours.getBase() == theirs.getBase() &&
          llvm::equal(ours.getOperands().drop_front(2),
@@ -65,15 +65,19 @@ unsigned StreamExpander::issueTiles(ArrayRef<Fetch> fetches, Slot slot) {
   slot.position = number(slot.position);
   while (!fetches.empty()) {
     const Fetch &fetch = fetches.consume_front();
-    if (staging == Staging::Direct) {
-      const kg::Place &place = fetch.place;
+    if (const kg::Place &place = fetch.place;
+        staging == Staging::Direct || kg::pagedViewOf(place)) {
       Value rows =
           rowsOf(fetch, kg::fetchLayout(arch, waves, fetch.tile)).value();
       kg::LoadToSharedOp::create(builder, place.memory, rows,
                                  place.coordinates[Col], place.inside[Row],
                                  place.inside[Col], place.nontemporal,
                                  slotOf(fetch.ring, slot).value());
-      transfers += kg::loadsToShared(arch, waves, fetch.tile);
+      transfers += staging == Staging::Direct
+                       ? kg::loadsToShared(arch, waves, fetch.tile)
+                       : fetch.tile.getShape()[Row] / waves /
+                             kg::rowsPerTransfer(place, fetch.tile, waves,
+                                                 /*gathers=*/true);
       continue;
     }
     const Fetch *twin = nullptr;

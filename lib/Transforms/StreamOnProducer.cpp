@@ -61,8 +61,8 @@ private:
   LogicalResult needPathTo(Operation *op);
   LogicalResult need(Value value);
   void produce(Block &block);
-  void produceLoop(Value counter, Value begin, Value end, Value step,
-                   function_ref<void()> body);
+  void produce(scf::ForOp loop);
+  void produce(kg::StreamOp stream);
   void fill(const Group &group);
   void consume(kg::StreamOp stream);
   Value slice(const Route &route, Value slot);
@@ -76,6 +76,8 @@ private:
   /// The producer copies the first whole, and of the second only the control
   /// flow.
   DenseSet<Operation *> needed, paths;
+  /// What loops among the paths must carry for it.
+  DenseSet<Value> carried;
   IRMapping produced;
 };
 
@@ -158,9 +160,12 @@ bool runsAhead(Operation *op) {
     return view && kg::isReadOnly(view);
   }
   // Only four waves are there, so no other's part of a tile can be had.
+  if (isa<kg::ReduceOp, kg::ScanOp>(op))
+    return llvm::all_of(kg::layoutOf(op->getOperand(0)).waves,
+                        [](TileBit bit) { return !bit.axis; });
   return isa<scf::ForOp, scf::IfOp>(op) ||
          (isMemoryEffectFree(op) &&
-          !isa<kg::ReduceOp, kg::ScanOp, kg::ConvertOp, kg::MmaOp>(op));
+          !isa<kg::ConvertOp, kg::MmaOp>(op));
 }
 
 LogicalResult RoleSplitter::need(Value value) {
@@ -172,9 +177,15 @@ LogicalResult RoleSplitter::need(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     Operation *owner = argument.getOwner()->getParentOp();
     bool isCounter = argument.getArgNumber() == 0;
-    return owner == kernel || isCounter || needed.contains(owner)
-               ? success()
-               : LogicalResult(refuse(owner));
+    if (owner == kernel || isCounter || needed.contains(owner))
+      return success();
+    auto loop = dyn_cast<scf::ForOp>(owner);
+    if (!loop)
+      return refuse(owner);
+    return success(
+        !carried.insert(argument).second ||
+        (succeeded(need(loop.getTiedLoopInit(argument)->get())) &&
+         succeeded(need(loop.getTiedLoopYieldedValue(argument)->get()))));
   }
   Operation *op = value.getDefiningOp();
   if (!needed.insert(op).second)
@@ -226,15 +237,39 @@ void RoleSplitter::fill(const Group &group) {
   kg::CommitOp::create(builder, group.channel);
 }
 
-void RoleSplitter::produceLoop(Value counter, Value begin, Value end,
-                               Value step, function_ref<void()> body) {
-  auto loop = scf::ForOp::create(builder, produced.lookupOrDefault(begin),
-                                 produced.lookupOrDefault(end),
-                                 produced.lookupOrDefault(step));
+void RoleSplitter::produce(scf::ForOp loop) {
+  auto kept = llvm::filter_to_vector(
+      loop.getRegionIterArgs(), [&](Value v) { return carried.contains(v); });
+  auto ours = [&](Value value) { return produced.lookupOrDefault(value); };
+  scf::ForOp::create(
+      builder, ours(loop.getLowerBound()), ours(loop.getUpperBound()),
+      ours(loop.getStep()),
+      llvm::map_to_vector(
+          kept,
+          [&](BlockArgument v) { return ours(loop.getTiedLoopInit(v)->get()); }),
+      [&](OpBuilder &, Location, Value counter, ValueRange values) {
+        produced.map(loop.getInductionVar(), counter);
+        produced.map(kept, values);
+        produce(*loop.getBody());
+        scf::YieldOp::create(
+            builder, llvm::map_to_vector(kept, [&](BlockArgument v) {
+              return ours(loop.getTiedLoopYieldedValue(v)->get());
+            }));
+      });
+}
+
+void RoleSplitter::produce(kg::StreamOp stream) {
+  Value zero = number(0), one = number(1);
+  auto loop = scf::ForOp::create(
+      builder, zero, produced.lookupOrDefault(stream.getSteps()), one);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
-  produced.map(counter, loop.getInductionVar());
-  body();
+  for (Region &region : stream->getRegions())
+    produced.map(region.getArgument(0), loop.getInductionVar());
+  produce(stream.getFetch().front());
+  for (const Group &group : groups[stream])
+    fill(group);
+  produce(stream.getCompute().front());
 }
 
 void RoleSplitter::produce(Block &block) {
@@ -244,9 +279,7 @@ void RoleSplitter::produce(Block &block) {
     } else if (!paths.contains(&op)) {
       continue;
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      produceLoop(loop.getInductionVar(), loop.getLowerBound(),
-                  loop.getUpperBound(), loop.getStep(),
-                  [&] { produce(*loop.getBody()); });
+      produce(loop);
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       auto copy = scf::IfOp::create(
           builder, produced.lookupOrDefault(branch.getCondition()),
@@ -258,15 +291,7 @@ void RoleSplitter::produce(Block &block) {
           produce(from.front());
         }
     } else if (auto stream = dyn_cast<kg::StreamOp>(op)) {
-      Value step = stream.getFetch().getArgument(0);
-      Value zero = number(0), one = number(1);
-      produceLoop(step, zero, stream.getSteps(), one, [&] {
-        produced.map(stream.getCompute().getArgument(0), produced.lookup(step));
-        produce(stream.getFetch().front());
-        for (const Group &group : groups[stream])
-          fill(group);
-        produce(stream.getCompute().front());
-      });
+      produce(stream);
     }
   }
 }

@@ -36,6 +36,7 @@ Value tensorMapFor(const kg::Place &place, kg::SharedType tile,
   auto view = place.memory.getDefiningOp<kg::ViewOp>();
   std::optional<std::string> stride = expressionOf(view.getStride(), kernel);
   APInt cols;
+  tile = kg::boxOf(place, tile);
   if (place.isIndexed(Row) || !stride ||
       tile.getShape()[Row] > kg::maxMapRows || tile.getShape()[Row] % 8 != 0 ||
       kg::copyWidth(place, tile) < kg::copyBytes ||

@@ -122,7 +122,7 @@ def bad_values(parameter):
 def test_a_bad_value_gets_one_refusal_everywhere(kernel_gen, operation):
     first = next(problems_in(operation["examples"], "gfx942"))
     required = [each for each in operation["parameters"] if each["required"]]
-    good = {each["name"]: int(first[each["name"]]) for each in required}
+    good = {each["name"]: json.loads(first[each["name"]]) for each in required}
     attributes = {each["attribute"]: good[each["name"]] for each in required}
     for parameter in operation["parameters"]:
         name = parameter["name"]
@@ -161,7 +161,7 @@ def test_a_bundle_is_timed_and_refuses_bad_arguments(kernel_gen, operation):
     sizes = {x: 2 for spec in specs for x in spec["shape"] if x.isidentifier()}
     tensors = {
         spec["name"]: np.zeros(
-            [sizes.get(x) or int(x) for x in spec["shape"]], NUMPY_TYPES[spec["dtype"]]
+            [eval(x, {}, sizes) for x in spec["shape"]], NUMPY_TYPES[spec["dtype"]]
         )
         for spec in specs
         if spec["role"] != "output" and not spec["optional"]

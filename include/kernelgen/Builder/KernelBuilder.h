@@ -69,19 +69,16 @@ public:
   /// The layout in which a fetch of that shape needs the numbers of its rows.
   Layout fetchedRows(Memory view, Point shape) const;
 
-  /// accumulator + a * b^T, for tiles in registers or in shared memory.
-  Val mma(mlir::Value a, mlir::Value b, Val accumulator, bool readAhead,
-          Where where = {});
-
-  /// A shared operand that may be quantised; see kg.mma.
+  /// A tile in registers or in shared memory, where it may be quantised; see
+  /// kg.mma.
   struct Factor {
     mlir::Value tile;
     Coding coding = Coding::None;
     mlir::Value scales;
   };
-  /// If `rows` is given, no later row of the result is wanted.
+  /// accumulator + a * b^T. If `rows` is given, no later row is wanted.
   Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead,
-          std::optional<Val> rows);
+          std::optional<Val> rows = {}, Where where = {});
 
   /// The part of a view, from `row` on, that is the left operand of a product.
   struct LeftOperand {
@@ -89,9 +86,21 @@ public:
     Val row;
     int64_t col, depth;
   };
-  /// Calls `body` with operands that all of its products into `accumulator`
-  /// share. They stay in shared memory, in a ring of `slots`, if the matrix
-  /// unit reads that, and otherwise in registers if they fit.
+  /// Whether a left operand of that depth can stay in registers. A tile of few
+  /// rows needs more of them for the right operand on its way.
+  static bool staysInRegisters(int64_t depth, const MatrixAtom &atom,
+                               const Layout &accumulator);
+  /// Loads operands that all products into `accumulator` share, in the layouts
+  /// that `keepOperands` wants.
+  Vals loadOperands(llvm::ArrayRef<LeftOperand> operands,
+                    const MatrixAtom &atom, const Layout &accumulator);
+  /// They stay in registers if they fit there, and the matrix unit reads them.
+  /// Otherwise they go to shared memory.
+  llvm::SmallVector<mlir::Value> keepOperands(const Vals &tiles,
+                                              const MatrixAtom &atom,
+                                              const Layout &accumulator);
+  /// Calls `body` with such operands. A producer fetches them instead, into a
+  /// ring of `slots`.
   Vals
   withOperands(llvm::ArrayRef<LeftOperand> operands, const MatrixAtom &atom,
                const Layout &accumulator, unsigned slots, const Vals &inits,

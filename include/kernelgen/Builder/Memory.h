@@ -37,6 +37,8 @@ public:
 
   /// Adds to an i32 of the first row, and gives what it was; see kg.fetch_add.
   Val fetchAdd(Val amount, Val index) const;
+  /// Whether this is the last of `count` workgroups; see kg.arrive.
+  Val arrive(Val count, Val index) const;
 
   /// These treat one row as an array, and index it by a tile.
   Val gather(Val indices, int64_t row = 0) const;
@@ -45,7 +47,7 @@ public:
   /// Of a shared tile, for loads and products.
   Memory transpose() const;
   /// Of a shared tile: zeroes its infinities and NaN, before any wave reads it.
-  void scrub() const;
+  void scrub(Coding coding = Coding::None) const;
 
   /// Of a shared tile: a barrier, after which later tiles may take its memory.
   void release() const;
@@ -63,6 +65,15 @@ private:
   mlir::Value ir;
 };
 
+/// Where a view's rows lie, if not all one stride apart; see kg.view.
+struct Pages {
+  int64_t rows;
+  Val stride;
+  /// Without a table, pages follow in order.
+  std::optional<Memory> table;
+  Val count;
+};
+
 /// A pointer argument.
 class Tensor {
 public:
@@ -70,6 +81,8 @@ public:
       : builder(&builder), pointer(pointer) {}
 
   Memory view(Val offset, Val rows, Val cols, Val stride,
+              Where where = {}) const;
+  Memory view(Val offset, Val rows, Val cols, Val stride, const Pages &pages,
               Where where = {}) const;
   Memory matrix(Val rows, Val cols, Where where = {}) const {
     return view(0, rows, cols, cols, where);

@@ -57,6 +57,10 @@ public:
   Val bitsAs(DataType type) const;
   /// The same for floats, but a NaN may become anything, which can be cheaper.
   Val roundNumbersTo(DataType type) const;
+  /// The numbers that a tile of bytes stands for; see kg.unpack.
+  Val unpack(Coding coding, DataType type) const;
+  /// The element of a 1x1 tile of i32.
+  Val number() const;
   Val broadcast(const Layout &layout, Where where = {}) const;
   Val reshape(int64_t cols, Where where = {}) const;
   Val transpose() const;

@@ -69,7 +69,8 @@ def KG_CopyOp : KG_AccessOp<"copy"> {
   let description = [{
     Coordinates are as for `kg.fetch`. With a map the copy engine does it, and
     otherwise the producer's lanes. The engine makes a `common` copy once, for both
-    workgroups of a pair.
+    workgroups of a pair. Of a view with pages, each of the producer's waves starts
+    a stripe, and the map's tile has the rows of one transfer.
 
     ```mlir
     kg.copy %w[%n, %k] : !kg.view<bf16>[i32, i32] to %tile : !tile on %ch

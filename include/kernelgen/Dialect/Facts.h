@@ -17,6 +17,19 @@ std::optional<int64_t> knownMax(mlir::Value value);
 /// that lies wholly inside or wholly outside the bounds.
 int64_t alignedWidth(const Place &place);
 
+/// The view of that place if it has pages, or else null.
+ViewOp pagedViewOf(const Place &place);
+
+/// An access of so many rows falls into aligned runs of this many, each of
+/// which lies in one page.
+int64_t rowsInOnePage(const Place &place, int64_t rows);
+
+/// The rows in one transfer, where each of those waves starts those for its
+/// stripe of a tile in pages. An engine that `gathers` takes several pages of
+/// one row.
+int64_t rowsPerTransfer(const Place &place, SharedType tile, unsigned waves,
+                        bool gathers);
+
 /// The ops of a shared tile's own block that read it or its transpose, or that
 /// hold such an op.
 llvm::SmallVector<mlir::Operation *> readersOf(mlir::Value shared);
@@ -56,8 +69,10 @@ unsigned loadsToShared(const Architecture &arch, unsigned waves,
 /// bit each other's elements too, that bit.
 std::optional<unsigned> pooledLaneBit(ConvertOp op);
 
-/// Which threads copy which part of a fetched tile.
-Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile);
+/// Which threads copy which part of a fetched tile. With `inStripes`, a wave's
+/// rows lie together.
+Layout fetchLayout(const Architecture &arch, unsigned waves, SharedType tile,
+                   bool inStripes = false);
 
 /// Limits of the tensor data mover: the bytes in a row that it can pad, the
 /// padding, and the rows in one gather.
@@ -77,6 +92,9 @@ inline constexpr int64_t copyBytes = 16;
 /// which the two parts start.
 inline constexpr unsigned mapLowBit = 4, mapHighBit = 34;
 inline constexpr int64_t maxMapRows = 256;
+
+/// The part of a tile that a map describes: all of it, or rows of one page.
+SharedType boxOf(const Place &place, SharedType tile);
 
 /// A wave's results can leave through an outbox in shared memory, as whole
 /// vectors. Each row is followed by a gap.

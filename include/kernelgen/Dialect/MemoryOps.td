@@ -8,8 +8,13 @@ include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def KG_ViewOp : KG_Op<"view", [Pure, TypesMatchWith<"has the pointer's element",
-    "base", "result",
+def KG_PageTable : Type<And<[KG_ViewType.predicate,
+    CPred<"::kernelgen::kg::elementOf($_self).isInteger(32)">]>, "view of i32",
+    "::kernelgen::kg::ViewType">,
+    BuildableType<"$_builder.getType<ViewType>($_builder.getI32Type())">;
+
+def KG_ViewOp : KG_Op<"view", [Pure, AttrSizedOperandSegments,
+    TypesMatchWith<"has the pointer's element", "base", "result",
     "ViewType::get($_ctxt, ::llvm::cast<PointerType>($_self).getElementType())">]> {
   let summary = "A matrix inside a tensor";
   let description = [{
@@ -17,19 +22,29 @@ def KG_ViewOp : KG_Op<"view", [Pure, TypesMatchWith<"has the pointer's element",
     `c < cols`. Views are used where they are made: none may pass through a
     loop's or a branch's results.
 
+    With `pages P`, row `r` is instead row `r % P` of page `r / P`, and pages have a
+    stride of their own. With a `table`, the page's number is that entry of the
+    table's first row, which the kernel must not write. An entry that is not
+    `below` the count stands for the last page. A table must have an entry, and
+    its count be above 0, for any access, even one out of bounds.
+
     ```mlir
     %v = kg.view %x[%offset] extents [%rows, %cols] stride %stride
         : !kg.ptr<bf16>
+    %keys = kg.view %cache[%head] extents [%length, %cols] stride %stride
+        pages 16 stride %pageStride table %table below %pages : !kg.ptr<bf16>
     ```
   }];
   let arguments = (ins KG_PointerType:$base, I64:$offset, I32:$rows, I32:$cols,
-                       I64:$stride);
+                       I64:$stride, Optional<I64>:$page_stride,
+                       Optional<KG_PageTable>:$table, Optional<I32>:$page_count,
+                       OptionalAttr<I32Attr>:$page_rows);
   let results = (outs KG_ViewType:$result);
   let assemblyFormat = [{
     $base `[` $offset `]` `extents` `[` $rows `,` $cols `]` `stride` $stride
-    attr-dict `:` qualified(type($base))
+    (`pages` $page_rows^ `stride` $page_stride)?
+    (`table` $table^ `below` $page_count)? attr-dict `:` qualified(type($base))
   }];
-  let hasVerifier = 0;
   let extraClassDeclaration = [{
     ::mlir::Value getExtent(Axis axis) {
       return axis == Row ? getRows() : getCols();
@@ -129,6 +144,29 @@ def KG_FetchAddOp : KG_Op<"fetch_add"> {
   }];
 }
 
+def KG_ArriveOp : KG_Op<"arrive"> {
+  let summary = "Tells whether this workgroup is the last of several to get here";
+  let description = [{
+    Exactly `count` workgroups, up to 65535, must arrive at the counter, which
+    lies in the view's first row. Memory is ordered as by `kg.fetch_add`.
+
+    The counter needs no contents, so it can be workspace. Only one 64-bit pattern in
+    2^48 is a count; whatever else is found there is first replaced by the count
+    of none, which the last to arrive also leaves behind.
+
+    ```mlir
+    %isLast = kg.arrive %c4 at %counters[%tile] : !kg.view<i64>
+    ```
+  }];
+  let arguments = (ins I32:$count,
+                       Arg<KG_ViewType, "", [MemRead, MemWrite]>:$memory,
+                       I32:$index, OptionalAttr<I64Attr>:$scratch);
+  let results = (outs I1:$result);
+  let assemblyFormat = [{
+    $count `at` $memory `[` $index `]` attr-dict `:` qualified(type($memory))
+  }];
+}
+
 def KG_AllocOp : KG_Op<"alloc"> {
   let summary = "Reserves shared memory";
   let description = [{
@@ -198,14 +236,15 @@ def KG_BarrierOp : KG_Op<"barrier"> {
 def KG_ScrubOp : KG_Op<"scrub"> {
   let summary = "Zeroes the infinities and NaN of a shared tile";
   let description = [{
-    The tile holds 16-bit floats. All waves must reach the op, before any of them
-    reads the tile, and it ends in a barrier.
+    The tile holds 16-bit floats, or bytes whose `coding` is `e4m3` or `e4m3fnuz`.
+    All waves must reach the op, before any of them reads the tile, and it ends in
+    a barrier.
 
     ```mlir
     kg.scrub %values : !kg.shared<64x128xbf16>
     ```
   }];
-  let arguments = (ins KG_SharedType:$tile);
+  let arguments = (ins KG_SharedType:$tile, OptionalAttr<StrAttr>:$coding);
   let assemblyFormat = "$tile attr-dict `:` qualified(type($tile))";
 }
 
@@ -269,8 +308,10 @@ def KG_FetchOp : KG_AccessOp<"fetch", [HasParent<"StreamOp">]> {
   let description = [{
     Coordinates are as for `kg.load`, but none is negative and only rows may be
     indexed. Indices that lie outside the view must come last, and the others
-    ascend; the rows that they name are undefined. `common` promises that both
-    workgroups of a `paired` kernel name the same tile, which may then be read once.
+    ascend; the rows that they name are undefined. The rows of a view with pages
+    cannot be indexed, and those past its end are zeros or copies of its last.
+    `common` promises that both workgroups of a `paired` kernel name the same
+    tile, which may then be read once.
 
     ```mlir
     %a = kg.fetch %x[%tokens, %k] {cols_inside}

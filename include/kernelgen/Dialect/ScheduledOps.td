@@ -70,7 +70,8 @@ def KG_LoadToSharedOp : KG_AccessOp<"load_to_shared"> {
   let description = [{
     Coordinates are as for `kg.fetch`. Each lane loads 16 bytes at a time, or 4 of
     shorter rows. A wave's land side by side, so the slot's swizzle moves what a
-    lane reads.
+    lane reads. A tensor data mover takes this op for a view with pages, whose
+    descriptors could not be kept from one step to the next.
     Nothing may read the slot before a `kg.wait` and then a `kg.barrier`.
 
     ```mlir

@@ -40,6 +40,20 @@ def KG_BroadcastOp : KG_UnaryTileOp<"broadcast"> {
   let arguments = (ins KG_TileOrNumber:$source);
 }
 
+def KG_NumberOp : KG_Op<"number", [Pure]> {
+  let summary = "The one element of a tile of `i32`";
+  let description = [{
+    Every thread holds it, as after reductions along both axes.
+
+    ```mlir
+    %total = kg.number %sum : tensor<1x1xi32, #one>
+    ```
+  }];
+  let arguments = (ins KG_Tile:$source);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def KG_ReshapeOp : KG_UnaryTileOp<"reshape"> {
   let summary = "Cuts a tile into rows of another length";
   let description = [{
@@ -192,8 +206,8 @@ def KG_AnyOp : KG_Op<"any"> {
 def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
   let summary = "Turns codes into 16-bit floats";
   let description = [{
-    The source holds bytes of the coding `e4m3`, or of `e2m1` or `i4`, which have
-    two numbers each, low nibble first. Each number is multiplied by its scale,
+    The source holds bytes of the coding `e4m3` or `e4m3fnuz`, or of `e2m1` or `i4`,
+    which have two numbers each, low nibble first. Each number is multiplied by its scale,
     if there are any, and rounded to nearest even. Neighbours in a row share a
     scale: an E8M0 byte, or a number of the result's type. No element leaves its
     thread, which holds at least pairs of neighbours. The coding `e2m1_dealt` is

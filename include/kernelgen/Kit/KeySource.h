@@ -31,22 +31,40 @@ struct VarlenSequences {
   Val find(KernelBuilder &k, Val tile, int64_t height) const;
 };
 
-/// One head's keys and values in one sequence, as tiles of a stream.
+/// How keys and values are stored.
+struct KeyFormat {
+  /// Unless None, as bytes.
+  Coding coding = Coding::None;
+  /// Whether the values are the keys' first columns.
+  bool valuesInKeys = false;
+};
+
+/// One head's keys and values in one sequence, dense or in pages, as tiles of a
+/// stream.
 struct KeySource {
   static constexpr int64_t granule = 32;
 
-  /// Tiles are powers of two from `granule` up, so a width of 88 is 64 and 32,
-  /// which ends in zeros. These are the first column and the width of each
-  /// piece.
-  static llvm::SmallVector<std::pair<int64_t, int64_t>> piecesOf(int64_t width);
+  /// Tiles are powers of two from `granule` up to `widest`, so a width of 88 is
+  /// 64 and 32, which ends in zeros. These are the first column and the width
+  /// of each piece.
+  static llvm::SmallVector<std::pair<int64_t, int64_t>>
+  piecesOf(int64_t width, int64_t widest = 256);
+  llvm::SmallVector<std::pair<int64_t, int64_t>> pieces() const {
+    return format.valuesInKeys ? piecesOf(keyWidth, valueWidth)
+                               : piecesOf(keyWidth);
+  }
 
   /// `count` keys from `first` on: each piece of theirs, then `valueCols` of
-  /// their values. Only a stream's ragged step may reach past the sequence.
+  /// their values unless those are the first piece. Only a stream's ragged step
+  /// may reach past the sequence.
   Memories fetch(Val first, int64_t count, Val valueCol,
                  int64_t valueCols) const;
 
   Memory keys, values;
   int64_t keyWidth, valueWidth;
+  KeyFormat format;
+  /// Whether no other workgroup reads them.
+  bool readOnce = false;
 };
 
 } // namespace kernelgen

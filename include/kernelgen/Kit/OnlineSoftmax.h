@@ -34,6 +34,11 @@ public:
     /// finite.
     Val peak;
     Val sum, values;
+
+    static Partial of(const Vals &carried) {
+      return {carried[0], carried[1], carried[2]};
+    }
+    Vals carried() const { return {peak, sum, values}; }
   };
 
   struct Result {
@@ -49,14 +54,20 @@ public:
 
   State start(const Layout &scores, const Layout &values) const;
 
-  /// `addProduct(weights, sums)` gives the sums plus the weighted values.
+  /// Whether several waves hold parts of one row.
+  static bool sharesRows(const Layout &scores);
+
+  /// `addProduct(weights, sums)` gives the sums plus the weighted values. Waves
+  /// that share rows meet before it.
   State update(const State &before, Val scores,
                llvm::function_ref<Val(Val, Val)> addProduct) const;
 
   Partial close(const State &state) const;
-  static Partial merge(const Partial &a, const Partial &b);
-  /// A sink is a score, already scaled, that joins only the denominator.
-  Result finish(const Partial &all, std::optional<Val> sink = {}) const;
+  static Partial merge(llvm::ArrayRef<Partial> parts);
+  /// A sink is a score, already scaled, that joins only the denominator. The
+  /// mean is multiplied by `factor`.
+  Result finish(const Partial &all, std::optional<Val> sink = {},
+                Val factor = 1.0) const;
 
 private:
   KernelBuilder &k;

@@ -22,26 +22,6 @@ constexpr int64_t sharedOffsetReach = 1 << 16;
 /// LLVM 22 would declare none.
 constexpr int64_t preloadedBytes = 80;
 
-/// The same value, where LLVM cannot see what it is.
-Value hide(ImplicitLocOpBuilder &builder, StringRef constraints, Value value,
-           bool isVolatile) {
-  return LLVM::InlineAsmOp::create(
-             builder, value.getType(), value, "", constraints, isVolatile,
-             /*is_align_stack=*/false, LLVM::TailCallKind::None,
-             LLVM::AsmDialectAttr(), ArrayAttr())
-      .getRes();
-}
-
-SmallVector<int64_t> argumentOffsets(kg::KernelOp kernel) {
-  SmallVector<int64_t> offsets;
-  int64_t end = 0;
-  for (Type type : kernel.getArgumentTypes()) {
-    int64_t size = type.isInteger(32) || type.isF32() ? 4 : 8;
-    end = offsets.emplace_back(llvm::alignTo(end, size)) + size;
-  }
-  return offsets;
-}
-
 /// Whether the sums that share an operand take half of a SIMD's registers. No
 /// second wave then fits, and the sums can have a part of the file to
 /// themselves.
@@ -92,6 +72,7 @@ Value AMDGPULowering::intrinsic(const Twine &name, Type result,
 
 void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
   const Architecture &arch = target.arch();
+  entry = &function.front();
   int32_t threads = kernel.getWaves() * arch.waveSize;
   function->setAttr("rocdl.kernel", builder.getUnitAttr());
   function->setAttr("rocdl.reqd_work_group_size",
@@ -117,30 +98,10 @@ void AMDGPULowering::startKernel(LLVM::LLVMFuncOp function) {
     function.setPassthroughAttr(builder.getArrayAttr(wishes));
   nansAreShort = hasOnlyShortNaNs(kernel);
   // Where the hardware can, it puts these in registers before the wave starts.
-  for (auto [i, offset] : llvm::enumerate(argumentOffsets(kernel)))
+  for (auto [i, offset] : llvm::enumerate(argumentOffsets()))
     if (offset < preloadedBytes)
       function.setArgAttr(i, LLVM::LLVMDialect::getInRegAttrName(),
                           builder.getUnitAttr());
-}
-
-void AMDGPULowering::forgetInputs() {
-  constexpr unsigned constantAddressSpace = 4;
-  Value segment = intrinsic(
-      "kernarg.segment.ptr",
-      LLVM::LLVMPointerType::get(builder.getContext(), constantAddressSpace),
-      {});
-  segment = hide(builder, "=s,0", segment, /*isVolatile=*/true);
-  Values values;
-  for (auto [old, offset] :
-       llvm::zip(kernel.getArguments(), argumentOffsets(kernel)))
-    values.push_back(LLVM::LoadOp::create(
-        builder, number(old).value().getType(), offsetBy(segment, offset),
-        /*alignment=*/4, /*isVolatile=*/false, /*isNonTemporal=*/false,
-        /*isInvariant=*/true));
-  bindArguments(values);
-  thread = wrap(hide(builder, "=v,0", threadId().value(),
-                     /*isVolatile=*/true)) &
-           (kernel.getThreads() - 1);
 }
 
 Val AMDGPULowering::threadId() {
@@ -151,10 +112,6 @@ Val AMDGPULowering::threadId() {
 Val AMDGPULowering::uniform(Val value) {
   return wrap(ROCDL::ReadfirstlaneOp::create(builder, builder.getI32Type(),
                                              value.value()));
-}
-
-Value AMDGPULowering::opaqueScalar(Value value) {
-  return hide(builder, "=s,0", value, /*isVolatile=*/false);
 }
 
 LLVM::GlobalOp AMDGPULowering::declareShared(int64_t bytes) {

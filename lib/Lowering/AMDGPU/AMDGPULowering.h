@@ -25,18 +25,26 @@ private:
   mlir::Value readTransposed(mlir::Value address, mlir::Type vector) override;
   mlir::Value shortcut(mlir::Operation *op, mlir::ValueRange operands) override;
   void addAtomically(mlir::Value address, mlir::Value addend) override;
-  void forgetInputs() override;
   Val anchorShared(Val offset) override;
   mlir::LogicalResult lowerOwn(mlir::Operation *op) override;
   void lower(kg::BlockIdOp op);
   mlir::Value intrinsic(const llvm::Twine &name, mlir::Type result,
                         mlir::ValueRange operands);
+
+  // Inputs.cpp
+  Val anew(Val number) override;
+  void forgetInputs() override;
+  bool parkNumbersBefore(mlir::Operation *op) override;
+  mlir::Value parkingFor(unsigned word);
+  llvm::SmallVector<int64_t> argumentOffsets();
   /// The same value in scalar registers, with its origin hidden from LLVM.
   mlir::Value opaqueScalar(mlir::Value value);
 
   // Buffers.cpp
   struct Buffer {
-    mlir::Value resource, scalarOffset, policy;
+    /// One for each piece.
+    Values resources;
+    mlir::Value scalarOffset, policy;
     Val rowBytes;
     /// An offset that is out of range.
     int32_t beyond;
@@ -66,6 +74,9 @@ private:
 
   // Unpacking.cpp
   Values unpack(const Codes &codes, mlir::Type element) override;
+  Val permute(Val high, Val low, Val selectors);
+  Val spreadBytes(Val word, unsigned pair) override;
+  Values widenFp8(const Codes &codes, mlir::Type element);
   Values toHalves(const Codes &codes) override;
 
   // Phases.cpp
@@ -78,6 +89,9 @@ private:
   void lower(kg::IssueOp op);
   void lower(kg::WaitOp op);
   void lower(kg::UniformOp op);
+  void movePages(kg::LoadToSharedOp op);
+  Descriptor describe(kg::DescriptorType type, mlir::Value start, Val stride,
+                      std::array<Val, 2> left);
   /// With a twin, the upper half of the waves copy it.
   Val copiesTwin();
   void describeGathers(kg::DescriptorOp op, Descriptor &descriptor);
@@ -85,6 +99,8 @@ private:
   mlir::Value withElement(mlir::Value vector, unsigned index, Val element);
 
   bool nansAreShort = false;
+  mlir::Block *entry = nullptr;
+  Values parking;
 };
 
 } // namespace kernelgen

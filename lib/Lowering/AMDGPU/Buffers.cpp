@@ -31,6 +31,8 @@ AMDGPULowering::bufferFor(const Access &access, int64_t margin) {
   const kg::Place &place = access.place;
   Point shape = access.layout.shape();
   bool isIndexed = place.isIndexed(Row);
+  if (access.spansPages)
+    return std::nullopt;
   bool usesScalarOffset =
       place.inside[Col] && kg::offsetsFit(place, shape, {isIndexed, true});
   if (!usesScalarOffset &&
@@ -41,7 +43,7 @@ AMDGPULowering::bufferFor(const Access &access, int64_t margin) {
   int64_t bytes = kg::elementBytesOf(view.getType());
   Val stride = number(view.getStride()) * bytes;
   // Then the stride is known to fit, and saying so shortens the product.
-  if (shape[Row] > 1)
+  if (kg::rowsInOnePage(place, shape[Row]) > 1)
     stride = stride.to(DataType::I32).to(DataType::I64);
   Val skipped = access.origin[Row].to(DataType::I64) * stride;
   Val scalarOffset = access.origin[Col] * bytes;
@@ -50,17 +52,27 @@ AMDGPULowering::bufferFor(const Access &access, int64_t margin) {
     scalarOffset = i32(0);
   }
   int64_t size = kg::maxOffsetBytes + margin;
-  std::array operands{offsetBy(baseOf(view), skipped - margin),
-                      Val(0).as(builder, builder.getI16Type()),
-                      Val(size).as(builder, builder.getI64Type()),
-                      i32(target.arch().bufferFlags).value()};
-  Value resource = ROCDL::MakeBufferRsrcOp::create(
-      builder,
-      LLVM::LLVMPointerType::get(builder.getContext(), bufferAddressSpace),
-      operands[0], operands[1], operands[2], operands[3]);
+  Value base = offsetBy(baseOf(view), skipped - margin);
+  DenseMap<Value, Value> byRun;
+  Values resources;
+  for (const Access::Piece &piece : access.pieces) {
+    Val run = piece.coordinates[Row].run;
+    Value &resource = byRun[run.value()];
+    if (!resource) {
+      std::array operands{offsetBy(base, run.value() ? run * bytes : 0),
+                          Val(0).as(builder, builder.getI16Type()),
+                          Val(size).as(builder, builder.getI64Type()),
+                          i32(target.arch().bufferFlags).value()};
+      resource = ROCDL::MakeBufferRsrcOp::create(
+          builder,
+          LLVM::LLVMPointerType::get(builder.getContext(), bufferAddressSpace),
+          operands[0], operands[1], operands[2], operands[3]);
+    }
+    resources.push_back(resource);
+  }
   Value policy =
       i32(place.nontemporal ? target.arch().nontemporalPolicy : 0).value();
-  return Buffer{resource, scalarOffset.value(), policy,
+  return Buffer{resources, scalarOffset.value(), policy,
                 stride.to(DataType::I32), static_cast<int32_t>(size + 1)};
 }
 
@@ -96,7 +108,7 @@ bool AMDGPULowering::accessThroughBuffer(Access &access) {
         start.value(), i32(piece.coordinates[Col].fixed * bytes).value(),
         arith::IntegerOverflowFlags::nuw);
 
-    SmallVector<Value> arguments{buffer->resource, offset, buffer->scalarOffset,
+    SmallVector<Value> arguments{buffer->resources[i], offset, buffer->scalarOffset,
                                  buffer->policy};
     if (access.kind == Access::Kind::Load) {
       Value loaded =

@@ -27,12 +27,15 @@ constexpr int64_t immediateReach = 4096;
 } // namespace
 
 void AMDGPULowering::lower(kg::LoadToSharedOp op) {
+  if (target.arch().staging == Staging::TensorMover)
+    return movePages(op);
+  auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
   kg::SharedType tile = op.getSlot().getType();
   Swizzle swizzle = tile.getSwizzle();
   Layout layout = kg::fetchLayout(target.arch(), kernel.getWaves(), tile);
   Access access =
       planAccess(op.getPlace(), kg::tileType(layout, kg::elementOf(tile)));
-  Val cols = number(op.getMemory().getDefiningOp<kg::ViewOp>().getCols());
+  Val cols = number(view.getCols());
 
   Val row = threadPart(layout, Row), flips = i32(0);
   for (auto [bit, flip] : llvm::enumerate(swizzle.flips))
@@ -49,24 +52,50 @@ void AMDGPULowering::lower(kg::LoadToSharedOp op) {
       col.inBounds = inRange(access.origin[Col] + col.varying, cols).value();
   }
 
-  Buffer buffer = *bufferFor(access, /*margin=*/immediateReach);
+  std::optional<Buffer> buffer = bufferFor(access, /*margin=*/immediateReach);
   int64_t waveBytes = tile.getSlotBytes() / kernel.getWaves();
   Val stripe = wave * std::max(waveBytes, kg::directLoadBytes(tile) *
                                               target.arch().waveSize);
+  Value bytes = i32(kg::directLoadBytes(tile)).value();
+  auto loadThroughBuffer = [&](size_t i) {
+    int64_t immediate = landings[i] % immediateReach;
+    Val offset = offsetIn(*buffer, access, i) + (immediateReach - immediate);
+    std::array operands{
+        buffer->resources[i],
+        addressIn(op.getSlot(), stripe + (landings[i] - immediate)),
+        bytes,
+        offset.value(),
+        buffer->scalarOffset,
+        i32(immediate).value(),
+        buffer->policy};
+    ROCDL::RawPtrBufferLoadLdsOp::create(builder, TypeRange(), operands);
+  };
+  // Nothing masks these, so rows past the end repeat the last.
+  auto loadFromPages = [&](size_t i) {
+    Val own = number(op.getRow()) + row + landings[i] / tile.getRowBytes();
+    Val element =
+        startOf(view, min(own, number(view.getRows()) - 1)) +
+        (access.origin[Col] + access.pieces[i].coordinates[Col].varying)
+            .to(DataType::I64);
+    std::array operands{
+        offsetBy(baseOf(view), element * kg::elementBytesOf(tile)),
+        addressIn(op.getSlot(), stripe + landings[i])};
+    ROCDL::GlobalLoadLDSOp::create(
+        builder, operands[0], operands[1], kg::directLoadBytes(tile), 0,
+        op.getNontemporal() ? target.arch().nontemporalPolicy : 0, nullptr,
+        nullptr, nullptr);
+  };
   auto loadAll = [&] {
-    for (auto [i, landing] : llvm::enumerate(landings)) {
-      int64_t immediate = landing % immediateReach;
-      Val offset = offsetIn(buffer, access, i) + (immediateReach - immediate);
-      std::array operands{
-          buffer.resource,
-          addressIn(op.getSlot(), stripe + (landing - immediate)),
-          i32(kg::directLoadBytes(tile)).value(),
-          offset.value(),
-          buffer.scalarOffset,
-          i32(immediate).value(),
-          buffer.policy};
-      ROCDL::RawPtrBufferLoadLdsOp::create(builder, TypeRange(), operands);
+    // LLVM 22 counts the second kind among accesses to shared memory, and so
+    // waits too little for any that are then pending (llvm-project#179305).
+    if (!buffer) {
+      ROCDL::SWaitcntOp::create(builder, target.arch().waitForShared);
+      ROCDL::SchedBarrier::create(builder, 0);
     }
+    for (size_t i = 0; i < landings.size(); ++i)
+      buffer ? loadThroughBuffer(i) : loadFromPages(i);
+    if (!buffer)
+      ROCDL::SchedBarrier::create(builder, 0);
     return Values();
   };
   // A tile too small for all threads is loaded by the first ones.
@@ -102,7 +131,8 @@ void AMDGPULowering::endBlock(Block &block) {
   builder.getInsertionBlock()->walk([&](LLVM::AliasAnalysisOpInterface access) {
     if (llvm::none_of(access->getOperandTypes(), isShared))
       return;
-    bool isDirect = isa<ROCDL::RawPtrBufferLoadLdsOp>(access);
+    bool isDirect =
+        isa<ROCDL::RawPtrBufferLoadLdsOp, ROCDL::GlobalLoadLDSOp>(access);
     access.setAliasScopes(isDirect ? direct : lanes);
     access.setNoAliasScopes(isDirect ? lanes : direct);
   });

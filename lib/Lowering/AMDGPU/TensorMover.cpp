@@ -106,6 +106,18 @@ struct AMDGPULowering::Descriptor {
     return values;
   }
 
+  /// Starts its one transfer, or that gather.
+  void start(ImplicitLocOpBuilder &builder, unsigned gather,
+             uint32_t policy) const {
+    if (gathers.empty())
+      ROCDL::TensorLoadToLDSD2Op::create(builder, group0, group1, policy,
+                                         nullptr, nullptr, nullptr);
+    else
+      ROCDL::TensorLoadToLDSOp::create(
+          builder, group0, group1, gathers[gather].lowIndices,
+          gathers[gather].highIndices, policy, nullptr, nullptr, nullptr);
+  }
+
   Value group0, group1, rowBytes;
   /// By Axis: what remains of the view from the tile's origin on.
   std::array<Value, 2> left;
@@ -160,26 +172,13 @@ void AMDGPULowering::describeGathers(kg::DescriptorOp op,
 
 Val AMDGPULowering::copiesTwin() { return wave >= kernel.getWaves() / 2; }
 
-void AMDGPULowering::lower(kg::DescriptorOp op) {
-  kg::DescriptorType type = op.getType();
-  auto view = op.getView().getDefiningOp<kg::ViewOp>();
-  int64_t bytes = kg::elementBytesOf(view.getType());
-  unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
-  int64_t stripe = type.getTile().getShape()[Row] / waves;
-  Val rank = op.getTwin() ? wave % waves : wave;
-  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + rank * stripe;
-  Val col = number(op.getCol()), stride = number(view.getStride());
-
+/// All but the number of rows in a transfer, and a gather's indices.
+AMDGPULowering::Descriptor AMDGPULowering::describe(kg::DescriptorType type,
+                                                    Value start, Val stride,
+                                                    std::array<Val, 2> left) {
   Descriptor descriptor;
-  descriptor.rowBytes = (stride * bytes).value();
-  descriptor.left = {(number(view.getRows()) - row).value(),
-                     (number(view.getCols()) - col).value()};
-  Value start = offsetBy(
-      baseOf(view),
-      (row.to(DataType::I64) * stride + col.to(DataType::I64)) * bytes);
-  if (op.getTwin())
-    start =
-        offsetBy(start, select(copiesTwin(), number(op.getTwin()) * bytes, 0));
+  descriptor.rowBytes = (stride * kg::elementBytesOf(type.getTile())).value();
+  descriptor.left = {left[Row].value(), left[Col].value()};
   Val address =
       wrap(LLVM::PtrToIntOp::create(builder, builder.getI64Type(), start));
 
@@ -195,13 +194,81 @@ void AMDGPULowering::lower(kg::DescriptorOp op) {
   setBounds(descriptor, type);
   words = withElement(words, 5, stride);
   words = withElement(words, 6, (stride >> 32) & 0xffff);
+  return descriptor;
+}
+
+void AMDGPULowering::lower(kg::DescriptorOp op) {
+  kg::DescriptorType type = op.getType();
+  auto view = op.getView().getDefiningOp<kg::ViewOp>();
+  int64_t bytes = kg::elementBytesOf(view.getType());
+  unsigned waves = kernel.getWaves() / (op.getTwin() ? 2 : 1);
+  int64_t stripe = type.getTile().getShape()[Row] / waves;
+  Val rank = op.getTwin() ? wave % waves : wave;
+  Val row = type.getGatherRows() ? i32(0) : number(op.getRow()) + rank * stripe;
+  Val col = number(op.getCol());
+
+  std::array left{number(view.getRows()) - row, number(view.getCols()) - col};
+  Value start = offsetBy(baseOf(view),
+                         (startOf(view, row) + col.to(DataType::I64)) * bytes);
+  if (op.getTwin())
+    start =
+        offsetBy(start, select(copiesTwin(), number(op.getTwin()) * bytes, 0));
+  Descriptor descriptor = describe(type, start, number(view.getStride()), left);
   if (type.getGatherRows())
     describeGathers(op, descriptor);
-  words = withElement(words, tileRowsWord,
-                      descriptor.gathers.empty()
-                          ? i32(stripe)
-                          : wrap(descriptor.gathers.front().count));
+  descriptor.group1 = withElement(descriptor.group1, tileRowsWord,
+                                  descriptor.gathers.empty()
+                                      ? i32(stripe)
+                                      : wrap(descriptor.gathers.front().count));
   parts[op] = descriptor.flatten();
+}
+
+/// A transfer takes rows of one page, or gathers pages of one row. Bounds hold
+/// only for indices that ascend, so there rows past the end repeat the last.
+void AMDGPULowering::movePages(kg::LoadToSharedOp op) {
+  auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
+  kg::SharedType tile = op.getSlot().getType();
+  unsigned waves = kernel.getWaves();
+  int64_t stripe = tile.getShape()[Row] / waves;
+  int64_t rows =
+      kg::rowsPerTransfer(op.getPlace(), tile, waves, /*gathers=*/true);
+  bool gathers = rows > kg::rowsInOnePage(op.getPlace(), stripe);
+  auto type =
+      kg::DescriptorType::get(builder.getContext(), tile, gathers ? rows : 0,
+                              op.getRowsInside(), op.getColsInside());
+  Val col = number(op.getCol()), end = number(view.getRows());
+  uint32_t policy = op.getNontemporal() ? target.arch().nontemporalPolicy : 0;
+
+  for (int64_t first = 0; first < stripe; first += rows) {
+    Val top = wave * stripe + first, row = number(op.getRow()) + top;
+    Val element = col.to(DataType::I64) + (gathers ? 0 : startOf(view, row));
+    Descriptor descriptor = describe(
+        type, offsetBy(baseOf(view), element * kg::elementBytesOf(tile)),
+        number(gathers ? Value(view.getPageStride()) : view.getStride()),
+        {gathers ? number(view.getPageCount()) : end - row,
+         number(view.getCols()) - col});
+    Value landing = LLVM::PtrToIntOp::create(
+        builder, builder.getI32Type(),
+        addressIn(op.getSlot(), top * tile.getRowBytes()));
+    descriptor.group0 =
+        withElement(descriptor.group0, ldsAddressWord, wrap(landing));
+    descriptor.group1 = withElement(descriptor.group1, tileRowsWord, i32(rows));
+    if (gathers) {
+      Values pages(indexWords, i32(0).value());
+      for (int64_t i = 0; i < rows; ++i)
+        pages[i] =
+            pageOf(view, op.getRowsInside() ? row + i : min(row + i, end - 1))
+                .value();
+      descriptor.gathers.push_back(
+          {Registers(pages).slice(0, 4).pack(builder),
+           Registers(pages).slice(4, 4).pack(builder)});
+    }
+    if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers)
+      ROCDL::WaitTensorcntOp::create(builder, *most);
+    descriptor.start(builder, 0, policy);
+    // Several descriptors at once would not fit the scalar registers.
+    ROCDL::SchedBarrier::create(builder, 0);
+  }
 }
 
 void AMDGPULowering::lower(kg::AdvanceOp op) {
@@ -271,15 +338,7 @@ void AMDGPULowering::lower(kg::IssueOp op) {
     if (std::optional<unsigned> most = target.arch().errata.maxPendingTransfers;
         most && (t > 0 || followsUnawaited(op, *most)))
       ROCDL::WaitTensorcntOp::create(builder, *most);
-    if (descriptor.gathers.empty())
-      ROCDL::TensorLoadToLDSD2Op::create(builder, descriptor.group0,
-                                         descriptor.group1, policy, nullptr,
-                                         nullptr, nullptr);
-    else
-      ROCDL::TensorLoadToLDSOp::create(
-          builder, descriptor.group0, descriptor.group1,
-          descriptor.gathers[t].lowIndices, descriptor.gathers[t].highIndices,
-          policy, nullptr, nullptr, nullptr);
+    descriptor.start(builder, t, policy);
   }
   if (inPlace)
     parts[op.getDescriptor()] = descriptor.flatten();

@@ -1,4 +1,4 @@
-//===- Unpacking.cpp - Shorter ways from fp4 ------------------------------===//
+//===- Unpacking.cpp - Shorter ways from fp4 and fp8 ----------------------===//
 
 #include "AMDGPULowering.h"
 
@@ -6,16 +6,22 @@ using namespace mlir;
 
 namespace kernelgen {
 
+/// Selector 12 gives a zero.
+Val AMDGPULowering::permute(Val high, Val low, Val selectors) {
+  Type word = builder.getI32Type();
+  return wrap(intrinsic("perm", word,
+                        {high.as(builder, word), low.as(builder, word),
+                         selectors.as(builder, word)}));
+}
+
+Val AMDGPULowering::spreadBytes(Val word, unsigned pair) {
+  return permute(word, word, 0x010c000c + pair * 0x02000200);
+}
+
 /// As an f16, an fp4 has only a high byte, and v_perm_b32 looks up four.
 LaneLowering::Values AMDGPULowering::toHalves(const Codes &codes) {
   if (codes.coding != Coding::E2M1)
     return LaneLowering::toHalves(codes);
-  auto permute = [&](Val high, Val low, Val selectors) {
-    Type word = builder.getI32Type();
-    return wrap(intrinsic("perm", word,
-                          {high.as(builder, word), low.as(builder, word),
-                           selectors.as(builder, word)}));
-  };
   auto lookUp = [&](Val magnitudes, Val signs) {
     return permute(0x46444240, 0x3e3c3800, magnitudes & 0x07070707) |
            (signs & int32_t(0x80808080));
@@ -24,14 +30,44 @@ LaneLowering::Values AMDGPULowering::toHalves(const Codes &codes) {
   Val odd = lookUp(codes.word >> 4, codes.word);
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i)
-    // Selector 12 gives a zero.
     pairs.push_back(
         bitcast(permute(odd, even, 0x040c000c + i * 0x01000100).value(),
                 VectorType::get(2, builder.getF16Type())));
   return pairs;
 }
 
+/// A target that multiplies a kind of fp8 can also convert it.
+LaneLowering::Values AMDGPULowering::widenFp8(const Codes &codes,
+                                              Type element) {
+  Type f32 = builder.getF32Type(), result = VectorType::get(2, element);
+  Values pairs;
+  for (int i = 0; i < int(codes.count) / 2; ++i) {
+    Value isHigh = Val(-i).as(builder, builder.getI1Type());
+    if (target.arch().fp4Widening == Fp4Widening::Pairs) {
+      pairs.push_back(intrinsic(
+          element.isBF16() ? "cvt.scalef32.pk.bf16.fp8"
+                           : "cvt.scalef32.pk.f16.fp8",
+          result, {codes.word.value(), Val(1.0).as(builder, f32), isHigh}));
+      continue;
+    }
+    Value wide = intrinsic("cvt.pk.f32.fp8", VectorType::get(2, f32),
+                           {codes.word.value(), isHigh});
+    Registers floats(wide);
+    pairs.push_back(
+        element.isBF16()
+            ? Registers(bitcast(wide, VectorType::get(4, element)))
+                  .pick({1, 3})
+                  .pack(builder)
+            : intrinsic("cvt.pkrtz", result,
+                        {floats.at(builder, 0), floats.at(builder, 1)}));
+  }
+  return pairs;
+}
+
 LaneLowering::Values AMDGPULowering::unpack(const Codes &codes, Type element) {
+  if (!codes.scale && target.arch().multiplies(codes.coding) &&
+      llvm::is_contained({Coding::E4M3, Coding::E4M3Fnuz}, codes.coding))
+    return widenFp8(codes, element);
   if (codes.coding != Coding::E2M1 || !codes.scale ||
       !codes.scale.getType().isInteger())
     return LaneLowering::unpack(codes, element);

@@ -29,9 +29,28 @@ kg::ChannelOp opOf(Value channel) {
   return channel.getDefiningOp<kg::ChannelOp>();
 }
 
-bool usesLanes(kg::KernelOp kernel) {
-  return llvm::any_of(kernel.getOps<kg::ChannelOp>(),
-                      [](kg::ChannelOp op) { return op.getByLanes(); });
+/// Whether it is a copy that all of the producer's waves make, and not only its
+/// first.
+bool needsAllWaves(Operation *op) {
+  auto copy = dyn_cast<kg::CopyOp>(op);
+  return copy && (!copy.getMap() || kg::pagedViewOf(copy.getPlace()));
+}
+
+bool usesAllWaves(kg::KernelOp kernel) {
+  return llvm::any_of(kernel.getOps<kg::ChannelOp>(), [](kg::ChannelOp op) {
+    return llvm::any_of(op->getUsers(), needsAllWaves);
+  });
+}
+
+/// Whether the producer's lanes have addresses to keep, or pages to look up.
+bool keepsAddresses(kg::KernelOp kernel) {
+  auto keeps = [](kg::CopyOp op) {
+    kg::ViewOp paged = kg::pagedViewOf(op.getPlace());
+    return !op.getMap() && (!paged || paged.getTable())
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return kernel.walk(keeps).wasInterrupted();
 }
 
 /// Whether one of those ops may read a tile that is copied on the channel.
@@ -104,7 +123,7 @@ void NVPTXLowering::awaitSlot(Value channel, Side side) {
 }
 
 void NVPTXLowering::inFirstWave(function_ref<void()> body) {
-  if (!usesLanes(kernel))
+  if (!usesAllWaves(kernel))
     return body();
   guarded((wave == 0).value(), [&] {
     body();
@@ -113,7 +132,13 @@ void NVPTXLowering::inFirstWave(function_ref<void()> body) {
 }
 
 void NVPTXLowering::lower(kg::ReserveOp op) {
-  awaitSlot(op.getChannel(), Side::Empty);
+  lookUpPagesAfter(op);
+  // A wave that has nothing to copy could fall a lap behind, and wait for ever.
+  auto await = [&] { awaitSlot(op.getChannel(), Side::Empty); };
+  if (llvm::any_of(op.getChannel().getUsers(), needsAllWaves))
+    await();
+  else
+    inFirstWave(await);
   parts[op] = {slotAt(op.getChannel(), Cursor::Next).value()};
 }
 
@@ -169,7 +194,7 @@ void NVPTXLowering::lower(kg::PassTurnOp) {
 Value NVPTXLowering::vote(kg::AnyOp op, Val condition) {
   unsigned waves = kernel.getWaves();
   if (op.getWithProducer())
-    waves += usesLanes(kernel) ? kg::producerWaves : 1;
+    waves += usesAllWaves(kernel) ? kg::producerWaves : 1;
   // The producer may be waiting at a later vote than the others.
   Value answer =
       ptx(builder.getI1Type(),
@@ -214,7 +239,7 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
   int64_t groups = kernel.getWaves() / kg::producerWaves + 1;
   int64_t resident =
       std::max<int64_t>(kernel.getOccupancy().value_or(1), groups);
-  int64_t producerRegisters = usesLanes(kernel) ? 56 : 40;
+  int64_t producerRegisters = keepsAddresses(kernel) ? 56 : 40;
   int64_t pool = 512 / resident / 8 * 8 * groups;
   int64_t consumerRegisters = (pool - producerRegisters) / (groups - 1) / 8 * 8;
   bool movesRegisters = resident > 2 && resident % groups == 0 &&
@@ -251,7 +276,7 @@ LogicalResult NVPTXLowering::lower(kg::RolesOp op) {
       isLowered &= succeeded(lowerBlock(op.getProducer().front()));
       return Values();
     };
-    if (usesLanes(kernel)) {
+    if (usesAllWaves(kernel)) {
       work();
       ptx("cp.async.wait_all;");
     } else {

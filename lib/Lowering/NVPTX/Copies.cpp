@@ -12,6 +12,8 @@ namespace kernelgen {
 void NVPTXLowering::lower(kg::CopyOp op) {
   if (!op.getMap())
     return copyByLanes(op);
+  if (kg::pagedViewOf(op.getPlace()))
+    return copyByEngine(op);
   inFirstWave([&] {
     if (!op.getCommon())
       return copyByEngine(op);
@@ -24,36 +26,61 @@ void NVPTXLowering::lower(kg::CopyOp op) {
   });
 }
 
-/// The map has only one tile's rows. So the copy starts as far down the map as
+/// The map has only one box's rows. So the copy starts as far down the map as
 /// the view lacks rows, at an offset that is as much further up.
-void NVPTXLowering::copyByEngine(kg::CopyOp op) {
+SmallVector<NVPTXLowering::Box> NVPTXLowering::boxesOf(kg::CopyOp op) {
   auto view = op.getMemory().getDefiningOp<kg::ViewOp>();
   kg::SharedType tile = op.getSlot().getType();
+  int64_t rows = op.getMap().getType().getTile().getShape()[Row];
+  int64_t stripe =
+      tile.getShape()[Row] / (view.getPageRows() ? kg::producerWaves : 1);
+  SmallVector<Box> boxes;
+  for (int64_t first = 0; first < stripe; first += rows) {
+    Val top = view.getPageRows() ? wave * stripe + first : i32(0);
+    Val row = number(op.getRow()) + top;
+    Val lacking = op.getRowsInside()
+                      ? i32(0)
+                      : rows - min(max(number(view.getRows()) - row, 0), rows);
+    Val start = view.getPageRows()
+                    ? startOf(view, row) -
+                          lacking.to(DataType::I64) * number(view.getStride())
+                    : startOf(view, row - lacking);
+    Val offset = (number(view.getOffset()) + start) * kg::elementBytesOf(tile);
+    boxes.push_back({top, lacking,
+                     (offset >> kg::mapLowBit).to(DataType::I32) &
+                         ((1 << (kg::mapHighBit - kg::mapLowBit)) - 1),
+                     (offset >> kg::mapHighBit).to(DataType::I32)});
+  }
+  return boxes;
+}
+
+/// The table's entries then arrive while the producer waits for the slot.
+void NVPTXLowering::lookUpPagesAfter(kg::ReserveOp reserve) {
+  for (Operation *op = reserve->getNextNode();
+       isa_and_present<kg::SliceOp, kg::CopyOp>(op); op = op->getNextNode())
+    if (auto copy = dyn_cast<kg::CopyOp>(op);
+        copy && copy.getMap() && kg::pagedViewOf(copy.getPlace()))
+      foundBoxes[copy] = boxesOf(copy);
+}
+
+void NVPTXLowering::copyByEngine(kg::CopyOp op) {
+  kg::SharedType tile = op.getSlot().getType();
   auto [rows, cols] = tile.getShape();
-  int64_t bytes = kg::elementBytesOf(tile);
-  Val row = number(op.getRow());
-  Val lacking = op.getRowsInside()
-                    ? i32(0)
-                    : rows - min(max(number(view.getRows()) - row, 0), rows);
-  Val offset = (number(view.getOffset()) +
-                (row - lacking).to(DataType::I64) * number(view.getStride())) *
-               bytes;
-  Val low = (offset >> kg::mapLowBit).to(DataType::I32) &
-            ((1 << (kg::mapHighBit - kg::mapLowBit)) - 1);
-  Val high = (offset >> kg::mapHighBit).to(DataType::I32);
+  SmallVector<Box> boxes =
+      foundBoxes.contains(op) ? foundBoxes.at(op) : boxesOf(op);
   Val full = barrierOf(op.getChannel(), Side::Full,
                        slotAt(op.getChannel(), Cursor::Next));
 
   int64_t panel = tile.getSwizzle().panelWidth(tile.getShape());
-  for (int64_t col = 0; col < cols; col += panel) {
-    Values operands{
-        sharedOffset(addressIn(op.getSlot(), col * rows * bytes)).value(),
-        number(op.getMap()).value(),
-        (number(op.getCol()) + col).value(),
-        lacking.value(),
-        low.value(),
-        high.value(),
-        full.value()};
+  auto copyPanel = [&](const Box &box, int64_t col) {
+    Val place = (box.top * panel + col * rows) * kg::elementBytesOf(tile);
+    Values operands{sharedOffset(addressIn(op.getSlot(), place)).value(),
+                    number(op.getMap()).value(),
+                    (number(op.getCol()) + col).value(),
+                    box.lacking.value(),
+                    box.low.value(),
+                    box.high.value(),
+                    full.value()};
     std::string name = "cp.async.bulk.tensor.4d.shared::cluster.global."
                        "mbarrier::complete_tx::bytes";
     std::string list = " [$0], [$1, {$2, $3, $4, $5}], [$6]";
@@ -69,14 +96,49 @@ void NVPTXLowering::copyByEngine(kg::CopyOp op) {
                              {}));
     }
     ptxInOneLane(name + list + ";", operands);
-  }
+  };
+  for (const Box &box : boxes)
+    for (int64_t col = 0; col < cols; col += panel)
+      copyPanel(box, col);
 }
 
+/// The addresses of many pages would not fit a producer's registers, so a loop
+/// takes a few rows at a time.
 void NVPTXLowering::copyByLanes(kg::CopyOp op) {
+  constexpr unsigned mostCopies = 4, swizzleRows = 8;
   kg::SharedType tile = op.getSlot().getType();
   Layout layout = kg::fetchLayout(target.arch(), kernel.getWaves(), tile);
-  Access from =
-      planAccess(op.getPlace(), kg::tileType(layout, tile.getElementType()));
+  auto [rows, cols] = tile.getShape();
+  int64_t step = rows;
+  while (kg::pagedViewOf(op.getPlace()) && step > swizzleRows &&
+         layout.registerCount() * kg::elementBytesOf(tile) >
+             mostCopies * kg::copyBytes &&
+         layout.part({step / 2, cols}))
+    layout = *layout.part({step /= 2, cols});
+  if (step == rows)
+    return copyRowsByLanes(op, layout, i32(0));
+
+  auto loop = scf::ForOp::create(
+      builder, i32(0).value(), i32(rows).value(), i32(step).value(), {},
+      [&](OpBuilder &, Location, Value top, ValueRange) {
+        copyRowsByLanes(op, layout, wrap(top));
+        scf::YieldOp::create(builder);
+      });
+  loop->setAttr("loop_annotation",
+                LLVM::LoopAnnotationAttr::get(
+                    builder.getContext(), {}, {}, {},
+                    builder.getAttr<LLVM::LoopUnrollAttr>(
+                        builder.getBoolAttr(true), IntegerAttr(), BoolAttr(),
+                        BoolAttr(), LLVM::LoopAnnotationAttr(),
+                        LLVM::LoopAnnotationAttr(), LLVM::LoopAnnotationAttr()),
+                    {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+}
+
+void NVPTXLowering::copyRowsByLanes(kg::CopyOp op, const Layout &layout,
+                                    Val top) {
+  kg::SharedType tile = op.getSlot().getType();
+  Access from = planAccess(
+      op.getPlace(), kg::tileType(layout, tile.getElementType()), INT_MAX, top);
   Access to{.place = {op.getSlot(), {op.getCol(), op.getCol()}},
             .layout = layout,
             .origin = {i32(0), i32(0)}};
@@ -87,6 +149,13 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
         {{{{parts[Row], start[Row]}, {parts[Col], start[Col]}}}});
   }
 
+  auto destinations = [&] {
+    int64_t pitch = tile.getSwizzle().panelWidth(tile.getShape()) *
+                    kg::elementBytesOf(tile);
+    return llvm::map_to_vector(sharedAddresses(to), [&](Value address) {
+      return offsetBy(address, top * pitch);
+    });
+  };
   int64_t bytes = kg::copyWidth(op.getPlace(), tile);
   auto inBounds = [&](const Access::Piece &piece) {
     return both(builder, piece.coordinates[Row].inBounds,
@@ -113,7 +182,7 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
   };
   auto startCopies = [&] {
     for (auto [piece, source, destination] :
-         llvm::zip(from.pieces, sources(), sharedAddresses(to))) {
+         llvm::zip(from.pieces, sources(), destinations())) {
       // Bytes that are not read become zero.
       Val read = i32(bytes);
       if (Value wanted = inBounds(piece))
@@ -135,7 +204,7 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
                            {source, wanted ? wanted : (i32(0) == 0).value()},
                            /*hasEffects=*/true));
     }
-    for (auto [value, destination] : llvm::zip(loaded, sharedAddresses(to)))
+    for (auto [value, destination] : llvm::zip(loaded, destinations()))
       ptx("st.shared.u" + Twine(8 * bytes) + " [$0], $1;",
           {sharedOffset(destination).value(), value});
     ptx("fence.acq_rel.cta;");

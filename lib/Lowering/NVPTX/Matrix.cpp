@@ -155,7 +155,12 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
   Val secondStart = describe(second, Col);
   // LLVM would lift each step's descriptor out of a loop, and so many spill.
   int64_t depth = kg::shapeOf(first.getType())[Col];
-  bool addsLate = !inRegisters && depth > 8 * atom.depth();
+  int64_t steps = depth / atom.depth();
+  auto isFixed = [](Value operand) {
+    return !Stored(operand).tile.getDefiningOp<kg::SliceOp>();
+  };
+  bool addsLate = !inRegisters && (steps > 8 || isFixed(first));
+  bool addsSecondLate = steps > 16 || isFixed(second);
   auto fragmentOf = [&](int64_t row, int64_t k) {
     Layout held = kg::layoutOf(first);
     Values words;
@@ -195,17 +200,20 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
           inRegisters
               ? fragmentOf(row, k)
               : Values{(addsLate ? firstStart : firstStart + step).value()};
+      int64_t secondStep = Stored(second).offsetOf(col, k) / unitBytes;
       inputs.push_back(
-          (secondStart + Stored(second).offsetOf(col, k) / unitBytes).value());
+          (addsSecondLate ? secondStart : secondStart + secondStep).value());
       bool adds = k > 0 || !isZero(op.getAccumulator());
       size_t count = tied.size();
-      std::string text =
-          strCat("wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
-                 atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
-                 inRegisters ? listOf(count, inputs.size() - 1)
-                 : addsLate  ? "first"
-                             : strCat('$', count),
-                 ", $", count + inputs.size() - 1, ", ", adds);
+      std::string text = strCat(
+          "wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
+          atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
+          inRegisters ? listOf(count, inputs.size() - 1)
+          : addsLate  ? "first"
+                      : strCat('$', count),
+          ", ",
+          addsSecondLate ? "second" : strCat('$', count + inputs.size() - 1),
+          ", ", adds);
       // Floats take signs, and those of 16 bits may be stored transposed.
       if (atom.factors.coding != Coding::I8)
         text += ", 1, 1";
@@ -214,9 +222,14 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
             !kg::isTile(operand.getType()))
           text += strCat(", ", Stored(operand).isTransposed);
       text += ";";
+      auto prefixSum = [&](const char *name, size_t operand, int64_t addend) {
+        text = strCat("{ .reg .b64 ", name, "; add.s64 ", name, ", $", operand,
+                      ", ", addend, "; ", text, " }");
+      };
       if (addsLate)
-        text = strCat("{ .reg .b64 first; add.s64 first, $", count, ", ", step,
-                      "; ", text, " }");
+        prefixSum("first", count, step);
+      if (addsSecondLate)
+        prefixSum("second", count + inputs.size() - 1, secondStep);
       for (auto [i, result] :
            llvm::enumerate(ptxOn(tied, adds || spent, text, inputs)))
         sums[i / indices.size()].set(indices[i % indices.size()], result);

@@ -175,16 +175,35 @@ Value NVPTXLowering::fromOtherLane(Value value, unsigned bit) {
                  value.getType());
 }
 
+bool NVPTXLowering::sumOverLanes(Values &values) {
+  for (Value &value : values)
+    value = intrinsic("redux.sync.add", value.getType(),
+                      {value, i32(allLanes).value()});
+  return true;
+}
+
 Value NVPTXLowering::inAnyLane(Value condition) {
   return intrinsic("vote.any.sync", builder.getI1Type(),
                    {i32(allLanes).value(), condition});
 }
 
-/// Barrier 0 is the whole workgroup's, with any producer.
 void NVPTXLowering::barrier() {
   if (multipliesOwnStores(kernel))
     ptx("fence.proxy.async.shared::cta;");
+  barrierOfLanes();
+}
+
+/// Barrier 0 is the whole workgroup's, with any producer.
+void NVPTXLowering::barrierOfLanes() {
   ptx("bar.sync 1, " + Twine(kernel.getWaves() * target.arch().waveSize) + ";");
+}
+
+Val NVPTXLowering::addToCounter(Value address, Val amount) {
+  Type type = amount.value().getType();
+  return wrap(ptx(type,
+                  "atom.acquire.gpu.global.add.u" +
+                      Twine(type.getIntOrFloatBitWidth()) + " $0, [$1], $2;",
+                  {address, amount.value()}, /*hasEffects=*/true));
 }
 
 Value NVPTXLowering::exp2(Value value, bool isFast) {

@@ -23,9 +23,13 @@ private:
   Val threadId() override;
   Val uniform(Val value) override;
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
+  bool sumOverLanes(Values &values) override;
   mlir::Value inAnyLane(mlir::Value condition) override;
   void barrier() override;
+  void barrierOfLanes() override;
   llvm::StringRef deviceScope() const override { return "device"; }
+  Val addToCounter(mlir::Value address, Val amount) override;
+  bool barrierOrdersGlobalMemory() const override { return true; }
   mlir::Value vote(kg::AnyOp op, Val condition) override;
   mlir::Value exp2(mlir::Value value, bool isFast) override;
   void addAtomically(mlir::Value address, mlir::Value addend) override;
@@ -72,8 +76,16 @@ private:
 
   // Copies.cpp
   void lower(kg::CopyOp op);
+  /// Rows that the engine copies together: where they go, and the map's
+  /// coordinates.
+  struct Box {
+    Val top, lacking, low, high;
+  };
+  llvm::SmallVector<Box> boxesOf(kg::CopyOp op);
+  void lookUpPagesAfter(kg::ReserveOp reserve);
   void copyByEngine(kg::CopyOp op);
   void copyByLanes(kg::CopyOp op);
+  void copyRowsByLanes(kg::CopyOp op, const Layout &layout, Val top);
 
   // Outbox.cpp
   bool storeOwnWay(kg::StoreOp op) override;
@@ -87,6 +99,9 @@ private:
 
   // Unpacking.cpp
   Values unpack(const Codes &codes, mlir::Type element) override;
+  Values toHalves(const Codes &codes) override;
+
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Box>> foundBoxes;
 };
 
 } // namespace kernelgen

@@ -68,8 +68,7 @@ bool NVPTXLowering::storeOwnWay(kg::StoreOp op) {
         wanted = wanted & inRange(col, number(view.getCols()));
       if (!place.inside[Row])
         wanted = wanted & inRange(row, number(view.getRows()));
-      Val element = row.to(DataType::I64) * number(view.getStride()) +
-                    col.to(DataType::I64);
+      Val element = startOf(view, row) + col.to(DataType::I64);
       ptx("{ .reg .b32 w<4>; ld.shared.v4.b32 {w0, w1, w2, w3}, [$1]; "
           "@$2 st.global.v4.b32 [$0], {w0, w1, w2, w3}; }",
           {offsetBy(baseOf(view), element * bytes),

@@ -1,10 +1,21 @@
-//===- Unpacking.cpp - Nibbles straight to bf16 ---------------------------===//
+//===- Unpacking.cpp - Shorter ways from nibbles and fp8 ------------------===//
 
 #include "NVPTXLowering.h"
 
 using namespace mlir;
 
 namespace kernelgen {
+
+LaneLowering::Values NVPTXLowering::toHalves(const Codes &codes) {
+  if (codes.coding != Coding::E4M3)
+    return LaneLowering::toHalves(codes);
+  Values pairs;
+  for (unsigned i = 0; i < codes.count / 2; ++i)
+    pairs.push_back(
+        intrinsic("e4m3x2.to.f16x2.rn", VectorType::get(2, builder.getF16Type()),
+                  (codes.word >> 16 * i).as(builder, builder.getI16Type())));
+  return pairs;
+}
 
 /// Hopper multiplies pairs of bf16, subnormals included. It also shifts by
 /// multiplying at twice the rate of its other integer instructions.

@@ -9,15 +9,19 @@
 
 namespace kernelgen {
 
-/// For the tile of a sequence's queries that starts at `row`. A query's place
-/// is the key that it lines up with, as the last does with the last.
+/// The first key that a query sees. Its place is the key that it lines up with,
+/// as the last does with the last.
+Val firstKeySeen(KernelBuilder &k, const AttentionProblem &problem, Val place);
+
+/// For the tile of a sequence's queries that starts at `row`.
 class Mask {
 public:
+  /// With a `group`, each query has that many rows, one for each of its heads.
   Mask(KernelBuilder &k, const AttentionProblem &problem, TileSize tile,
-       Val row, Val queries, Val keys);
+       Val row, Val queries, Val keys, std::optional<int64_t> group = {});
 
   /// No query sees a key before the first, or from the end on.
-  Val first() const;
+  Val first() const { return firstKeySeen(k, p, place); }
   Val end() const;
   /// Whether some query does not see all of the tile that starts at `key`.
   Val isCut(Val key) const;
@@ -27,17 +31,18 @@ public:
   Val distances(Val key, const Layout &layout) const;
 
 private:
-  Val chunkOf(Val position) const {
-    return max(position, 0) / p.chunk * p.chunk;
-  }
+  /// Each row's query, from the tile's first.
+  Val queriesOf(const Layout &layout) const;
   /// The last key that the first query may see.
   Val top() const { return p.causal ? place + p.lookahead : keys - 1; }
 
   KernelBuilder &k;
   const AttentionProblem &p;
   TileSize tile;
-  /// The first query's place, and the sequence's keys.
-  Val place, keys;
+  int64_t group;
+  Val row;
+  /// The first query's place, the tile's queries, and the sequence's keys.
+  Val place, height, keys;
 };
 
 } // namespace kernelgen

@@ -4,6 +4,8 @@
 
 #include "kernelgen/Support/Error.h"
 
+#include <cmath>
+
 namespace kernelgen {
 namespace {
 
@@ -44,17 +46,15 @@ sequence are not written. `sm_90a` always has a persistent grid.)",
 }
 
 Signature signature() {
-  // With this, a tile's rows lie within a 32-bit byte offset.
-  constexpr int64_t maxRowStride = int64_t{1} << 21;
   Signature tensors;
   auto addHeads = [&](auto role, const char *name, const std::string &side,
                       const char *heads, const char *width) {
     tensors.push_back(
         role(name, "dtype", {"batch", "seq_" + side, heads, width}, "")
-            .strided({maxStride, maxRowStride, maxStride})
+            .strided({maxStride, maxKeyStride, maxStride})
             .when("varlen == 0"));
     tensors.push_back(role(name, "dtype", {"total_" + side, heads, width}, "")
-                          .strided({maxRowStride, maxStride})
+                          .strided({maxKeyStride, maxStride})
                           .when("varlen"));
   };
   addHeads(kernelgen::read, "q", "q", "heads", "head_dim");
@@ -89,6 +89,83 @@ const Declaration &declareAttention() {
   static const Declaration declared =
       declare<AttentionProblem>(about(), signature());
   return declared;
+}
+
+void AttentionProblem::addHeads(Parameters &list) {
+  constexpr Limits width{8, maxHeadDim, 8};
+  list.integer("heads", heads, {1, maxHeads}, "Query heads")
+      .required()
+      .fromModel();
+  list.integer("kv_heads", kvHeads, {1, maxHeads}, "Key and value heads")
+      .byDefault("--heads", [this] { return heads; })
+      .fromModel();
+  list.integer("head_dim", headDim, width, "The width of q and k")
+      .required()
+      .fromModel();
+  list.integer("value_dim", valueDim, width, "The width of v")
+      .byDefault("--head-dim, or 128 for 192",
+                 [this] { return headDim == 192 ? 128 : headDim; })
+      .fromModel();
+  list.type("dtype", type, {DataType::BF16, DataType::F16},
+            "Of q, k, v and out");
+}
+
+void AttentionProblem::addMask(Parameters &list) {
+  auto isCausal = [this] { return causal; };
+  list.flag("causal", causal,
+            "A query sees no later key; the last query lines up with the "
+            "last key")
+      .negatable();
+  list.integer("window", window, {1, maxWindow},
+               "A causal query sees this many keys up to its own")
+      .orNone();
+  list.integer("lookahead", lookahead, {0, maxWindow / 2},
+               "It also sees this many later keys")
+      .onlyWith("--causal", isCausal)
+      .addedLater();
+  list.integer("chunk", chunk, {1, maxWindow},
+               "Keys form chunks of this length, and it sees only its own")
+      .orNone()
+      .onlyWith("--causal", isCausal)
+      .addedLater();
+  list.flag("alibi", alibi,
+            "A score falls by its head's slope times the distance to the key")
+      .addedLater();
+  list.flag("sinks", sinks,
+            "Take a logit for each head that joins the denominator");
+}
+
+void AttentionProblem::addScores(Parameters &list) {
+  list.flag("lse", lse, "Also give each row's log-sum-exp");
+  list.positive("scale", scale, "Multiplies the scores")
+      .byDefault("1/sqrt(head-dim)", [this] {
+        return 1 / std::sqrt(static_cast<double>(headDim));
+      });
+  list.positive("softcap", softcap, "A scaled score s becomes X tanh(s / X)")
+      .orNone()
+      .addedLater();
+}
+
+Parameters AttentionProblem::parameters() {
+  Parameters list;
+  addHeads(list);
+  addMask(list);
+  list.flag("varlen", varlen, "Sequences lie end to end, divided by cu_seqlens")
+      .alsoCalled("packed")
+      .attribute("packed")
+      .stored("packed");
+  addScores(list);
+  list.lengths("seqlen", lengths,
+               "Build only the plans for these lengths; they still serve any")
+      .wantedSizes()
+      .attribute("lengths");
+  list.exp2(exp2);
+  list.word("grid", grid, {"default", "persistent"},
+            "A workgroup for each tile, or a few that loop over them")
+      .tuned()
+      .attribute("persistent");
+  list.schedule(schedule);
+  return list;
 }
 
 Expr AttentionProblem::lengthOf(const std::string &side) const {

@@ -11,9 +11,6 @@ using namespace mlir;
 namespace kernelgen {
 namespace {
 
-/// With this, a position plus a window or a tile is still an i32.
-constexpr int64_t maxSequenceLength = (int64_t{1} << 30) - 1024;
-
 /// One tile with one row of the exp2 policy.
 struct Variant {
   ScheduleRow tile;

@@ -38,42 +38,6 @@ std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
   return cases;
 }
 
-/// The keys that a query sees, from `low` up to but not including `high`.
-Interval keysSeen(const AttentionProblem &p, SequenceLengths lengths,
-                  int64_t query) {
-  if (!p.causal)
-    return {0, lengths.keys};
-  int64_t place = query + lengths.keys - lengths.queries;
-  int64_t low = p.window  ? place - p.window + 1
-                : p.chunk ? place - place % p.chunk
-                          : 0;
-  return {std::max<int64_t>(low, 0),
-          std::clamp<int64_t>(place + p.lookahead + 1, 0, lengths.keys)};
-}
-
-void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
-                 SequenceLengths lengths) {
-  auto seenBy = [&](int64_t query) {
-    return keysSeen(problem, lengths, query);
-  };
-  for (int64_t query = 0; query < lengths.queries; ++query)
-    stage.work.flops += 2.0 * problem.heads *
-                        (problem.headDim + problem.valueDim) *
-                        (seenBy(query).high - seenBy(query).low);
-
-  int64_t parts = problem.heads * divideUp(problem.valueDim, tile.k);
-  for (int64_t first = 0; first < lengths.queries; first += tile.m) {
-    int64_t last = std::min(first + tile.m, lengths.queries) - 1;
-    int64_t keys = tile.n * (divideUp(seenBy(last).high, tile.n) -
-                             seenBy(first).low / tile.n);
-    double elements =
-        static_cast<double>(keys) * parts * (problem.headDim + tile.k);
-    stage.tiled.tiles += parts;
-    stage.tiled.flops += 2 * elements * tile.m;
-    stage.tiled.operandBytes += elements * bytesOf(problem.type);
-  }
-}
-
 std::vector<SequenceLengths> sequencesIn(const CallContents &contents) {
   std::vector<SequenceLengths> sequences(
       contents.size("batch"), {contents.size("seq_q"), contents.size("seq_k")});
@@ -180,6 +144,43 @@ private:
 
 std::shared_ptr<Reference> AttentionProblem::reference() const {
   return std::make_shared<AttentionReference>(*this);
+}
+
+Interval keysSeen(const AttentionProblem &p, SequenceLengths lengths,
+                  int64_t query) {
+  if (!p.causal)
+    return {0, lengths.keys};
+  int64_t place = query + lengths.keys - lengths.queries;
+  int64_t low = p.window  ? place - p.window + 1
+                : p.chunk ? place - place % p.chunk
+                          : 0;
+  return {std::max<int64_t>(low, 0),
+          std::clamp<int64_t>(place + p.lookahead + 1, 0, lengths.keys)};
+}
+
+void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
+                 SequenceLengths lengths, int64_t group) {
+  auto seenBy = [&](int64_t query) {
+    return keysSeen(problem, lengths, query);
+  };
+  for (int64_t query = 0; query < lengths.queries; ++query)
+    stage.work.flops += 2.0 * problem.heads *
+                        (problem.headDim + problem.valueDim) *
+                        (seenBy(query).high - seenBy(query).low);
+
+  int64_t parts = problem.heads / group * divideUp(problem.valueDim, tile.k);
+  int64_t rows = lengths.queries * group;
+  for (int64_t row = 0; row < rows; row += tile.m) {
+    int64_t first = row / group;
+    int64_t last = (std::min(row + tile.m, rows) - 1) / group;
+    int64_t keys = tile.n * (divideUp(seenBy(last).high, tile.n) -
+                             seenBy(first).low / tile.n);
+    double elements =
+        static_cast<double>(keys) * parts * (problem.headDim + tile.k);
+    stage.tiled.tiles += parts;
+    stage.tiled.flops += 2 * elements * tile.m;
+    stage.tiled.operandBytes += elements * bytesOf(problem.type);
+  }
 }
 
 /// Half a unit for the probabilities, and half for the result. Most rows are

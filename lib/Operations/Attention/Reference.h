@@ -6,6 +6,7 @@
 #include "Operation.h"
 
 #include "kernelgen/Reference/Trial.h"
+#include "kernelgen/Reference/Work.h"
 
 namespace kernelgen {
 
@@ -33,6 +34,15 @@ double toleranceOf(const AttentionProblem &problem);
 struct SequenceLengths {
   int64_t queries = 0, keys = 0;
 };
+
+/// The keys that a query sees, from `low` up to but not including `high`.
+Interval keysSeen(const AttentionProblem &p, SequenceLengths lengths,
+                  int64_t query);
+
+/// Counts a sequence's products, in tiles that take `group` heads of each
+/// query.
+void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
+                 SequenceLengths lengths, int64_t group = 1);
 
 struct AttentionCase {
   /// They must all be alike, unless the problem is varlen.

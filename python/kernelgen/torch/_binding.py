@@ -143,7 +143,8 @@ class Binder:
                 and (settings[name] or not is_switch)
             ):
                 scalars[name] = settings[name]
-            options[name] = 1.0 if is_switch and name in scalars else None
+            is_needed = is_switch or parameter["required"]
+            options[name] = 1.0 if is_needed and name in scalars else None
         return Binding(options, scalars, self._outputs(names | options, tensors))
 
     def _measure(

@@ -93,7 +93,7 @@ TEST_P(Builder, TheLastToArriveMergesEveryonesWork) {
     };
     OnlineSoftmax::Partial all = partOf(0);
     for (int64_t g = 1; g < groups; ++g)
-      all = OnlineSoftmax::merge(all, partOf(g));
+      all = OnlineSoftmax::merge({all, partOf(g)});
     out.store(all.values * all.sum.reciprocal(), 0, 0);
   });
 
