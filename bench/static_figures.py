@@ -16,13 +16,14 @@ from static.against_aiter import aiter, missing_binaries
 from static.against_triton import softmax, triton
 from static.build_costs import cold_build, flydsl, verifying, whole_model
 from static.builds import ARCHES, Rows
+from static.decode import decode
 from static.descriptors import descriptor_passes, k_loops, small_mxfp4
 from static.spilling import spilling
 
 # Each takes the options that it names.
 TABLES: list[Callable[..., Rows]] = [
-    *(aiter, triton, softmax, spilling, k_loops, small_mxfp4, descriptor_passes),
-    *(cold_build, flydsl, whole_model, verifying),
+    *(aiter, triton, decode, softmax, spilling, k_loops, small_mxfp4),
+    *(descriptor_passes, cold_build, flydsl, whole_model, verifying),
 ]
 
 
@@ -52,6 +53,7 @@ def main() -> int:
     add("--arch", dest="arches", nargs="+", choices=ARCHES, default=ARCHES)
     add("--only", nargs="+", choices=[table.__name__ for table in TABLES])
     add("--aiter", type=Path, help="a checkout of ROCm/aiter")
+    add("--vllm", type=Path, help="a folder of vLLM's attention kernel, compiled")
     add("--flydsl", type=Path, help="a checkout of ROCm/FlyDSL")
     add("--runs", type=int, default=5, help="of each timed command (default: 5)")
     options = parser.parse_args()
@@ -66,11 +68,12 @@ def main() -> int:
             continue
         print(f"### {table.__doc__}\n")
         given = vars(options) | {"checkout": vars(options).get(table.__name__)}
-        arguments = [given[name] for name in inspect.signature(table).parameters]
-        if None in arguments:
-            print(f"Skipped: it needs --{table.__name__} CHECKOUT.\n")
+        arguments = {name: given[name] for name in inspect.signature(table).parameters}
+        if lacking := [name for name, value in arguments.items() if value is None]:
+            option = lacking[0].replace("checkout", table.__name__)
+            print(f"Skipped: it needs --{option}.\n")
         else:
-            met &= print_table(table(*arguments))
+            met &= print_table(table(**arguments))
     return int(not met)
 
 

@@ -17,6 +17,7 @@ from static.builds import (
     overhead,
     waves,
 )
+from static.decode import aiter_files
 
 # Deep enough that both stages keep a loop at the longest steps of K.
 LAYER = f"{MOE} --hidden 4096 --inter 4096"
@@ -89,7 +90,8 @@ def file_of(pair: Pair, arch: str, checkout: Path) -> Path:
 
 
 def missing_binaries(checkout: Path) -> list[Path]:
-    files = (file_of(pair, arch, checkout) for arch in PAIRS for pair in PAIRS[arch])
+    files = [file_of(pair, arch, checkout) for arch in PAIRS for pair in PAIRS[arch]]
+    files += aiter_files(checkout).values()
     return [file for file in files if not file.is_file()]
 
 
