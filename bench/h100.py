@@ -13,10 +13,12 @@ schedules, build again under another --label: `run` times every label in DIR.
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hopper.rows import LIBRARY, Row, select
@@ -25,17 +27,28 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 KERNEL_GEN = os.environ.get("KERNEL_GEN", str(BUILD / "bin/kernel-gen"))
 
 
+def with_flags(options: str, flags: str) -> list[str]:
+    """A flag replaces the row's option of the same name."""
+    added = shlex.split(flags)
+    names = {word.partition("=")[0] for word in added}
+    kept = [o for o in re.split(" (?=--)", options) if o.split()[0] not in names]
+    return [*" ".join(kept).split(), *added]
+
+
+def build_bundle(output: Path, options: list[str]) -> bool:
+    command = [KERNEL_GEN, *options, "--arch", "sm_90a", "-o", str(output)]
+    print(shlex.join(command) + "\n", end="", flush=True)
+    return subprocess.call(command, stdout=subprocess.DEVNULL) == 0
+
+
 def build(rows: list[Row], folder: Path, label: str, flags: str) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(BUILD / "lib" / LIBRARY, folder)
-    built = True
-    for bundle, options in {row.bundle: row.options for row in rows}.items():
-        output = folder / label / bundle
-        command = [KERNEL_GEN, *shlex.split(f"{options} {flags}")]
-        command += ["--arch", "sm_90a", "-o", str(output)]
-        print(shlex.join(command), flush=True)
-        built &= subprocess.call(command, stdout=subprocess.DEVNULL) == 0
-    return built
+    shutil.copy(Path(KERNEL_GEN).resolve().parents[1] / "lib" / LIBRARY, folder)
+    jobs = {folder / label / row.bundle: with_flags(row.options, flags) for row in rows}
+    for dense in (row.dense for row in rows if row.dense):
+        jobs[folder / dense.bundle] = dense.options.split()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return all(list(pool.map(build_bundle, jobs, jobs.values())))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -53,7 +66,15 @@ def parse_arguments() -> argparse.Namespace:
     steps["build"].add_argument(
         "--flags", default="", help="for kernel-gen: --flags='--tile 128x128x64'"
     )
-    steps["run"].add_argument("--no-peers", action="store_true")
+    steps["run"].add_argument("--no-ours", action="store_true")
+    peers = steps["run"].add_mutually_exclusive_group()
+    peers.add_argument("--no-peers", dest="peers", action="store_const", const=[])
+    peers.add_argument(
+        "--peers", type=lambda names: names.split(","), help="only these: read,fa3"
+    )
+    steps["run"].add_argument(
+        "--peer-folder", type=Path, help="holds the packages of the servers' kernels"
+    )
     steps["run"].add_argument(
         "--kernels", action="store_true", help="also time each of our kernels"
     )
@@ -85,9 +106,12 @@ def main() -> bool:
         return method.run(rows, options.folder, KERNEL_GEN)
     if options.command == "replay":
         return contest.replay(rows, options.folder)
-    return contest.run(
-        rows, options.folder, not options.no_peers, options.kernels, options.json
-    )
+    if options.peer_folder:
+        if not options.peer_folder.is_dir():
+            sys.exit(f"{options.peer_folder} is not a folder")
+        sys.path.insert(0, str(options.peer_folder.resolve()))
+    sides = contest.Sides(not options.no_ours, options.peers)
+    return contest.run(rows, options.folder, sides, options.kernels, options.json)
 
 
 if __name__ == "__main__":

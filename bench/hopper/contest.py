@@ -14,15 +14,27 @@ import torch
 import triton
 
 from .moe_peers import Tensors
+from .paged import PagedWork
 from .rows import LIBRARY, Align, Moe, Row
 from .runtime import Bundle
 from .timing import Replay, kernel_times, measure
-from .work import ROUTINGS, Work
+from .work import ROUTINGS, Peers, Work, deferred
 from .works import make_work
 
 REPLAYS = 1000
+# These do not do the row's work, or are our own.
+NOT_RIVALS = {"read", "weight-read", "copy", "empty", "dense"}
 
 open_bundle = functools.cache(Bundle)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sides:
+    """Which are timed."""
+
+    ours: bool
+    # By name; None is all of them.
+    peers: list[str] | None
 
 
 @dataclasses.dataclass
@@ -36,6 +48,8 @@ class Figures:
     peers: dict[str, float] = dataclasses.field(default_factory=dict)
     kernels: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Peers that are not installed, or have no kernel for this row.
+    absent: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def lines(self) -> list[str]:
         lines = []
@@ -51,6 +65,7 @@ class Figures:
         if not self.ours:
             cells = [f"{name} {time:.1f}" for name, time in self.peers.items()]
             lines.append(" | ".join(["ours -", *cells]))
+        lines += [f"{name} absent: {why}" for name, why in self.absent.items()]
         return lines + [f"{n} FAILED: {why}" for n, why in self.failures.items()]
 
 
@@ -65,7 +80,9 @@ def our_call(
     work: Work, folder: Path, bundle: Path, pack: bool = True
 ) -> Callable[[], Tensors]:
     outputs = work.poisoned_outputs()
-    launch = open_bundle(folder / LIBRARY, bundle).bind(work.inputs | outputs, pack)
+    opened = open_bundle(folder / LIBRARY, bundle)
+    tensors = work.inputs_for(opened.problem) | outputs
+    launch = opened.bind(tensors, pack, work.workspace_byte)
 
     def call() -> Tensors:
         launch()
@@ -74,22 +91,48 @@ def our_call(
     return call
 
 
+def dense_call(work: PagedWork, folder: Path, row: Row) -> Callable[[], Tensors]:
+    outputs = work.poisoned_outputs()
+    tensors = work.without_pages(outputs["out"])
+    launch = open_bundle(folder / LIBRARY, folder / row.bundle).bind(tensors, False)
+
+    def call() -> Tensors:
+        launch()
+        return outputs
+
+    return call
+
+
+def peers_of(row: Row, work: Work, folder: Path, sides: Sides) -> Peers:
+    if sides.peers == []:
+        return {}
+    peers = work.peers()
+    if row.dense and isinstance(work, PagedWork):
+        peers["dense"] = deferred(dense_call, work, folder, row.dense)
+    return {name: peers[name] for name in sides.peers or peers if name in peers}
+
+
 def checked(work: Work, call: Callable[[], Tensors | None]) -> Callable[[], None]:
+    """The second replay starts, as the timed ones do, from what another has left."""
     replay = Replay(call)
-    replay()
-    if replay.result is not None:
+    if replay.result is None:
+        return replay
+    for _ in range(2):
+        if "out" in replay.result:
+            replay.result["out"].fill_(torch.nan)
+        replay()
         error = work.error(replay.result).item()
         if not error <= work.tolerance:
             raise RuntimeError(f"its error is {error:.3g}; {work.tolerance} is allowed")
     return replay
 
 
-def run_row(row: Row, folder: Path, with_peers: bool, by_kernel: bool) -> Figures:
+def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
     torch.manual_seed(0)
     work = make_work(row.shape)
     figures = Figures(row.name, work.flops, work.traffic)
     ours, peers = {}, {}
-    for label, bundle in row.builds_in(folder).items():
+    for label, bundle in row.builds_in(folder).items() if sides.ours else ():
         try:
             ours[label] = checked(work, our_call(work, folder, bundle))
             opened = open_bundle(folder / LIBRARY, bundle)
@@ -98,12 +141,14 @@ def run_row(row: Row, folder: Path, with_peers: bool, by_kernel: bool) -> Figure
                 ours[f"{label} unpacked"] = checked(work, plain)
         except RuntimeError as error:
             figures.failures[label] = str(error)
-    for name, call in (work.peers() if with_peers else {}).items():
+    for name, call in peers_of(row, work, folder, sides).items():
         try:
             call()
             peers[name] = checked(work, call)
-        except RuntimeError as error:
-            figures.failures[name] = str(error)
+        except (ModuleNotFoundError, NotImplementedError) as error:
+            figures.absent[name] = str(error)
+        except Exception as error:  # Other people's code raises what it likes.
+            figures.failures[name] = f"{type(error).__name__}: {error}"
 
     if ours or peers:
         times = measure([*ours.values(), *peers.values()])
@@ -118,8 +163,9 @@ def print_means(table: list[Figures]) -> None:
     ratios = defaultdict(list)
     for figures in table:
         peers = dict(figures.peers)
-        if {"triton", "grouped_mm"} <= peers.keys():
-            peers["the better of both"] = min(peers["triton"], peers["grouped_mm"])
+        rivals = [time for name, time in peers.items() if name not in NOT_RIVALS]
+        if len(rivals) > 1:
+            peers["the best peer"] = min(rivals)
         for label, time in figures.ours.items():
             for name, peer in peers.items():
                 ratios[figures.row.split("/")[0], label, name].append(peer / time)
@@ -132,11 +178,7 @@ def print_means(table: list[Figures]) -> None:
 
 
 def run(
-    rows: list[Row],
-    folder: Path,
-    with_peers: bool,
-    by_kernel: bool,
-    output: Path | None,
+    rows: list[Row], folder: Path, sides: Sides, by_kernel: bool, output: Path | None
 ) -> bool:
     machine = start()
     one = torch.zeros(1, device="cuda")
@@ -145,7 +187,7 @@ def run(
     print(f"{machine}. Microseconds; a graph of one tiny kernel takes {floor:.1f}.")
     table = []
     for row in rows:
-        table.append(run_row(row, folder, with_peers, by_kernel))
+        table.append(run_row(row, folder, sides, by_kernel))
         for index, line in enumerate(table[-1].lines()):
             print(f"{'' if index else row.name:30}{line}", flush=True)
         if output:
@@ -154,7 +196,10 @@ def run(
             output.write_text(json.dumps(report, indent=1) + "\n")
         torch.cuda.empty_cache()
     print_means(table)
-    return all(figures.ours and not figures.failures for figures in table)
+    met = {name for f in table for name in (*f.peers, *f.absent, *f.failures)}
+    if unknown := [name for name in sides.peers or [] if name not in met]:
+        sys.exit(f"none of these rows has a peer named '{unknown[0]}'")
+    return all((f.ours or not sides.ours) and not f.failures for f in table)
 
 
 def worst_replay(shape: Moe | Align, folder: Path, bundle: Path) -> float:

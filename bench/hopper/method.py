@@ -23,13 +23,14 @@ ROUNDS = 3
 def agrees(row: Row, folder: Path, bundle: Path, program: str) -> bool:
     torch.manual_seed(0)
     work = make_work(row.shape)
-    tensors = work.inputs | work.poisoned_outputs()
-    call = Bundle(folder / LIBRARY, bundle).bind(tensors, pack=True)
+    opened = Bundle(folder / LIBRARY, bundle)
+    inputs = work.inputs_for(opened.problem)
+    call = opened.bind(inputs | work.poisoned_outputs(), True, work.workspace_byte)
     ours: list[float] = []
     theirs: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
         command = [program, "bench", str(bundle), "--no-stages", "--json"]
-        for name, tensors in (("inputs", work.inputs), ("expected", work.expected)):
+        for name, tensors in (("inputs", inputs), ("expected", work.expected)):
             save_file(tensors, f"{scratch}/{name}")
             command += [f"--{name}", f"{scratch}/{name}"]
         for _ in range(ROUNDS):

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 LIBRARY = "libkernelgen_rt.so"
+PAGE_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,28 @@ class Attention:
     heads: int
     kv_heads: int
     width: int = 128
+
+
+@dataclass(frozen=True)
+class Paged:
+    """Each sequence's last `queries` tokens are new."""
+
+    lengths: tuple[int, ...]
+    heads: int
+    kv_heads: int
+    width: int
+    fp8: bool = False
+    queries: int = 1
+
+
+@dataclass(frozen=True)
+class Mla:
+    """One new token in each sequence."""
+
+    lengths: tuple[int, ...]
+    heads: int
+    # DeepSeek's heads are 192 wide before they are absorbed.
+    scale: float = round(192**-0.5, 4)
 
 
 @dataclass(frozen=True)
@@ -80,13 +103,16 @@ class Int8Layer:
     rotation: int = 256
 
 
-Shape = Moe | Align | Attention | Softmax | RmsNorm | Gemm | Int8Gemm | Int8Layer
+Product = Gemm | Int8Gemm | Int8Layer
+Shape = Moe | Align | Attention | Paged | Mla | Softmax | RmsNorm | Product
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     shape: Shape
+    # The same work without pages. Its bundle is a peer, and has no label.
+    dense: "Row | None" = None
 
     @property
     def options(self) -> str:
@@ -104,6 +130,12 @@ class Row:
             case Attention(_, _, heads, kv_heads, width):
                 sizes = f"--heads {heads} --kv-heads {kv_heads} --head-dim {width}"
                 return f"attention {sizes} --causal"
+            case Paged(_, heads, kv_heads, width, fp8):
+                sizes = f"--heads {heads} --kv-heads {kv_heads} --head-dim {width}"
+                cache = f"--page-size {PAGE_SIZE}" + (" --kv-dtype fp8" if fp8 else "")
+                return f"paged-attention {sizes} {cache}"
+            case Mla(_, heads, scale):
+                return f"mla --heads {heads} --page-size {PAGE_SIZE} --scale {scale}"
             case Softmax(_, cols):
                 return f"softmax --cols {cols}"
             case RmsNorm(_, cols):
@@ -137,6 +169,20 @@ MINIMAX_H3 = {
     "mlp_down": (3802, 5376, 14336),
     "attn_out": (3802, 5376, 7168),
 }
+DECODE_BATCHES = {
+    "1x1k": (1024,),
+    "1x32k": (32768,),
+    "16x8k": 16 * (8192,),
+    "64x4k": 64 * (4096,),
+    "uneven": (*31 * (500,), 100_000, *32 * (500,)),
+}
+
+
+def prefill(name: str, dense: Attention) -> Row:
+    lengths, sizes = dense.batch * (dense.length,), (dense.heads, dense.kv_heads)
+    shape = Paged(lengths, *sizes, dense.width, queries=dense.length)
+    return Row(name, shape, Row(name, dense))
+
 
 ROWS = [
     *(Row(f"moe/qwen3-30b/{t}", Moe(*QWEN3_30B, t)) for t in (16, 512, 4096)),
@@ -159,6 +205,21 @@ ROWS = [
     ),
     *(
         Row(f"attention/{length}", Attention(16384 // length, length, 16, 16))
+        for length in (1024, 4096, 16384)
+    ),
+    *(
+        Row(f"decode/{width}/{cache}/{name}", Paged(lengths, q, kv, width, fp8))
+        for q, kv, width in ((32, 8, 128), (24, 4, 256))
+        for cache, fp8 in (("bf16", False), ("fp8", True))
+        for name, lengths in DECODE_BATCHES.items()
+    ),
+    *(
+        Row(f"mla/{heads}/{batch}x8k", Mla(batch * (8192,), heads))
+        for heads in (16, 128)
+        for batch in (1, 64)
+    ),
+    *(
+        prefill(f"prefill/{length}", Attention(16384 // length, length, 32, 8))
         for length in (1024, 4096, 16384)
     ),
     Row("softmax/32768x4096", Softmax(32768, 4096)),

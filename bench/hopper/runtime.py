@@ -1,6 +1,7 @@
 """Our kernels on PyTorch's tensors, through kernelgen.h."""
 
 import ctypes
+import json
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -56,6 +57,7 @@ class Bundle:
         self.handle = c_void_p()
         device = torch.cuda.current_device()
         self.check(self.api.kgOpen(bytes(folder), KG_CUDA, device, byref(self.handle)))
+        self.problem = json.loads((folder / "manifest.json").read_bytes())["problem"]
 
     def check(self, status: int) -> None:
         if status != 0:
@@ -77,15 +79,18 @@ class Bundle:
         entry.data, entry.layout = packed.data, packed.layout
         return memory
 
-    def bind(self, tensors: dict[str, torch.Tensor], pack: bool) -> Callable[[], None]:
-        """A call on the current stream, with a workspace that starts as NaNs."""
+    def bind(
+        self, tensors: dict[str, torch.Tensor], pack: bool, workspace_byte: int = 0xFF
+    ) -> Callable[[], None]:
+        """A call on the current stream. Its workspace is filled once, here."""
         array = (KgTensor * len(tensors))(*map(describe, tensors, tensors.values()))
         packed = [self.pack(entry) for entry in array if pack]
         call, size = (self.handle, array, c_size_t(len(tensors))), c_size_t()
         self.check(self.api.kgWorkspaceSize(*call, byref(size)))
-        workspace = torch.full((size.value,), 0xFF, dtype=torch.uint8, device="cuda")
+        workspace = torch.empty(size.value, dtype=torch.uint8, device="cuda")
+        workspace.fill_(workspace_byte)
 
-        def launch(kept_alive: object = packed) -> None:
+        def launch(kept_alive: object = (tensors, packed)) -> None:
             memory = c_void_p(workspace.data_ptr())
             self.check(self.api.kgLaunch(*call, memory, size, current_stream()))
 

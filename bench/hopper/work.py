@@ -1,7 +1,9 @@
 """What every kind of work has: inputs, the answer in f32, and peers."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -12,6 +14,14 @@ from .rows import Align, Moe
 Peers = dict[str, Callable[[], Tensors | None]]
 
 ROUTINGS = ("uniform", "skewed", "same", "dropped")
+
+
+def deferred(
+    prepare: Callable[..., Callable[[], Tensors | None]], *arguments: object
+) -> Callable[[], Tensors | None]:
+    """A peer that is set up by its first call, so that it fails alone."""
+    prepared = functools.cache(lambda: prepare(*arguments))
+    return lambda: prepared()()
 
 
 def normal(*shape: int, deviation: float = 1) -> torch.Tensor:
@@ -42,6 +52,12 @@ class Work(ABC):
     flops = 0
     # The least that must come from memory or go to it.
     traffic = 0
+    # What our workspace starts as: NaNs, unless it holds counters.
+    workspace_byte = 0xFF
+
+    def inputs_for(self, problem: dict[str, Any]) -> Tensors:
+        """As the bundle with this problem in its manifest takes them."""
+        return self.inputs
 
     def poisoned_outputs(self) -> Tensors:
         return {

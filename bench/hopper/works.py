@@ -8,6 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
 from .moe_peers import MoePeers, Tensors
+from .paged import MlaWork, PagedWork
 from .quantised import QuantisedWork
 from .rows import (
     Align,
@@ -15,7 +16,9 @@ from .rows import (
     Gemm,
     Int8Gemm,
     Int8Layer,
+    Mla,
     Moe,
+    Paged,
     RmsNorm,
     Shape,
     Softmax,
@@ -263,6 +266,10 @@ def make_work(shape: Shape) -> Work:
             return AlignWork(shape)
         case Attention():
             return AttentionWork(shape)
+        case Paged():
+            return PagedWork(shape)
+        case Mla():
+            return MlaWork(shape)
         case Softmax():
             return SoftmaxWork(shape)
         case RmsNorm():
