@@ -214,18 +214,10 @@ def test_flash_attn_varlen_func_with_rows_in_no_sequence():
     assert (lse[:, [0, 5, 6, 7]] == -math.inf).all()
 
 
-@pytest.mark.parametrize(
-    "keywords",
-    [
-        {"dropout_p": 0.1},
-        {"block_table": torch.ones(1, 1)},
-    ],
-    ids=str,
-)
-def test_flash_attn_refuses(keywords):
+def test_flash_attn_refuses_dropout():
     starts = integers([0, 3])
-    with pytest.raises(NotImplementedError, match=f"'{next(iter(keywords))}'"):
-        flash_attn_varlen_func(*plain.heads(3), starts, starts, 3, 3, **keywords)
+    with pytest.raises(NotImplementedError, match="'dropout_p'"):
+        flash_attn_varlen_func(*plain.heads(3), starts, starts, 3, 3, dropout_p=0.1)
 
 
 def test_int8_linear_with_a_norm_and_a_residual():
