@@ -232,9 +232,13 @@ Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
   }
   SmallVector<Value> scales{a.scales, b.scales};
   llvm::erase(scales, Value());
-  return {builder, kg::MmaOp::create(builder, left, b.tile, accumulator.value(),
-                                     scales, {a.coding, b.coding}, readAhead,
-                                     rows ? toIndex(*rows) : Value())};
+  auto op = kg::MmaOp::create(builder, left, b.tile, accumulator.value(),
+                              scales, {a.coding, b.coding}, readAhead,
+                              rows ? toIndex(*rows) : Value());
+  if (b.zeros)
+    op.getZerosMutable().assign(b.zeros);
+  op.setE4m3Scales(b.hasE4m3Scales);
+  return {builder, op};
 }
 
 bool KernelBuilder::staysInRegisters(int64_t depth, const MatrixAtom &atom,

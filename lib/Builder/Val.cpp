@@ -144,7 +144,7 @@ Val Val::roundNumbersTo(DataType type) const {
 Val Val::unpack(Coding coding, DataType type) const {
   return make<kg::UnpackOp>(
       withElement(ir.getType(), kg::toElementType(ir.getContext(), type)),
-      codingNames.nameOf(coding), ir, Value());
+      codingNames.nameOf(coding), ir, Value(), Value());
 }
 
 Val Val::number() const { return make<kg::NumberOp>(ir); }

@@ -144,7 +144,7 @@ std::optional<TransposedLoad> asTransposedLoad(LoadOp load) {
 Layout codeLayoutFor(const Layout &numbers, Coding coding) {
   Layout layout = numbers.grouped(packingOf(coding));
   // Dealing transposes each 4x4 bytes.
-  if (coding == Coding::E2M1Dealt)
+  if (isDealt(coding))
     for (TileBit &bit :
          llvm::concat<TileBit>(layout.registers, layout.lanes, layout.waves))
       if (bit.axis == Col && bit.index < 4)

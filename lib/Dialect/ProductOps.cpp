@@ -18,16 +18,28 @@ bool isHalf(Type type) {
 }
 
 /// Checks what `kg.unpack` needs to make `shape` numbers of that element type.
-LogicalResult verifyUnpacking(Operation *op, Coding coding, Value scales,
-                              Point shape, Type element) {
+template <typename Op>
+LogicalResult verifyUnpacking(Op op, Coding coding, Value scales, Point shape,
+                              Type element) {
+  using enum Coding;
+  constexpr int64_t leastDealtReach = 16;
   bool takesDealt =
-      op->getParentOfType<KernelOp>() &&
-      targetOf(op).arch().atoms.front().isWarpgroup() && element.isBF16() &&
-      scales &&
-      shapeOf(scales.getType())[Col] * Factors::scaleReach <= shape[Col];
-  if (!llvm::is_contained({Coding::E4M3, Coding::E4M3Fnuz, Coding::E2M1, Coding::I4}, coding) &&
-      !(coding == Coding::E2M1Dealt && takesDealt))
-    return op->emitOpError("unpacks only e4m3, e4m3fnuz, e2m1 and i4");
+      op->template getParentOfType<KernelOp>() &&
+      targetOf(op).arch().atoms.front().isWarpgroup() &&
+      (element.isBF16() || coding == I4Dealt) && scales &&
+      shapeOf(scales.getType())[Col] * leastDealtReach <= shape[Col];
+  if (!llvm::is_contained({E4M3, E4M3Fnuz, E2M1, I4, I8}, coding) &&
+      !(isDealt(coding) && takesDealt))
+    return op->emitOpError("unpacks only e4m3, e4m3fnuz, e2m1, i4 and i8");
+  if (Value zeros = op.getZeros();
+      zeros && ((coding != I4 && coding != I4Dealt) || !scales ||
+                shapeOf(zeros.getType()) != shapeOf(scales.getType()) ||
+                elementBytesOf(zeros.getType()) > 2))
+    return op->emitOpError("may have zeros only for i4, of 8 or 16 bits and in "
+                           "the shape of its scales");
+  if (op.getE4m3Scales() &&
+      !(scales && elementOf(scales.getType()).isInteger(8)))
+    return op->emitOpError("needs scales of i8 to read them as e4m3");
   if (!scales)
     return success();
   Type type = elementOf(scales.getType());
@@ -70,6 +82,8 @@ LogicalResult verifyScales(MmaOp op) {
                            {shapeOf(op.getType())[Col], op.getDepth()},
                            elementOf(op.getA().getType()));
   }
+  if (op.getZeros() || op.getE4m3Scales())
+    return op.emitOpError("may have zeros or e4m3_scales only if it unpacks b");
   if (op.getScales().empty())
     return a == b ? success()
                   : op.emitOpError("needs scales to mix two codings");
@@ -173,8 +187,7 @@ LogicalResult UnpackOp::verify() {
                              elementOf(getType()))))
     return failure();
   if (layout.vectorWidth(Col) < 2 ||
-      (coding == Coding::E2M1Dealt &&
-       codeLayoutFor(layout, coding).vectorWidth(Col) < 4))
+      (isDealt(coding) && codeLayoutFor(layout, coding).vectorWidth(Col) < 4))
     return emitOpError("needs each thread to get pairs of neighbours");
   auto verifyPart = [&](Value part, StringRef what, const Layout &expected) {
     Layout given = layoutOf(part);
@@ -182,12 +195,13 @@ LogicalResult UnpackOp::verify() {
                ? success()
                : expectLayout(*this, what, expected);
   };
-  if (Value scales = getScales();
-      scales &&
-      failed(verifyPart(scales, "its scales",
-                        layout.grouped(layout.shape()[Col] /
-                                       shapeOf(scales.getType())[Col]))))
-    return failure();
+  for (auto [part, what] :
+       {std::pair(getScales(), "its scales"), {getZeros(), "its zeros"}})
+    if (part &&
+        failed(verifyPart(part, what,
+                          layout.grouped(layout.shape()[Col] /
+                                         shapeOf(part.getType())[Col]))))
+      return failure();
   return verifyPart(getSource(), "its source", codeLayoutFor(layout, coding));
 }
 
@@ -199,8 +213,8 @@ void MmaOp::build(OpBuilder &builder, OperationState &state, Value a, Value b,
                ? StringAttr()
                : builder.getStringAttr(codingNames.nameOf(coding));
   };
-  build(builder, state, accumulator.getType(), a, b, accumulator, scales, rows,
-        name(codings[0]), name(codings[1]), readAhead);
+  build(builder, state, accumulator.getType(), a, b, accumulator, scales,
+        /*zeros=*/Value(), rows, name(codings[0]), name(codings[1]), readAhead);
 }
 
 Coding MmaOp::getCoding(MmaSide side) {

@@ -2,6 +2,8 @@
 
 #include "kernelgen/Kit/Activation.h"
 
+#include "kernelgen/Kit/Quantise.h"
+
 #include <numbers>
 
 namespace kernelgen {
@@ -30,7 +32,7 @@ Val normalCdf(Val x) {
 Val factorOf(Activation activation, Val gate) {
   switch (activation) {
   case Activation::Silu:
-    return logistic(gate * -log2e);
+    return sigmoid(gate);
   case Activation::Gelu:
     return normalCdf(gate);
   case Activation::GeluTanh: {
@@ -38,21 +40,31 @@ Val factorOf(Activation activation, Val gate) {
     double scale = -2 * log2e * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     return logistic(gate * fma(gate * gate, 0.044715 * scale, scale));
   }
+  case Activation::Relu2:
+    return max(gate, 0.0);
   }
   llvm_unreachable("unknown activation");
 }
 
+/// Unlike min, it keeps a NaN.
+Val atMost(Val x, Val limit) { return select(x > limit, limit, x); }
+
 } // namespace
 
-Val activate(Activation activation, Val gate, Val up) {
+Val sigmoid(Val x) { return logistic(x * -log2e); }
+
+Val activate(Activation activation, Val gate, Val up,
+             std::optional<Val> limit) {
+  if (limit) {
+    gate = atMost(gate, *limit);
+    up = clampMagnitude(up, *limit);
+  }
   return gate * factorOf(activation, gate) * up;
 }
 
 Val clampedSwiglu(Val limit, Val gate, Val up) {
-  Val least = -0.0 - limit;
-  // Unlike min and max, these keep a NaN.
-  gate = select(gate > limit, limit, gate);
-  up = select(up > limit, limit, select(up < least, least, up));
+  gate = atMost(gate, limit);
+  up = clampMagnitude(up, limit);
   return gate * logistic(gate * (-1.702 * log2e)) * (up + 1.0);
 }
 

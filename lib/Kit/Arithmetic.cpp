@@ -64,6 +64,9 @@ int64_t Arithmetic::slotBytes(const Schedule &s) const {
   int64_t scales = m * aScaleBytes(k) + n * bScaleBytes(k);
   if (arch.staging == Staging::Producer && scales)
     scales = std::max<int64_t>(scales, fetchesBScales() ? 2048 : 1024);
+  // Zero points take no more room than scales.
+  if (fetchesZeros())
+    scales *= 2;
   return m * (aBytes(k) + pad) + n * (bBytes(k) + pad) + scales;
 }
 

@@ -126,7 +126,7 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
   int64_t pieces = k / piece;
 
   // A piece's tiles: a's codes and any scales, then each b's, then their
-  // scales.
+  // scales, then their zero points.
   struct Source {
     Memory view;
     Point shape;
@@ -158,6 +158,10 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
   for (const Rows &b : weights)
     if (arithmetic.fetchesBScales())
       add(b, *b.scales, {width, format.weights.scaleCols(piece)}, false,
+          b.scalePanels);
+  for (const Rows &b : weights)
+    if (arithmetic.fetchesZeros())
+      add(b, *b.zeros, {width, format.weights.scaleCols(piece)}, false,
           b.scalePanels);
 
   auto fetchPiece = [&](Val end, Val step, Memories &tiles) {
@@ -207,6 +211,9 @@ Vals ProductBuilder::addStep(llvm::ArrayRef<Memory> tiles, Vals sums,
     Factor b{bTiles[matrix].value(), arithmetic.b};
     if (arithmetic.fetchesBScales())
       b.scales = bTiles[sums.size() + matrix].value();
+    if (arithmetic.fetchesZeros())
+      b.zeros = bTiles[2 * sums.size() + matrix].value();
+    b.hasE4m3Scales = arithmetic.format.weights.scaling == Scaling::Nested;
     return mma(a, b, sum, schedule.readAhead, rows);
   };
   if (!arithmetic.sumsTwice) {
@@ -215,8 +222,8 @@ Vals ProductBuilder::addStep(llvm::ArrayRef<Memory> tiles, Vals sums,
     return sums;
   }
 
-  Val rowScales;
-  if (arithmetic.scalesBlocks())
+  Val rowScales = 1.0;
+  if (arithmetic.fetchesAScales())
     rowScales = tiles[1].load(layout.collapsed(Col), 0, 0, inside);
   Val zero = constant(DataType::F32, 0).broadcast(layout);
   // Matrices take turns if the second sums of all would not fit in registers.

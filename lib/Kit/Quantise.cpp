@@ -41,7 +41,7 @@ Val magnitudeBits(Val x) { return x.bitsAs(I32) & ~signBit; }
 Scale scaleFor(Val peak, const OperandFormat &format) {
   double most = greatestCode(format.coding);
   Val isFinite = peak < infinity;
-  if (format.scaling != Scaling::Power) {
+  if (!format.hasPowers()) {
     Val finite = max(peak.bitsAs(F32) / most, double{leastScale});
     Val value = select(isFinite, finite.bitsAs(I32), quietNaN).bitsAs(F32);
     return {value, value, 1.0 / value};
@@ -53,15 +53,25 @@ Scale scaleFor(Val peak, const OperandFormat &format) {
       (peak + (mantissaMask - (limit & mantissaMask))) >> mantissaBits;
   Val byte = max(exponent - std::ilogb(most), 0);
   Val value = max(byte << mantissaBits, 1 << (mantissaBits - 1));
-  return {select(isFinite, byte, 255).to(I8),
-          select(isFinite, value, quietNaN).bitsAs(F32),
-          ((2 * exponentBias - byte) << mantissaBits).bitsAs(F32)};
+  Scale scale{select(isFinite, byte, 255).to(I8),
+              select(isFinite, value, quietNaN).bitsAs(F32),
+              ((2 * exponentBias - byte) << mantissaBits).bitsAs(F32)};
+  if (format.scaling != Scaling::Power)
+    scale.stored = scale.value;
+  return scale;
+}
+
+Val valueOfPower(Val byte) {
+  Val bits =
+      max((byte.to(I32) & 0xff) << mantissaBits, 1 << (mantissaBits - 1));
+  return select(bits < infinity, bits, quietNaN).bitsAs(F32);
 }
 
 /// Each thread keeps a peak of its own until the row's end.
-Scale scaleOfRows(Sweep &sweep, const OperandFormat &format) {
-  auto raise = [](const Vals &tiles, const Vals &peaks) -> Vals {
-    Val bits = magnitudeBits(tiles[0].to(DataType::F32));
+Scale scaleOfRows(Sweep &sweep, const OperandFormat &format,
+                  llvm::function_ref<Val(const Vals &)> make) {
+  auto raise = [&](const Vals &tiles, const Vals &peaks) -> Vals {
+    Val bits = magnitudeBits((make ? make(tiles) : tiles[0]).to(DataType::F32));
     return {max(peaks[0], bits.reduceInThread(kg::Combiner::Max, Col))};
   };
   Val peaks = sweep.fold({sweep.partials(DataType::I32, 0)}, raise)[0];
@@ -97,13 +107,32 @@ Val encode(Val x, Coding coding) {
   return (half(0) | (half(1) << 4)).reshape(cols / 2).to(I8);
 }
 
+Val encodeOrNaN(Val x, Coding coding) {
+  return select(magnitudeBits(x) <= infinity, encode(x, coding),
+                coding == Coding::E4M3Fnuz ? INT8_MIN : INT8_MAX);
+}
+
+/// As `encode` does, backwards.
+Val decodeE4m3(Val codes) {
+  SmallFloat shape = shapeOf(Coding::E4M3);
+  Val wide = codes.to(I32), magnitude = wide & 0x7f;
+  Val low =
+      (magnitude << (mantissaBits - shape.mantissaBits)) | (wide & signBit);
+  return select(magnitude == 0x7f, quietNaN, low).bitsAs(F32) *
+         std::ldexp(1.0, exponentBias - 1 + shape.leastExponent);
+}
+
+Val clampMagnitude(Val x, Val most) {
+  Val least = -0.0 - most;
+  return select(x > most, most, select(x < least, least, x));
+}
+
 Val encodeClamped(Val x, Coding coding) {
   // FNUZ is half of E4M3, and has a number where that has NaN.
-  bool isFnuz = coding == Coding::E4M3Fnuz;
-  double most = isFnuz ? 480 : greatestCode(coding);
-  Val code = encode(min(max(isFnuz ? x * 2.0 : x, -most), most), coding);
-  return select(magnitudeBits(x) <= infinity, code,
-                isFnuz ? INT8_MIN : INT8_MAX);
+  return encodeOrNaN(coding == Coding::E4M3Fnuz
+                         ? clampMagnitude(x * 2.0, 480.0)
+                         : clampMagnitude(x, greatestCode(coding)),
+                     coding);
 }
 
 } // namespace kernelgen

@@ -3,6 +3,7 @@
 #include "kernelgen/Kit/QuantisedMatrix.h"
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -19,18 +20,27 @@ Val toFnuz(Val codes) {
 }
 
 /// See Coding::E2M1Dealt. Each thread holds whole blocks of 16 bytes.
-Val deal(KernelBuilder &k, Val codes) {
+Val deal(KernelBuilder &k, Val codes, Coding coding) {
   Val blocks = codes.to(I32).reshape(16), words = 0;
   for (int64_t i = 0; i < 4; ++i) {
     Val bytes = blocks.extract({0, 4 * i}, {blocks.layout().shape()[Row], 4});
     Val pair = (bytes & 0xf) | ((bytes & 0xf0) << 12);
-    words = words | ((pair & 0x00070007) << dealtMagnitudeBits[i]) |
-            ((pair & 0x00080008) << (dealtSignBits[i] - 3));
+    if (coding == Coding::I4Dealt)
+      words = words | (pair << 4 * i);
+    else
+      words = words | ((pair & 0x00070007) << dealtMagnitudeBits[i]) |
+              ((pair & 0x00080008) << (dealtSignBits[i] - 3));
   }
   Layout byWord = codes.layout().reshaped(4);
   Val shifted =
       words.reshape(1).broadcast(byWord) >> k.indices(byWord, Col) * 8;
   return shifted.reshape(codes.layout().shape()[Col]).to(I8);
+}
+
+/// The 16-bit floats whose lowest bits are those bytes' low nibbles.
+Val widenZeros(Val zeros, DataType type) {
+  return ((zeros.to(I32) & 0xf).to(F32) + (type == BF16 ? 128.0 : 1024.0))
+      .to(type);
 }
 
 } // namespace
@@ -42,18 +52,28 @@ std::vector<WeightPacking> packingsOf(ProductKind kind,
   const OperandFormat &format = arithmetic.format.weights;
   int64_t rows = shape.matrices * shape.rows;
   std::vector<WeightPacking> packings;
+  DataType scaleType = format.scaleType(kind.type);
+  int64_t cols = format.scaleCols(shape.depth);
+  // Zero points become as wide as scales, so that their copies are whole words.
+  auto addScales = [&](const std::string &tag, int64_t packedCols,
+                       int64_t panel) {
+    if (panel || packedCols != cols)
+      packings.push_back({shape.name + "_scale", tag, scaleType, rows, cols,
+                          packedCols, Coding::None, panel});
+    if (arithmetic.fetchesZeros())
+      packings.push_back({shape.name + "_zero", "wide_" + tag, scaleType, rows,
+                          cols, packedCols, Coding::None, panel});
+  };
   if (int64_t panel = arithmetic.panelDepth) {
     int64_t depth = roundUp(shape.depth, panel);
-    bool isDealt = arithmetic.b == Coding::E2M1Dealt;
-    packings.push_back(
-        {shape.name, isDealt ? "e2m1_dealt_in_panels" : "in_panels",
-         format.codeType(kind.type), rows, format.codeCols(shape.depth),
-         format.codeCols(depth), arithmetic.b, format.codeCols(panel)});
+    std::string tag = "in_panels";
+    if (isDealt(arithmetic.b))
+      tag = strCat(codingNames.nameOf(arithmetic.b), '_', tag);
+    packings.push_back({shape.name, tag, format.codeType(kind.type), rows,
+                        format.codeCols(shape.depth), format.codeCols(depth),
+                        arithmetic.b, format.codeCols(panel)});
     if (arithmetic.fetchesBScales())
-      packings.push_back({shape.name + "_scale", "in_panels", U8, rows,
-                          format.scaleCols(shape.depth),
-                          format.scaleCols(depth), Coding::None,
-                          format.scaleCols(panel)});
+      addScales("in_panels", format.scaleCols(depth), format.scaleCols(panel));
     return packings;
   }
   // A main loop would spend more on the change than on its products.
@@ -61,12 +81,13 @@ std::vector<WeightPacking> packingsOf(ProductKind kind,
     packings.push_back({shape.name, "e4m3fnuz", F8E4M3, rows, shape.depth,
                         shape.depth, arithmetic.b});
 
-  DataType type = format.scaleType(kind.type);
-  int64_t cols = format.scaleCols(shape.depth);
-  if (arithmetic.bScaleBytes(shape.depth) % 4 != 0 &&
-      arithmetic.copiesWholeWords())
-    packings.push_back({shape.name + "_scale", "rows_of_16_bytes", type, rows,
-                        cols, roundUp(cols, int64_t{16} / bytesOf(type))});
+  if (!arithmetic.copiesWholeWords())
+    return packings;
+  if (arithmetic.bScaleBytes(shape.depth) % 4 != 0)
+    addScales("rows_of_16_bytes",
+              roundUp(cols, int64_t{16} / bytesOf(scaleType)), 0);
+  else
+    addScales("rows", cols, 0);
   return packings;
 }
 
@@ -94,8 +115,10 @@ void buildPacking(const Site &site, const WeightPacking &packing,
   Val tile = source.load(layout, row, col);
   if (coding == Coding::E4M3Fnuz)
     tile = toFnuz(tile);
-  if (coding == Coding::E2M1Dealt)
-    tile = deal(k, tile);
+  if (isDealt(coding))
+    tile = deal(k, tile, coding);
+  if (tensor.ends_with("_zero"))
+    tile = widenZeros(tile, type);
   Tensor packed = k.packedTensor(tag, tensor, type, {count, rows, packedCols});
   if (!panel)
     return ofOne(packed, packedCols).store(tile, row, col);
@@ -122,11 +145,16 @@ QuantisedMatrix::QuantisedMatrix(ProductBuilder &k, ProductKind kind,
   };
   std::optional<Tensor> dense = declarePacked(shape.name, codeCols);
   codes = dense ? stackOf(*dense, codeCols) : declareStack();
-  if (format.isQuantised()) {
-    scales = declarePacked(shape.name + "_scale", scaleCols);
-    if (!scales)
-      scales = k.tensor(shape.name + "_scale");
-  }
+  auto declareByGroup = [&](const std::string &name) {
+    std::optional<Tensor> packed = declarePacked(name, scaleCols);
+    return packed ? *packed : k.tensor(name);
+  };
+  if (format.isQuantised())
+    scales = declareByGroup(shape.name + "_scale");
+  if (format.hasZeroPoints)
+    zeros = declareByGroup(shape.name + "_zero");
+  if (format.scaling == Scaling::Nested)
+    globalScales = k.tensor(shape.name + "_global_scale");
   if (k.has(shape.name + "_bias"))
     biases = k.tensor(shape.name + "_bias");
 }
@@ -180,6 +208,8 @@ ProductBuilder::Rows QuantisedMatrix::rowsOf(const Part &part,
                             .readOnce = readOnce};
   if (k.arithmetic.fetchesBScales())
     rows.scales = matrixOf(stackOf(*scales, scaleCols), part, scaleCols);
+  if (zeros)
+    rows.zeros = matrixOf(stackOf(*zeros, scaleCols), part, scaleCols);
   if (int64_t panel = k.arithmetic.panelDepth) {
     int64_t height = shape.rows * (shape.interleaved ? 1 : shape.matrices);
     rows.panels = {format.codeCols(panel), height};
@@ -188,6 +218,8 @@ ProductBuilder::Rows QuantisedMatrix::rowsOf(const Part &part,
       rows.scalePanels = {format.scaleCols(panel), height};
       rows.scales = panelsOf(*scales, part, rows.scalePanels, scaleCols);
     }
+    if (zeros)
+      rows.zeros = panelsOf(*zeros, part, rows.scalePanels, scaleCols);
   }
   if (k.arithmetic.scalesBlocks()) {
     // A part that lies past the matrix is dropped, so any scales will do.
@@ -212,6 +244,10 @@ Val QuantisedMatrix::byColumn(const Tensor &tensor, const Part &part) const {
 }
 
 Val QuantisedMatrix::colScales(const Part &part) const {
+  if (globalScales)
+    return globalScales
+        ->view(part.index * shape.matrices + part.matrix, 1, 1, 0)
+        .loadNumber(0, 0, inside);
   return format.scaling == Scaling::Row ? byColumn(*scales, part) : 1.0;
 }
 

@@ -105,6 +105,12 @@ protected:
     /// Null if they have none. Otherwise, of which tile it is a register.
     mlir::Value scale;
     Layout scaleLayout;
+    /// Whether each number times its scale fits a bf16.
+    bool isExact = false;
+    /// Of I4: the zero point in both halves of a word, or null for 8.
+    mlir::Value zeros;
+    /// Of a dealt word: the pairs before these, which have another scale.
+    unsigned firstPair = 0;
   };
   /// The scaled numbers, in vectors of that element type.
   virtual Values unpack(const Codes &codes, mlir::Type element);
@@ -148,8 +154,8 @@ protected:
   /// Whether this thread is the first of those that hold copies.
   Val ownsElements(const Layout &layout);
   Values guarded(mlir::Value condition, llvm::function_ref<Values()> body);
-  /// The nibbles of one byte, at the bottom of a word's two halves.
-  static Val splitNibbles(Val word, unsigned byte);
+  /// The nibbles of one pair, at the bottom of a word's two halves.
+  static Val splitNibbles(const Codes &codes, unsigned pair);
   mlir::Value bitcast(mlir::Value value, mlir::Type type);
 
   kg::KernelOp kernel;
@@ -188,6 +194,7 @@ private:
 
   // Unpacking.cpp
   void lower(kg::UnpackOp op);
+  mlir::Value widenE4m3(mlir::Value byte, mlir::Type element);
   Val pairOf(mlir::Type element, double value);
 
   // Exchanges.cpp

@@ -30,8 +30,10 @@ Val LaneLowering::pairOf(Type element, double value) {
       SplatElementsAttr::get(type, builder.getFloatAttr(element, value))));
 }
 
-Val LaneLowering::splitNibbles(Val word, unsigned byte) {
-  Val both = (word >> 8 * byte) & 0xff;
+Val LaneLowering::splitNibbles(const Codes &codes, unsigned pair) {
+  if (codes.coding == Coding::I4Dealt)
+    return (codes.word >> 4 * (codes.firstPair + pair)) & twice(0xf);
+  Val both = (codes.word >> 8 * pair) & 0xff;
   return (both | (both << 12)) & twice(0xf);
 }
 
@@ -48,7 +50,11 @@ LaneLowering::Values LaneLowering::toHalves(const Codes &codes) {
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i) {
     Val pair;
-    if (packingOf(codes.coding) == 1) {
+    if (codes.coding == Coding::I8) {
+      // Among the last bits of 1024, with the sign bit flipped to add 128.
+      pair = asPair((spreadBytes(codes.word, i) >> 8) ^ twice(0x6480)) -
+             pairOf(half, 1024 + 128);
+    } else if (packingOf(codes.coding) == 1) {
       Val high = spreadBytes(codes.word, i);
       Val magnitude = (high & twice(0x7f00)) >> 1, top;
       if (codes.coding == Coding::E4M3) {
@@ -61,9 +67,11 @@ LaneLowering::Values LaneLowering::toHalves(const Codes &codes) {
       }
       pair = asPair(magnitude | top | (high & twice(0x8000))) *
              pairOf(half, codes.coding == Coding::E4M3 ? 0x1p8 : 0x1p7);
-    } else if (Val nibbles = splitNibbles(codes.word, i);
-               codes.coding == Coding::I4) {
-      pair = asPair(nibbles | twice(0x6400)) - pairOf(half, 1024 + 8);
+    } else if (Val nibbles = splitNibbles(codes, i);
+               codes.coding != Coding::E2M1) {
+      pair = asPair(nibbles | twice(0x6400));
+      pair = pair - (codes.zeros ? asPair(wrap(codes.zeros) | twice(0x6400))
+                                 : pairOf(half, 1024 + 8));
     } else {
       pair =
           asPair(((nibbles & twice(7)) << 9) | ((nibbles & twice(8)) << 12)) *
@@ -103,7 +111,7 @@ LaneLowering::Values LaneLowering::unpack(const Codes &codes, Type element) {
       products.push_back(fma(number, factor, -0.0).value());
     }
     Value wide = Registers(products).pack(builder);
-    if (element.isBF16() && (isPower || !codes.scale)) {
+    if (element.isBF16() && (isPower || codes.isExact || !codes.scale)) {
       // These are exact, but for subnormals of e4m3 under 2^-130.
       Registers parts(bitcast(wide, VectorType::get(4, element)));
       pair = parts.pick({1, 3}).pack(builder);
@@ -119,6 +127,11 @@ LaneLowering::Values LaneLowering::unpack(const Codes &codes, Type element) {
   return pairs;
 }
 
+Value LaneLowering::widenE4m3(Value byte, Type element) {
+  Codes codes{Coding::E4M3, wrap(byte).to(DataType::I32) & 0xff, 2};
+  return Registers(unpack(codes, element)).at(builder, 0);
+}
+
 void LaneLowering::lower(kg::UnpackOp op) {
   Layout layout = kg::layoutOf(op), source = kg::layoutOf(op.getSource());
   Codes codes{.coding = *codingNames.parse(op.getCoding())};
@@ -127,30 +140,57 @@ void LaneLowering::lower(kg::UnpackOp op) {
     reach /= kg::shapeOf(scales.getType())[Col];
     codes.scaleLayout = kg::layoutOf(scales);
   }
-  bool isDealt = codes.coding == Coding::E2M1Dealt;
+  Type element = kg::elementOf(op.getType());
+  bool dealt = isDealt(codes.coding);
+  codes.isExact =
+      op.getE4m3Scales() &&
+      llvm::is_contained({Coding::E2M1, Coding::E4M3}, codes.coding);
   int64_t byteCount =
       std::min({source.vectorWidth(Col), int64_t{4}, reach / packing});
-  codes.count = byteCount * packing;
+  // A dealt word holds a quarter of 32 numbers, which may have two scales.
+  codes.count = dealt ? std::min<int64_t>(reach, 32) / 4 : byteCount * packing;
+
+  std::map<unsigned, std::pair<Value, Value>> known;
+  auto findScale = [&](Point group) {
+    unsigned index = codes.scaleLayout.registerAt(group);
+    auto &[scale, zeros] = known[index];
+    if (scale)
+      return known[index];
+    scale = registersOf(op.getScales()).at(builder, index);
+    if (op.getE4m3Scales())
+      scale = widenE4m3(scale, element);
+    if (Value tile = op.getZeros()) {
+      Value zero =
+          registersOf(tile).at(builder, kg::layoutOf(tile).registerAt(group));
+      Type bits =
+          builder.getIntegerType(8 * kg::elementBytesOf(tile.getType()));
+      zeros = ((wrap(bitcast(zero, bits)).to(DataType::I32) & 0xf) * twice(1))
+                  .value();
+    }
+    return known[index];
+  };
 
   Registers result = Registers::unset(layout.registerCount());
-  std::map<unsigned, Value> scales;
   for (const auto &[start, bytes] : source.runs(Col, byteCount)) {
     int64_t row = start[Row], col = start[Col] * packing;
-    if (isDealt)
+    if (dealt)
       col = col / 32 * 32 + col % 32 / 4;
-    SmallVector<unsigned> numbers;
-    for (unsigned i = 0; i < codes.count; ++i)
-      numbers.push_back(
-          layout.registerAt({row, col + (isDealt ? i / 2 * 8 + i % 2 : i)}));
     codes.word =
         wrap(registersOf(op.getSource()).pick(bytes).packWords(builder));
-    if (op.getScales()) {
-      unsigned index = codes.scaleLayout.registerAt({row, col / reach});
-      Value &scale = scales[index];
-      codes.scale = scale =
-          scale ? scale : registersOf(op.getScales()).at(builder, index);
+    for (unsigned first = 0; first < byteCount * packing;
+         first += codes.count) {
+      auto colOf = [&](unsigned i) {
+        return col + (dealt ? i / 2 * 8 + i % 2 : i);
+      };
+      SmallVector<unsigned> numbers;
+      for (unsigned i = first; i < first + codes.count; ++i)
+        numbers.push_back(layout.registerAt({row, colOf(i)}));
+      codes.firstPair = first / 2;
+      if (op.getScales())
+        std::tie(codes.scale, codes.zeros) =
+            findScale({row, colOf(first) / reach});
+      result.set(numbers, Registers(unpack(codes, element)));
     }
-    result.set(numbers, Registers(unpack(codes, kg::elementOf(op.getType()))));
   }
   tiles[op] = result;
 }

@@ -32,6 +32,9 @@ ModelProblem readMoe(const ModelSource &source, Settings settings) {
   if (auto word = settings.find("weights");
       word != settings.end() && parseDataType(textOf(word->second)))
     word->second = "plain";
+  // Nor is the config's format, to which zero points are then added.
+  if (!settings.contains("weights"))
+    settings.erase("zero_points");
   Given<MoeProblem> given(settings);
   auto [problem, notes] = readMoeConfig(
       source.path, source.tensorParallel,

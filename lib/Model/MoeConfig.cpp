@@ -19,12 +19,13 @@ constexpr EnumNames<Choice, 3> choiceNames{
 enum class Mlp { Dense, Sparse };
 constexpr EnumNames<Mlp, 2> mlpNames{{"dense", "sparse"}};
 
-constexpr std::array<std::pair<std::string_view, Activation>, 5> activations{{
+constexpr std::array<std::pair<std::string_view, Activation>, 6> activations{{
     {"silu", Activation::Silu},
     {"swish", Activation::Silu},
     {"gelu", Activation::Gelu},
     {"gelu_new", Activation::GeluTanh},
     {"gelu_pytorch_tanh", Activation::GeluTanh},
+    {"relu2", Activation::Relu2},
 }};
 
 ConfigFile openConfig(const fs::path &path, int64_t tensorParallel) {

@@ -4,12 +4,14 @@
 
 #include "Quantizers.h"
 
+#include <fnmatch.h>
+
 namespace fs = std::filesystem;
 
 namespace kernelgen {
 namespace {
 
-constexpr size_t maxModules = 1 << 20;
+constexpr size_t maxModules = 1 << 20, maxWildcardGroups = 64;
 
 /// The cache in python/kernelgen/_compile.py must know these too.
 constexpr std::array siblingFiles{"hf_quant_config.json", "quant_config.json",
@@ -50,6 +52,10 @@ public:
       if (isListed(key, quantizer.skipLists) && !isEmpty(list))
         for (const JsonField &pattern : list.elements(maxModules))
           skipped.add(pattern);
+    if (!quantizer.namedGroups.empty())
+      if (std::optional<JsonField> object =
+              settings.find(quantizer.namedGroups))
+        addNamedGroups(*object);
     for (const JsonField &group : groups) {
       std::optional<JsonField> targets = group.find("targets");
       if (!targets && forAll)
@@ -68,20 +74,50 @@ public:
   Verdict judge(std::span<const std::string> names) {
     if (const JsonField *pattern = skipped.match(names))
       return {Format::Plain, pattern};
+    if (std::optional<Format> format = findNamed(names))
+      return {*format, nullptr};
     const JsonField *target = targeted.match(names);
     const JsonField *group = target ? groupOf.at(target->asString()) : forAll;
-    if (!group)
-      return {Format::Plain, nullptr};
-    // A group that holds no expert may be one that we could not build.
-    if (!formats.contains(group))
-      formats[group] = quantizer.readGroup(*group);
-    return {formats[group], target};
+    return group ? Verdict{formatOf(*group), target}
+                 : Verdict{Format::Plain, nullptr};
   }
 
 private:
+  /// A group that holds no expert may be one that we could not build.
+  Format formatOf(const JsonField &group) {
+    if (!formats.contains(&group))
+      formats[&group] = quantizer.readGroup(group);
+    return formats[&group];
+  }
+
+  void addNamedGroups(const JsonField &object) {
+    for (const auto &[name, group] : object.members())
+      (name.find_first_of("*?[") == name.npos ? byName : byWildcard)
+          .emplace(name, group);
+    if (byWildcard.size() > maxWildcardGroups)
+      object.reject("may have ", maxWildcardGroups, " keys with wildcards");
+  }
+
+  std::optional<Format> findNamed(std::span<const std::string> names) {
+    for (const std::string &name : names)
+      if (auto found = byName.find(name); found != byName.end())
+        return formatOf(found->second);
+    std::optional<Format> format;
+    for (const auto &[pattern, group] : byWildcard) {
+      if (fnmatch(pattern.c_str(), names.front().c_str(), 0) != 0)
+        continue;
+      if (format.value_or(formatOf(group)) != formatOf(group))
+        group.reject("is not the only format whose key matches ",
+                     names.front());
+      format = formatOf(group);
+    }
+    return format;
+  }
+
   const Quantizer &quantizer;
   std::vector<JsonField> groups;
   ModulePatterns skipped, targeted;
+  std::map<std::string, JsonField> byName, byWildcard;
   const JsonField *forAll = nullptr;
   std::map<std::string, const JsonField *> groupOf;
   std::map<const JsonField *, Format> formats;
@@ -158,7 +194,8 @@ Format readOneFormat(const JsonField &settings, const ConfigFile &config,
       else if (!module.expert)
         advice = "Run the shared experts apart, and pass --shared-experts 0";
       (cause ? *cause : settings)
-          .reject(cause ? "is " + quote(cause->asString()) : "has targets",
+          .reject(cause ? "is " + quote(cause->asString())
+                        : "tells modules apart",
                   ", so ", firstName, " is ", nameOf(first->format), " but ",
                   names.front(), " is ", nameOf(verdict.format), ". ", advice);
     }
@@ -177,7 +214,7 @@ void checkExpertType(const JsonField &field, Format format, DataType layer) {
   if (Coding coding = specOf(format).weights.coding; coding == Coding::E4M3)
     spellings = "fp8 float8_e4m3fn";
   else if (coding == Coding::E2M1)
-    spellings = "fp4 mxfp4";
+    spellings = "fp4 mxfp4 nvfp4";
   else if (coding != Coding::None)
     spellings = coding == Coding::I8 ? "int8" : "int4";
   if (!isListed(field.asString(), spellings))

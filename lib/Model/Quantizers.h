@@ -19,6 +19,9 @@ struct Quantizer {
   std::vector<JsonField> (*listGroups)(const JsonField &settings);
   /// Refuses a group that is no format of ours.
   Format (*readGroup)(const JsonField &group);
+  /// Unless empty, the key of an object with more groups, which come first.
+  /// Each one's key names its modules, and may have a shell's wildcards.
+  std::string_view namedGroups;
 };
 
 /// `settings` is a `quantization_config`, or the like.

@@ -204,6 +204,16 @@ Parameter &Parameters::flag(std::string name, bool &field, std::string help) {
   return add(std::move(name), Kind::Flag, field, std::move(help));
 }
 
+Parameter &Parameters::flag(std::string name, std::function<bool()> get,
+                            std::function<void(bool)> set, std::string help) {
+  Parameter &added = add(std::move(name), Kind::Flag, std::move(help));
+  added.get = std::move(get);
+  added.set = [set = std::move(set)](const Setting &value) {
+    set(std::get<bool>(value));
+  };
+  return added;
+}
+
 Parameter &Parameters::integer(std::string name, int64_t &field, Limits limits,
                                std::string help) {
   Parameter &added =

@@ -84,8 +84,18 @@ float activate(Activation activation, float gate) {
   case Activation::GeluTanh:
     return g / 2 *
            (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
+  case Activation::Relu2:
+    return g < 0 ? 0 : g * g;
   }
   return std::numeric_limits<float>::quiet_NaN();
+}
+
+std::pair<float, float> gateAndUp(Activation activation, float limit,
+                                  float gate, float up) {
+  if (limit == 0)
+    return {activate(activation, gate), up};
+  return {activate(activation, std::min(gate, limit)),
+          std::clamp(up, -limit, limit)};
 }
 
 } // namespace kernelgen

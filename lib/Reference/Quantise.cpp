@@ -36,11 +36,13 @@ float nearestCode(Coding coding, float value) {
   return std::nearbyint(value / step) * step;
 }
 
-float scaleFor(const OperandFormat &format, float peak) {
+float scaleFor(const OperandFormat &format, float peak, float staticScale) {
   auto most = static_cast<float>(greatestCode(format.coding));
+  if (format.scaling == Scaling::Static)
+    return staticScale;
   if (!std::isfinite(peak))
     return NAN;
-  if (format.scaling != Scaling::Power)
+  if (!format.hasPowers())
     return std::max(peak / most, leastScale);
   int exponent =
       peak == 0 ? -powerBias
@@ -124,20 +126,52 @@ std::vector<float> QuantisedRow::values() const {
   return scaled;
 }
 
-QuantisedRow quantise(const OperandFormat &format, Row row) {
+QuantisedRow quantise(const OperandFormat &format, Row row, float staticScale) {
   QuantisedRow result;
   size_t reach = reachOf(format, row);
   for (size_t first = 0; first < row.size(); first += reach) {
     Row run = row.subspan(first, reach);
-    float scale = result.scales.emplace_back(scaleFor(format, peakOf(run)));
+    float scale =
+        result.scales.emplace_back(scaleFor(format, peakOf(run), staticScale));
     for (float value : run)
       result.codes.push_back(codeFor(format, value, scale));
   }
   return result;
 }
 
+StoredRow::StoredRow(const FormatSpec &format, const QuantisedRow &row) {
+  float gain = format.storedCoding() == Coding::E4M3Fnuz ? 2 : 1;
+  for (float code : row.codes)
+    codes.push_back(std::byte{nearestByte(format.storedCoding(), code / gain)});
+  for (float scale : row.scales) {
+    scale *= gain;
+    if (format.activations.scaling == Scaling::Power)
+      scales.push_back(std::byte(std::ilogb(scale) + powerBias));
+    else if (format.activations.scaling != Scaling::Static)
+      std::ranges::copy(std::as_bytes(std::span(&scale, 1)),
+                        std::back_inserter(scales));
+  }
+}
+
+std::vector<float> StoredRow::values(const FormatSpec &format,
+                                     float staticScale) const {
+  QuantisedRow row;
+  for (std::byte code : codes)
+    row.codes.push_back(decodeCode(format.storedCoding(), uint8_t(code)));
+  if (format.activations.scaling == Scaling::Static) {
+    row.scales = {staticScale};
+  } else if (format.activations.scaling == Scaling::Power) {
+    for (std::byte power : scales)
+      row.scales.push_back(decodePower(uint8_t(power)));
+  } else {
+    row.scales.resize(scales.size() / sizeof(float));
+    decodeFloats(DataType::F32, scales, row.scales);
+  }
+  return row.values();
+}
+
 std::vector<float> doubtsOf(const OperandFormat &format,
-                            const UncertainRow &row) {
+                            const UncertainRow &row, float staticScale) {
   // Quantising is monotonic in a value and in its scale, so their ends suffice.
   auto moved = [&](float away) {
     std::vector<float> values = row.values;
@@ -147,12 +181,13 @@ std::vector<float> doubtsOf(const OperandFormat &format,
     return values;
   };
   std::vector<float> inner = moved(-1), outer = moved(1);
-  std::vector<float> usual = quantise(format, moved(0)).values();
+  std::vector<float> usual = quantise(format, moved(0), staticScale).values();
   std::vector<float> doubts(usual.size());
   size_t reach = reachOf(format, usual);
   for (size_t first = 0; first < usual.size(); first += reach) {
     for (Row peaks : {Row(inner), Row(outer)}) {
-      float scale = scaleFor(format, peakOf(peaks.subspan(first, reach)));
+      float scale =
+          scaleFor(format, peakOf(peaks.subspan(first, reach)), staticScale);
       for (size_t i = first; i < first + reach; ++i)
         for (float value : {inner[i], outer[i]})
           doubts[i] = std::max(

@@ -116,21 +116,26 @@ Verdict RowReference::run(const Program &program, const CallSizes &sizes,
   Verdict verdict;
   if (!runCall(call, verdict))
     return verdict;
-  for (const TensorSpec &output : tensors) {
-    auto expected = [&](int64_t index) {
-      Rows rows;
-      for (const TensorSpec &tensor : tensors)
-        rows[tensor.name] = rowOf(tensor, index);
-      compute(rows);
-      return rows[output.name];
-    };
-    auto [error, leastScale] = ownTolerance(output);
+  auto computed = [&](int64_t index) {
+    Rows rows;
+    for (const TensorSpec &tensor : tensors)
+      rows[tensor.name] = rowOf(tensor, index);
+    compute(rows);
+    return rows;
+  };
+  for (const TensorSpec &output : tensors)
     if (output.role != TensorRole::Input)
-      judgeRows(call,
-                {output.name, output.type, widthOf(output), error, leastScale},
-                expected, verdict);
-  }
+      judge(call, output, computed, verdict);
   return verdict;
+}
+
+void RowReference::judge(Invocation &call, const TensorSpec &output,
+                         const std::function<Rows(int64_t)> &computed,
+                         Verdict &verdict) const {
+  auto [error, leastScale] = ownTolerance(output);
+  judgeRows(
+      call, {output.name, output.type, widthOf(output), error, leastScale},
+      [&](int64_t index) { return computed(index)[output.name]; }, verdict);
 }
 
 } // namespace kernelgen

@@ -72,6 +72,14 @@ RandomMatrix RandomMatrix::ofScales(DataType type, int64_t rows,
     encodeFloats(type, scales.values, scales.encoded);
     return scales;
   }
+  if (type == DataType::F8E4M3) {
+    for (size_t i = 0; i < scales.values.size(); ++i) {
+      uint8_t bits = nearestByte(Coding::E4M3, middle * randomGain(random));
+      scales.values[i] = decodeCode(Coding::E4M3, bits);
+      scales.encoded[i] = std::byte{bits};
+    }
+    return scales;
+  }
   int64_t least = std::lround(std::log2(middle / decodePower(0))) - 1;
   for (size_t i = 0; i < scales.values.size(); ++i) {
     uint8_t bits = least + random.below(3);
@@ -79,6 +87,17 @@ RandomMatrix RandomMatrix::ofScales(DataType type, int64_t rows,
     scales.encoded[i] = std::byte{bits};
   }
   return scales;
+}
+
+RandomMatrix RandomMatrix::ofZeroPoints(int64_t rows, int64_t columns,
+                                        Random &random) {
+  RandomMatrix zeros(rows, columns, 1, 1);
+  for (size_t i = 0; i < zeros.values.size(); ++i) {
+    uint8_t zero = random.below(16);
+    zeros.values[i] = zero;
+    zeros.encoded[i] = std::byte{zero};
+  }
+  return zeros;
 }
 
 int64_t RandomMatrix::startOf(int64_t index) const {
@@ -113,15 +132,27 @@ void RandomMatrix::upload(DeviceBuffer &tensor, int64_t first, int64_t count,
 
 RandomWeights::RandomWeights(const FormatSpec &format, DataType type,
                              int64_t rows, int64_t columns, double deviation,
-                             Random &random)
+                             Random &random, int64_t matrices)
     : format(format), type(type), rowCount(rows), columns(columns),
       codes(format.weights.isQuantised()
                 ? RandomMatrix(format.weights.coding, rows, columns, random)
                 : RandomMatrix(type, rows, columns, deviation, random)) {
-  if (const OperandFormat &side = format.weights; side.isQuantised())
-    scales = RandomMatrix::ofScales(side.scaleType(type), side.scaleRows(rows),
-                                    side.scaleCols(columns),
-                                    deviation / codes.rootMeanSquare(), random);
+  const OperandFormat &side = format.weights;
+  if (!side.isQuantised())
+    return;
+  double middle = deviation / codes.rootMeanSquare();
+  if (side.scaling == Scaling::Nested) {
+    constexpr double usualByte = 100;
+    for (int64_t matrix = 0; matrix < matrices; ++matrix)
+      globalScales.push_back(middle / usualByte * randomGain(random));
+    middle = usualByte;
+  }
+  scales = RandomMatrix::ofScales(side.scaleType(type), side.scaleRows(rows),
+                                  side.scaleCols(columns), middle, random);
+  if (side.hasZeroPoints)
+    zeros = RandomMatrix::ofZeroPoints(rows, side.scaleCols(columns), random);
+  if (format.activations.scaling == Scaling::Static)
+    inputScale = random.between(3, 5) / greatestCode(Coding::E4M3);
 }
 
 RowSource RandomWeights::rows() const {
@@ -130,12 +161,22 @@ RowSource RandomWeights::rows() const {
   return [this, row = std::vector<float>(columns),
           bytes = std::vector<std::byte>(columns * bytesOf(type))](
              int64_t index) mutable {
-    applyScales(codes.row(index),
-                scales->row(format.weights.scaleRows(index + 1) - 1), row);
-    if (!format.activations.isQuantised()) {
+    std::ranges::copy(codes.row(index), row.begin());
+    if (zeros) {
+      Row points = zeros->row(index);
+      for (int64_t i = 0; i < columns; ++i)
+        row[i] += 8 - points[i / format.weights.reach];
+    }
+    applyScales(row, scales->row(format.weights.scaleRows(index + 1) - 1), row);
+    if (format.roundsWeights()) {
       encodeFloats(type, row, bytes);
       decodeFloats(type, bytes, row);
     }
+    if (!globalScales.empty())
+      applyScales(
+          row,
+          Row(globalScales).subspan(index * globalScales.size() / rowCount, 1),
+          row);
     return Row(row);
   };
 }
@@ -153,6 +194,14 @@ void RandomWeights::upload(Invocation &call, const std::string &name,
                  bytesOf(side.scaleType(type)));
   scales->upload(call.buffer(name + "_scale"), side.scaleRows(first),
                  side.scaleRows(count));
+  if (zeros) {
+    checkBytes(call, name + "_zero", rowCount * side.scaleCols(columns));
+    zeros->upload(call.buffer(name + "_zero"), first, count);
+  }
+  if (!globalScales.empty())
+    writeAll<float>(call, name + "_global_scale", globalScales);
+  if (inputScale != 0)
+    writeAll(call, name + "_input_scale", std::span(&inputScale, 1));
 }
 
 std::vector<std::vector<float>> unevenRows(DataType type, int64_t rows,

@@ -46,7 +46,11 @@ private:
                               partner ? &*partner : nullptr);
   }
   Value read(kg::MmaOp op, MmaSide side, int64_t col);
-  Value scalesOf(kg::MmaOp op, MmaSide side, int64_t col);
+  Value scalesOf(kg::MmaOp op, MmaSide side, int64_t col) {
+    return sliceOf(op.getScalesOf(side), op, side, col);
+  }
+  /// Of scales or zeros, which may be null.
+  Value sliceOf(Value scales, kg::MmaOp op, MmaSide side, int64_t col);
   Value multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col);
 
   MutableArrayRef<kg::MmaOp> group;
@@ -108,8 +112,7 @@ Value Slicer::read(kg::MmaOp op, MmaSide side, int64_t col) {
       .value();
 }
 
-Value Slicer::scalesOf(kg::MmaOp op, MmaSide side, int64_t col) {
-  Value scales = op.getScalesOf(side);
+Value Slicer::sliceOf(Value scales, kg::MmaOp op, MmaSide side, int64_t col) {
   if (!scales)
     return {};
   auto [rows, count] = kg::shapeOf(scales.getType());
@@ -140,9 +143,10 @@ Value Slicer::multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col) {
   if (op.unpacks()) {
     Type type =
         kg::tileType(layoutOf(MmaSide::B, step), kg::elementOf(a.getType()));
+    Value zeros = sliceOf(op.getZeros(), op, MmaSide::B, col);
     if (Value factors = scales.pop_back_val(); b.getType() != type)
       b = kg::UnpackOp::create(builder, type, codingNames.nameOf(codings[1]), b,
-                               factors);
+                               factors, zeros, op.getE4m3Scales());
     codings = {};
   }
   llvm::erase(scales, Value());
@@ -155,9 +159,11 @@ void Slicer::run() {
       group, [](kg::MmaOp op) -> Value { return op.getAccumulator(); });
   auto readSlice = [&](int64_t col) {
     if (col == 0 || atom.spreadsBlocks())
-      for (kg::MmaOp op : group)
+      for (kg::MmaOp op : group) {
         for (MmaSide side : {MmaSide::A, MmaSide::B})
           scalesOf(op, side, col);
+        sliceOf(op.getZeros(), op, MmaSide::B, col);
+      }
     // A lone product is done with its left operand row by row, which makes room
     // for the next slice's if that comes last.
     bool leftLast = atom.factors.isScaled && first.getReadAhead() && col > 0 &&

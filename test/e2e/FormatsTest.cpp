@@ -47,6 +47,9 @@ TEST_P(Sweep, Formats) {
     if (spec.weights.coding == Coding::E4M3Fnuz && GetParam() != "gfx942")
       continue;
     int round = static_cast<int>(spec.format) + turn();
+    // These differ in little from an earlier one, so a third of the targets do.
+    if (spec.format > Fp8BlockFnuz && round % 3 != 0)
+      continue;
     int64_t granule = std::max(spec.weights.reach, rowGranule);
     auto length = [&] { return roundUp(rowLength(), granule); };
     auto often = [&] { return random.below(3) == 0; };
@@ -58,8 +61,9 @@ TEST_P(Sweep, Formats) {
                    .combine = often() ? Combine::Atomic : Combine::Reduce,
                    .format = spec.format,
                    .biases = often(),
-                   .interleaved =
-                       often() && spec.weights.scaling != Scaling::Block,
+                   .interleaved = often() &&
+                                  spec.weights.scaling != Scaling::Block &&
+                                  spec.weights.scaling != Scaling::Nested,
                    .swigluLimit = often() ? 7.0 : 0.0,
                    .weightOnInput = often(),
                    .sharedExperts = often(),

@@ -181,7 +181,9 @@ def test_gpt_oss_checkpoints_give_each_block_an_axis(kernel_gen):
     ("flags", "message"),
     [
         ("--weights fp8_block", "inter is 96, which splits a scale block"),
-        ("--weights nvfp4", "mxfp4_a4"),
+        ("--weights nf4", "mxfp4_a4"),
+        ("--weights fp8 --zero-points", "needs int4 weights"),
+        ("--ungated --clamp 3", "need a gate and an up"),
         ("--weights fp16", "weights is 'fp16'"),
         ("--groups 3 --top-groups 1", "groups is 3"),
         ("--local-experts 5", "local-experts is 5"),

@@ -152,6 +152,74 @@ def test_other_families(kernel_gen, family, changes):
     check(kernel_gen, family, json.loads(config.to_json_string()), "plain", "gfx942")
 
 
+VARIANTS = {
+    "deepseek_v4": (
+        "DeepseekV4SparseMoeBlock",
+        {"mlp_layer_types": ["moe"] * 43, "swiglu_limit": 1.0},
+        "--clamp 1 --scoring sqrtsoftplus --router-bias --route-scale 1.5",
+    ),
+    "nemotron_h": (
+        "NemotronHMoE",
+        {"moe_shared_expert_intermediate_size": 2 * INTER},
+        "--ungated --act relu2 --scoring sigmoid --router-bias",
+    ),
+    "qwen2_moe": (
+        "Qwen2MoeSparseMoeBlock",
+        {"shared_expert_intermediate_size": 3 * INTER // 2},
+        "--shared-gate --no-renormalize",
+    ),
+}
+
+
+@pytest.mark.parametrize("family", VARIANTS)
+@torch.no_grad()
+def test_layers_that_flags_describe(kernel_gen, family):
+    name, changes, flags = VARIANTS[family]
+    count = "num_experts" if family == "qwen2_moe" else "n_routed_experts"
+    sizes = {"hidden_size": HIDDEN, "moe_intermediate_size": INTER, count: 8}
+    settings = transformers.CONFIG_MAPPING[family](
+        num_experts_per_tok=3, **sizes, **changes
+    )
+    module = importlib.import_module(f"transformers.models.{family}.modeling_{family}")
+    block = getattr(module, name)(settings, *[0] * (family == "deepseek_v4")).eval()
+    torch.manual_seed(0)
+    for each in block.state_dict().values():
+        each.copy_((torch.randn(each.shape) / each.shape[-1] ** 0.5).bfloat16())
+
+    # The shared MLP is cut into experts, of which the last is padded with zeros.
+    shared = getattr(block, "shared_experts", None) or block.shared_expert
+    width = shared.down_proj.in_features
+
+    def cut(weight):
+        padded = torch.nn.functional.pad(weight, (0, 0, 0, -width % INTER))
+        return padded.unflatten(0, (-1, INTER))
+
+    halves = [
+        cut(x.weight)
+        for n, x in shared.named_children()
+        if n in ("gate_proj", "up_proj")
+    ]
+    routed = getattr(block.experts, "up_proj" if len(halves) == 1 else "gate_up_proj")
+    x = torch.randn(TOKENS, HIDDEN).bfloat16().float()
+    tensors = {
+        "x": x,
+        "w1": torch.cat([routed, torch.cat(halves, 1)]),
+        "w2": torch.cat([block.experts.down_proj, cut(shared.down_proj.weight.T).mT]),
+    }
+    tensors = {n: each.numpy().astype(bfloat16) for n, each in tensors.items()}
+    tensors["router_logits"] = (x @ block.gate.weight.T).numpy()
+    if family == "qwen2_moe":
+        tensors["shared_logits"] = block.shared_expert_gate(x)[:, 0].numpy()
+    else:
+        tensors["router_bias"] = block.gate.e_score_correction_bias.numpy()
+
+    layer = f"--hidden {HIDDEN} --inter {INTER} --experts 8 --topk 3 --tile 16x64x64"
+    kernel_gen(
+        f"moe {layer} --shared-experts {len(halves[0])} {flags} --arch gfx1201 -o out"
+    )
+    assert row_errors(run(kernel_gen, tensors), block(x[None])[0].numpy()).max() <= 6e-3
+
+
 def test_padded_shards_add_up_to_the_layer(kernel_gen):
     tensors, expected = run_module("gpt_oss", published("gpt-oss-20b"), "mxfp4")
     note = kernel_gen("moe --model config.json --tp 3 --arch gfx950 -o out").stderr

@@ -74,7 +74,8 @@ public:
   struct Factor {
     mlir::Value tile;
     Coding coding = Coding::None;
-    mlir::Value scales;
+    mlir::Value scales, zeros;
+    bool hasE4m3Scales = false;
   };
   /// accumulator + a * b^T. If `rows` is given, no later row is wanted.
   Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead,

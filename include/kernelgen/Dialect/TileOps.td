@@ -203,15 +203,17 @@ def KG_AnyOp : KG_Op<"any"> {
   let assemblyFormat = "attr-dict ($source^ `:` type($source))?";
 }
 
-def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
+def KG_UnpackOp : KG_Op<"unpack", [Pure, AttrSizedOperandSegments]> {
   let summary = "Turns codes into 16-bit floats";
   let description = [{
-    The source holds bytes of the coding `e4m3` or `e4m3fnuz`, or of `e2m1` or `i4`,
-    which have two numbers each, low nibble first. Each number is multiplied by its scale,
-    if there are any, and rounded to nearest even. Neighbours in a row share a
-    scale: an E8M0 byte, or a number of the result's type. No element leaves its
-    thread, which holds at least pairs of neighbours. The coding `e2m1_dealt` is
-    that of packed weights on `sm_90a`.
+    The source holds bytes of the coding `e4m3`, `e4m3fnuz` or `i8`, or of `e2m1` or
+    `i4`, which have two numbers each, low nibble first. Each number is multiplied by its
+    scale, if there are any, and rounded to nearest even. Neighbours in a row share a
+    scale: an E8M0 byte, with `e4m3_scales` an E4M3 byte, or a number of the result's
+    type. An `i4` is its nibble less 8, or less the lowest four bits of its element of
+    `zeros`, which are laid out like the scales. No element leaves its thread, which
+    holds at least pairs of neighbours. The codings `e2m1_dealt` and `i4_dealt` are
+    those of packed weights on `sm_90a`.
 
     ```mlir
     %w = kg.unpack "e2m1" %codes scales(%powers : tensor<64x2xi8, #s>)
@@ -219,10 +221,12 @@ def KG_UnpackOp : KG_Op<"unpack", [Pure]> {
     ```
   }];
   let arguments = (ins StrAttr:$coding, KG_Tile:$source,
-                       Optional<KG_Tile>:$scales);
+                       Optional<KG_Tile>:$scales, Optional<KG_Tile>:$zeros,
+                       UnitAttr:$e4m3_scales);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = [{
-    $coding $source (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
+    $coding $source (`scales` `(` $scales^ `:` type($scales) `)`)?
+    (`zeros` `(` $zeros^ `:` type($zeros) `)`)? attr-dict `:`
     type($source) `->` type($result)
   }];
 }
@@ -244,7 +248,8 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
     `b_coding` say `e4m3`, `e4m3fnuz` or `e2m1`. Two `scales` are a's and b's: an
     E8M0 byte for each 32 numbers of a row. The target must have an instruction
     for such operands. But on every target, `a` may be 16-bit floats and `b`
-    shared codes, with shared scales or none, which are taken as by `kg.unpack`.
+    shared codes, with any shared scales and `zeros`, which are taken as by
+    `kg.unpack`.
 
     ```mlir
     %next = kg.mma %a, %b, %acc : !kg.shared<64x32xbf16>,
@@ -255,12 +260,14 @@ def KG_MmaOp : KG_Op<"mma", [AllTypesMatch<["accumulator", "result"]>,
                        AnyTypeOf<[KG_Tile, KG_SharedType]>:$b,
                        KG_Tile:$accumulator,
                        Variadic<AnyTypeOf<[KG_Tile, KG_SharedType]>>:$scales,
-                       Optional<I32>:$rows, OptionalAttr<StrAttr>:$a_coding,
+                       Optional<KG_SharedType>:$zeros, Optional<I32>:$rows,
+                       OptionalAttr<StrAttr>:$a_coding,
                        OptionalAttr<StrAttr>:$b_coding, UnitAttr:$read_ahead,
-                       UnitAttr:$async);
+                       UnitAttr:$async, UnitAttr:$e4m3_scales);
   let results = (outs KG_Tile:$result);
   let assemblyFormat = [{
     $a `,` $b `,` $accumulator (`scales` `(` $scales^ `:` type($scales) `)`)?
+    (`zeros` `(` $zeros^ `:` qualified(type($zeros)) `)`)?
     (`rows` $rows^)? attr-dict `:` type($a) `,` type($b) `,` type($result)
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b,

@@ -32,10 +32,13 @@ struct Arithmetic {
   bool unpacks() const { return a == Coding::None && b != Coding::None; }
   bool scalesBlocks() const { return format.weights.scaling == Scaling::Block; }
   /// Whether each step needs a tile of that operand's scales.
-  bool fetchesAScales() const { return scalesBlocks() || factors.isScaled; }
+  bool fetchesAScales() const {
+    return format.activations.scaling == Scaling::Block || factors.isScaled;
+  }
   bool fetchesBScales() const {
     return format.weights.reach && !scalesBlocks();
   }
+  bool fetchesZeros() const { return format.weights.hasZeroPoints; }
 
   /// The bytes in `depth` numbers of a row.
   int64_t aBytes(int64_t depth) const { return rowBytes(a, depth); }

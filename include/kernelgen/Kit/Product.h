@@ -41,11 +41,20 @@ public:
     /// Whether no other tile is expected to need them.
     bool readOnce = false;
     Panels panels, scalePanels;
+    /// Zero points, which lie as the scales do.
+    std::optional<Memory> zeros;
   };
 
   ProductBuilder(const Site &site, const Schedule &schedule, ProductKind kind,
                  Share share = Share::Whole);
   ~ProductBuilder();
+
+  /// How many parts the tile of a lone matrix is cut into. A block's weights
+  /// share a scale, and second sums take turns.
+  static int64_t partsOf(const Schedule &schedule,
+                         const Arithmetic &arithmetic) {
+    return arithmetic.sumsTwice && schedule.tile.n > 128 ? 2 : 1;
+  }
 
   /// The shape of one matrix's tile of the output, and its layout.
   Point tileShape() const { return layout.shape(); }

@@ -26,14 +26,25 @@ struct Scale {
 /// `peak` is the greatest of `magnitudeBits` within the scale's reach.
 Scale scaleFor(Val peak, const OperandFormat &format);
 
-/// Of each whole row, in the first of a sweep's tiles.
-Scale scaleOfRows(Sweep &sweep, const OperandFormat &format);
+/// Of an E8M0 byte.
+Val valueOfPower(Val byte);
+
+/// Of each whole row that `make` gives for a sweep's tiles, or of the first.
+Scale scaleOfRows(Sweep &sweep, const OperandFormat &format,
+                  llvm::function_ref<Val(const Vals &)> make = {});
 
 /// The coding's number that is nearest to x, which must be within its range.
 Val roundToCoding(Val x, Coding coding);
 
 /// That number's code, in bytes. E4M3Fnuz gets the bits of E4M3, but no -0.
 Val encode(Val x, Coding coding);
+
+/// Likewise for fp8, where x may also be NaN.
+Val encodeOrNaN(Val x, Coding coding);
+/// The number that a byte of E4M3 stands for.
+Val decodeE4m3(Val codes);
+/// From -most to most. Unlike min and max, it keeps a NaN.
+Val clampMagnitude(Val x, Val most);
 
 /// The byte of E4M3 or E4M3Fnuz that is nearest to any x, or is NaN if x is.
 Val encodeClamped(Val x, Coding coding);

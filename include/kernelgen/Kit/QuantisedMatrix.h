@@ -7,8 +7,8 @@
 
 namespace kernelgen {
 
-/// A tensor of weights that the operation declares. NAME_scale and NAME_bias go
-/// with it, where it has them.
+/// A tensor of weights that the operation declares. NAME_scale, NAME_zero,
+/// NAME_global_scale and NAME_bias go with it, where it has them.
 struct WeightShape {
   std::string name;
   /// The tensor is a stack of this many, such as experts. Each holds
@@ -21,6 +21,7 @@ struct WeightShape {
 /// A tensor that gains from being packed, and how it is.
 struct WeightPacking {
   std::string tensor, tag;
+  /// Once it is packed. Only zero points change theirs.
   DataType type;
   /// Of each in the stack: its rows, and their columns before and after.
   int64_t rows, cols, packedCols;
@@ -83,7 +84,7 @@ private:
   /// Packing may pad rows of either.
   int64_t codeCols, scaleCols;
   std::optional<Stack> codes;
-  std::optional<Tensor> scales, biases;
+  std::optional<Tensor> scales, zeros, globalScales, biases;
 };
 
 } // namespace kernelgen

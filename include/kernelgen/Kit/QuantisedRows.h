@@ -8,15 +8,33 @@
 
 namespace kernelgen {
 
-/// Rows of activations, in the form in which a product reads them. Where the
-/// format quantises them, the tensors are NAME_codes and NAME_scales.
+/// How rows of activations lie in memory.
+struct RowForm {
+  /// As that target's product reads rows of that length.
+  static RowForm of(const Arithmetic &arithmetic, int64_t cols);
+  /// As operations hand them on, alike on every target.
+  static RowForm stored(Format format, int64_t cols);
+
+  bool operator==(const RowForm &) const = default;
+  /// For the names of kernels.
+  std::string_view name() const {
+    return coding == Coding::None ? nameOf(type) : codingNames.nameOf(coding);
+  }
+
+  Format format;
+  /// None for floats.
+  Coding coding;
+  DataType type;
+  /// Writers must cover `paddedCols`, so that every scale is set.
+  int64_t cols, paddedCols;
+};
+
+/// Where the format quantises them, the tensors are NAME_codes and NAME_scales.
 class QuantisedRows {
 public:
-  QuantisedRows(KernelBuilder &k, const Arithmetic &arithmetic,
-                const std::string &name, const Expr &rows, int64_t cols);
-
-  /// The columns that writers must cover, so that every scale is set.
-  int64_t paddedCols() const { return padded; }
+  /// `staticScale` names the tensor that holds one, if the format has that.
+  QuantisedRows(KernelBuilder &k, const RowForm &form, const std::string &name,
+                const Expr &rows, const std::string &staticScale);
 
   /// These take the number of rows that exist.
   ProductBuilder::Rows from(Val count, Val first) const;
@@ -31,16 +49,27 @@ public:
   void store(Val tile, const Scale &scale, Val count, Val row, Val col,
              Hints hints) const;
 
+  /// Make the whole of a kernel that has `fillThreads`, and set its grid. The
+  /// rows come from floats, or from the stored form of E4M3.
+  void fill(Memory floats, Val count) const;
+  void fill(const QuantisedRows &stored, Val count) const;
+  static constexpr int64_t fillThreads = 256;
+
+  const RowForm form;
+
 private:
   Memory codes(Val count) const;
   std::optional<Memory> scales(Val count) const;
-  void write(Val groups, const Scale &scale, int64_t width, Val count, Val row,
-             Val col, Hints hints) const;
+  Val staticScale() const;
+  Val forProduct(Val scales) const;
+  Layout coverInPieces(bool wholeRows) const;
+  void write(Val numbers, const Scale &scale, bool mayBeNaN, int64_t width,
+             Val count, Val row, Val col, Hints hints) const;
 
-  const Arithmetic &arithmetic;
+  KernelBuilder &k;
   const OperandFormat &format;
-  int64_t cols, padded;
-  std::optional<Tensor> codeTensor, scaleTensor;
+  Expr maxRows;
+  std::optional<Tensor> codeTensor, scaleTensor, staticTensor;
 };
 
 } // namespace kernelgen

@@ -79,6 +79,8 @@ public:
   Memory rowsOf(const Tensor &tensor, int64_t cols, Val stride,
                 int64_t skipped = 0) const;
 
+  Val firstRow() const { return first; }
+
   const RowCover cover;
 
 private:

@@ -7,10 +7,10 @@
 
 namespace kernelgen {
 
-/// Gelu is the form with erf.
-enum class Activation { Silu, Gelu, GeluTanh };
-inline constexpr EnumNames<Activation, 3> activationNames{
-    {"silu", "gelu", "gelu_tanh"}};
+/// Gelu is the form with erf, and Relu2 is the square of ReLU.
+enum class Activation { Silu, Gelu, GeluTanh, Relu2 };
+inline constexpr EnumNames<Activation, 4> activationNames{
+    {"silu", "gelu", "gelu_tanh", "relu2"}};
 
 } // namespace kernelgen
 

@@ -10,7 +10,8 @@
 //   a code         is x * (1 / scale), each step in f32, rounded to nearest
 //   even
 //
-// An infinity or a NaN makes its scale NaN.
+// An infinity or a NaN makes its scale NaN. A static scale is given, and codes
+// that would pass `most` are clamped to it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,6 +26,8 @@
 #include <vector>
 
 namespace kernelgen {
+
+class Parameters;
 
 /// The most elements in a row that a kernel sums over.
 inline constexpr int64_t maxRowLength = int64_t{1} << 20;
@@ -42,6 +45,10 @@ enum class Scaling {
   Power,
   /// One of the layer's type for each group of columns.
   Group,
+  /// An E4M3 byte for each 16 columns, times an f32 for the whole matrix.
+  Nested,
+  /// One f32 for all activations, which comes with the weights.
+  Static,
 };
 
 /// One side of a product.
@@ -50,8 +57,13 @@ struct OperandFormat {
   Scaling scaling = Scaling::None;
   /// The columns that share a scale, or 0 for all.
   int64_t reach = 0;
+  /// Whether each scale has a zero point, which takes the place of I4's 8.
+  bool hasZeroPoints = false;
+  /// Whether its f32 scales are powers of two.
+  bool roundsScales = false;
 
   bool isQuantised() const { return coding != Coding::None; }
+  bool hasPowers() const { return roundsScales || scaling == Scaling::Power; }
   /// The types of its tensors, in a layer of that type.
   DataType codeType(DataType layer) const;
   DataType scaleType(DataType layer) const;
@@ -76,23 +88,56 @@ enum class Format {
   Int4G128,
   Fp8Fnuz,
   Fp8BlockFnuz,
+  Fp8Static,
+  Fp8BlockUe8m0,
+  Fp8A16,
+  Fp8BlockA16,
+  Int8A16,
+  Int8G128,
+  Nvfp4,
+  Int4Zeros,
+  Int4G64Zeros,
+  Int4G128Zeros,
 };
 
-/// Beside 16-bit activations, each weight times its scale is rounded to their
-/// type before it is multiplied.
 struct FormatSpec {
   Format format;
-  /// As `--weights` takes it.
+  /// As `--weights` takes it. A format with zero points has the name of the one
+  /// without.
   std::string_view name;
   OperandFormat activations, weights;
+
+  /// Whether each weight times its scale is rounded to the layer's type before
+  /// it is multiplied. Other scales multiply sums, in f32.
+  bool roundsWeights() const {
+    return !activations.isQuantised() && weights.reach &&
+           weights.scaling != Scaling::Block;
+  }
+  /// Whether one operation can hand its quantised activations to another; and
+  /// how they are then coded.
+  bool canStoreActivations() const {
+    return activations.isQuantised() && packingOf(activations.coding) == 1;
+  }
+  Coding storedCoding() const {
+    return weights.coding == Coding::E4M3Fnuz ? weights.coding
+                                              : activations.coding;
+  }
+  DataType storedType(DataType layer) const {
+    return OperandFormat{storedCoding()}.codeType(layer);
+  }
 };
 
 std::span<const FormatSpec> allFormats();
-/// In the order of Format.
-std::vector<std::string> formatNames();
 const FormatSpec &specOf(Format format);
 inline std::string_view nameOf(Format format) { return specOf(format).name; }
 std::optional<Format> parseFormat(std::string_view name);
+/// Refuses a format that cannot have them.
+Format withZeroPoints(Format format);
+
+/// Adds `weights` and `zero_points`, which together set the format. With
+/// `isAddedLater`, manifests hold `weights` only if it is not plain.
+void addFormat(Parameters &list, Format &format, const DataType &layer,
+               bool isAddedLater);
 
 /// Refuses a row length, of the parameter `name`, that a product of that format
 /// cannot sum over.

@@ -115,6 +115,9 @@ private:
 class Parameters {
 public:
   Parameter &flag(std::string name, bool &field, std::string help);
+  /// One that is part of another's field.
+  Parameter &flag(std::string name, std::function<bool()> get,
+                  std::function<void(bool)> set, std::string help);
   Parameter &integer(std::string name, int64_t &field, Limits limits,
                      std::string help);
   Parameter &oneOf(std::string name, int64_t &field,
@@ -149,6 +152,21 @@ public:
         std::move(name), field,
         std::vector<std::string>(names.names.begin(), names.names.end()),
         std::move(help));
+  }
+
+  /// The word for none is "none".
+  template <typename Enum, size_t Count>
+  Parameter &word(std::string name, std::optional<Enum> &field,
+                  const EnumNames<Enum, Count> &names, std::string help) {
+    std::vector<std::string> words(names.names.begin(), names.names.end());
+    words.emplace_back("none");
+    return choice(
+        std::move(name), words, std::move(help),
+        [&field] { return field ? static_cast<size_t>(*field) : Count; },
+        [&field](size_t index) {
+          field = index < Count ? std::optional(static_cast<Enum>(index))
+                                : std::nullopt;
+        });
   }
 
   /// What several operations have, and `tune` knows.

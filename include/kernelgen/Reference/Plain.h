@@ -40,6 +40,10 @@ private:
 inline constexpr double usualSumError = 0x1p-16;
 
 float activate(Activation activation, float gate);
+/// The two factors of a gated activation, with a clamp at `limit` unless that
+/// is 0.
+std::pair<float, float> gateAndUp(Activation activation, float limit,
+                                  float gate, float up);
 
 /// Replaces logits by their softmax, or zeros if all are -inf. Returns the
 /// logarithm of the denominator.

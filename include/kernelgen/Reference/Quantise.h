@@ -29,8 +29,18 @@ struct QuantisedRow {
   std::vector<float> values() const;
 };
 
-/// By the rules in Format.h.
-QuantisedRow quantise(const OperandFormat &format, Row row);
+/// By the rules in Format.h. Only a format with a static scale reads that.
+QuantisedRow quantise(const OperandFormat &format, Row row,
+                      float staticScale = 0);
+
+/// Activations as one operation hands them to another.
+struct StoredRow {
+  StoredRow(const FormatSpec &format, const QuantisedRow &row);
+  /// Those that the bytes stand for.
+  std::vector<float> values(const FormatSpec &format, float staticScale) const;
+
+  std::vector<std::byte> codes, scales;
+};
 
 /// A row that a kernel may rightly compute a little differently.
 struct UncertainRow {
@@ -43,7 +53,7 @@ struct UncertainRow {
 /// How far each value may then be off once it is quantised. That is 0 or tiny,
 /// unless it or its scale lies on the boundary between two roundings.
 std::vector<float> doubtsOf(const OperandFormat &format,
-                            const UncertainRow &row);
+                            const UncertainRow &row, float staticScale = 0);
 
 } // namespace kernelgen
 

@@ -28,6 +28,11 @@ public:
     return toleranceFor(output);
   }
 
+  /// Judges an output by its rows. One that is not floats needs its own way.
+  virtual void judge(Invocation &call, const TensorSpec &output,
+                     const std::function<Rows(int64_t)> &computed,
+                     Verdict &verdict) const;
+
   void verify(Verifier &verifier) const override;
   Verdict check(const Program &program, const CallContents &contents,
                 Random &random) const override;

@@ -47,6 +47,10 @@ public:
   static RandomMatrix ofScales(DataType type, int64_t rows, int64_t columns,
                                double middle, Random &random);
 
+  /// Of bytes from 0 to 15.
+  static RandomMatrix ofZeroPoints(int64_t rows, int64_t columns,
+                                   Random &random);
+
   double rootMeanSquare() const { return std::sqrt(meanSquare(values)); }
 
   Row row(int64_t index) const;
@@ -77,13 +81,19 @@ private:
 /// Weights in any format. Neighbouring scales differ, along rows and columns.
 class RandomWeights {
 public:
+  /// The rows are those of that many `matrices`, one after the other.
   RandomWeights(const FormatSpec &format, DataType type, int64_t rows,
-                int64_t columns, double deviation, Random &random);
+                int64_t columns, double deviation, Random &random,
+                int64_t matrices = 1);
+
+  /// Of activations, for a format that has one. It clamps a few of
+  /// `unevenRows`.
+  float staticScale() const { return inputScale; }
 
   /// As they are multiplied. It must not outlive the weights.
   RowSource rows() const;
 
-  /// Fills those rows of the tensor `name`, and of its scales if it has any.
+  /// Fills those rows of the tensor `name`, and of all that go with it.
   void upload(Invocation &call, const std::string &name, int64_t first,
               int64_t count) const;
 
@@ -92,7 +102,9 @@ private:
   DataType type;
   int64_t rowCount, columns;
   RandomMatrix codes;
-  std::optional<RandomMatrix> scales;
+  std::optional<RandomMatrix> scales, zeros;
+  std::vector<float> globalScales;
+  float inputScale = 0;
 };
 
 /// Rows that are exact in `type` and have a deviation near 1. Each row, and

@@ -25,17 +25,20 @@ enum class Coding {
   I4,
   /// E2M1, dealt out to the four lanes that hold a row of a wgmma's operand. Of
   /// each 32 numbers, word g has those at 2g + 8i in its low half and their
-  /// right
-  /// neighbours in its high half, at the bits below.
+  /// right neighbours in its high half, at the bits below.
   E2M1Dealt,
+  /// I4, dealt likewise. Each number is nibble i of its half.
+  I4Dealt,
 };
 
-inline constexpr EnumNames<Coding, 7> codingNames{
-    {"none", "i8", "e4m3", "e4m3fnuz", "e2m1", "i4", "e2m1_dealt"}};
+inline constexpr EnumNames<Coding, 8> codingNames{
+    {"none", "i8", "e4m3", "e4m3fnuz", "e2m1", "i4", "e2m1_dealt", "i4_dealt"}};
 
 /// By i. The first is where a bf16 has its sign and its least exponents.
 inline constexpr std::array<int, 4> dealtSignBits{15, 12, 14, 13};
 inline constexpr std::array<int, 4> dealtMagnitudeBits{6, 3, 0, 9};
+
+constexpr bool isDealt(Coding coding) { return coding >= Coding::E2M1Dealt; }
 
 /// How many numbers share one element of their tensor.
 constexpr int64_t packingOf(Coding coding) {

@@ -11,9 +11,9 @@ LaneLowering::Values NVPTXLowering::toHalves(const Codes &codes) {
     return LaneLowering::toHalves(codes);
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i)
-    pairs.push_back(
-        intrinsic("e4m3x2.to.f16x2.rn", VectorType::get(2, builder.getF16Type()),
-                  (codes.word >> 16 * i).as(builder, builder.getI16Type())));
+    pairs.push_back(intrinsic(
+        "e4m3x2.to.f16x2.rn", VectorType::get(2, builder.getF16Type()),
+        (codes.word >> 16 * i).as(builder, builder.getI16Type())));
   return pairs;
 }
 
@@ -41,16 +41,19 @@ LaneLowering::Values NVPTXLowering::unpack(const Codes &codes, Type element) {
   }
 
   constexpr int32_t magnitudeBits = 0x01c001c0, signBits = int32_t(0x80008000);
+  bool isInteger =
+      codes.coding == Coding::I4 || codes.coding == Coding::I4Dealt;
   Values pairs;
   for (unsigned i = 0; i < codes.count / 2; ++i) {
     Val numbers;
-    if (codes.coding == Coding::I4) {
-      // 128 + n, less 136.
-      numbers = apply("sub.rn.bf16x2", splitNibbles(codes.word, i) | 0x43004300,
-                      0x43084308);
+    if (isInteger) {
+      // 128 + n, less 128 + the zero point.
+      numbers =
+          apply("sub.rn.bf16x2", splitNibbles(codes, i) | 0x43004300,
+                codes.zeros ? wrap(codes.zeros) | 0x43004300 : 0x43084308);
     } else if (codes.coding == Coding::E2M1Dealt) {
       auto moved = [&](const std::array<int, 4> &bits) {
-        int distance = bits[0] - bits[i];
+        int distance = bits[0] - bits[codes.firstPair + i];
         return distance < 0 ? codes.word >> -distance : codes.word << distance;
       };
       numbers = (moved(dealtMagnitudeBits) & magnitudeBits) |
@@ -61,7 +64,7 @@ LaneLowering::Values NVPTXLowering::unpack(const Codes &codes, Type element) {
                 (apply("mul.lo.u32", byte, 0x01001000) & signBits);
     }
     // An fp4 is now among bf16's least exponents, and lacks a factor of 2^126.
-    if (codes.coding != Coding::I4)
+    if (!isInteger)
       numbers = apply("mul.rn.bf16x2", numbers, 0x7e807e80);
     pairs.push_back(bitcast(apply("mul.rn.bf16x2", numbers, factors).value(),
                             VectorType::get(2, element)));

@@ -1,15 +1,14 @@
-//===- Input.cpp - Floats into an int8 product's left operand -------------===//
+//===- Input.cpp - Making a product's left operand ------------------------===//
 //
-// Activates, rotates and quantises each row. One that fits in registers is read
-// once. A longer one is made twice: first for its peak, then for its codes.
+// An int8 layer activates, rotates and quantises each row. One that fits in
+// registers is read once. A longer one is made twice: first for its peak, then
+// for its codes.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernel.h"
 
 #include "kernelgen/Kit/Activation.h"
-#include "kernelgen/Kit/Quantise.h"
-#include "kernelgen/Kit/Rows.h"
 #include "kernelgen/Support/Math.h"
 
 #include <bit>
@@ -87,6 +86,35 @@ void buildLinearInput(const Site &site, const GemmProblem &p) {
   sweep.forEach([&](const Vals &tiles, const Chunk &chunk) {
     chunk.store(codes, encode(tiles[0] * scale.inverse, Coding::I8));
   });
+}
+
+bool needsRows(const GemmProblem &p, const RowForm &form) {
+  if (p.quantised)
+    return form != RowForm::stored(p.weights, p.k);
+  return p.permuted || specOf(p.weights).activations.isQuantised();
+}
+
+QuantisedRows rowsFor(KernelBuilder &k, const GemmProblem &p,
+                      const RowForm &form) {
+  return {k, form, needsRows(p, form) ? "rows" : "a", Expr::named("m"),
+          "b_input_scale"};
+}
+
+void buildRows(const Site &site, const GemmProblem &p, const RowForm &form) {
+  KernelBuilder k(site, site.wavesOf(QuantisedRows::fillThreads));
+  QuantisedRows rows = rowsFor(k, p, form);
+  Val count = k.size(Expr::named("m"));
+  if (p.quantised)
+    return rows.fill(rowsFor(k, p, RowForm::stored(p.weights, p.k)), count);
+  Memory a = k.tensor("a").matrix(count, p.k);
+  if (!p.permuted)
+    return rows.fill(a, count);
+
+  Layout layout = k.coalesced({1, k.threads()}, 1);
+  k.setGrid({Expr::named("m"), divideUp(p.k, k.threads())});
+  Val row = k.blockId(0), col = k.blockId(1) * k.threads();
+  Val order = k.tensor("b_order").array(p.k).load(layout, 0, col);
+  rows.store(a.load(layout, row, order), count, row, col, {});
 }
 
 } // namespace kernelgen

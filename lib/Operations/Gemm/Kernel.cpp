@@ -2,9 +2,11 @@
 
 #include "Kernel.h"
 
+#include "kernelgen/Kit/Activation.h"
 #include "kernelgen/Kit/Epilogue.h"
 #include "kernelgen/Kit/ProductPlans.h"
 #include "kernelgen/Kit/QuantisedMatrix.h"
+#include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
 namespace {
@@ -14,76 +16,160 @@ using Piece = Epilogue::Piece;
 
 constexpr int64_t maxGemmRows = int64_t{1} << 30;
 
-void buildGemm(const Site &site, const GemmProblem &p, const Schedule &schedule,
-               Share share) {
-  Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.blockRows());
-  ProductBuilder k(site, schedule, {p.type}, share);
-  Tensor a = k.tensor("a", p.type, {m, p.k});
-  QuantisedMatrix b(k, {p.type}, {"b", 1, 1, p.n, p.k});
-  std::optional<Tensor> aScale;
-  if (p.isInteger())
-    aScale = k.tensor("a_scale", F32, {m});
-  Tensor bias = k.tensor("bias"), out = k.tensor("out");
-  Val rows = k.size(m), rowTiles = k.size(maxRowTiles);
-  Val hasBias = k.size(Expr::named("has_bias"));
-  bool wholeCols = p.n % schedule.tile.n == 0;
+WeightShape weightsOf(const GemmProblem &p) {
+  return {"b", 1, p.matrices(), p.outCols(), p.k};
+}
 
-  k.forEachTile(maxRowTiles, rowTiles, p.n, [&](Val row, Val col) {
-    auto partOf = [&](const Piece &piece) -> QuantisedMatrix::Part {
-      return {k.constant(I64, 0), 0, col + piece.first, wholeCols,
-              piece.layout.collapsed(Row)};
+/// A tile is a gate's part and up's, or else may be cut into two neighbours.
+ProductKind inParts(ProductKind kind, const Schedule &schedule,
+                    const Architecture &arch) {
+  kind.matrices =
+      std::max(kind.matrices, ProductBuilder::partsOf(schedule, {kind, arch}));
+  return kind;
+}
+
+class GemmBuilder : public ProductBuilder {
+public:
+  GemmBuilder(const Site &site, const GemmProblem &p, ProductKind kind,
+              const Schedule &schedule, Share share)
+      : ProductBuilder(site, schedule, kind, share), p(p),
+        partCount(kind.matrices), readOnce(schedule.isDecode()) {
+    Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.blockRows());
+    if (p.isInteger())
+      integers = tensor("a", I8, {m, p.k});
+    else
+      a.emplace(rowsFor(*this, p, RowForm::of(arithmetic, p.k)));
+    b.emplace(*this, kind, weightsOf(p));
+    if (p.isInteger())
+      integerScales = tensor("a_scale", F32, {m});
+    bias = tensor("bias");
+    out = tensor("out");
+    if (p.residual)
+      residual = tensor("residual");
+    rows = size(m);
+    Val rowTiles = size(maxRowTiles);
+    hasBias = size(Expr::named("has_bias"));
+    if (p.clamp != 0)
+      limit = scalar("clamp");
+
+    int64_t span = schedule.tile.n / p.matrices();
+    wholeCols = p.outCols() % span == 0;
+    forEachTile(maxRowTiles, rowTiles,
+                divideUp(p.outCols(), span) * tileShape()[Col],
+                [&](Val row, Val col) { addTile(row, col); });
+  }
+
+private:
+  QuantisedMatrix::Part partOf(Val col, const Piece &piece) {
+    int64_t index = piece.matrix;
+    if (!p.gated)
+      col = col * partCount + index * tileShape()[Col];
+    return {constant(I64, 0), p.gated ? index : 0, col + piece.first, wholeCols,
+            piece.layout.collapsed(Row)};
+  }
+
+  /// Whether a bias is all that can follow the sums.
+  bool isBare() const {
+    return p.format() == Format::Plain && !p.gated && !residual;
+  }
+
+  /// Unless a bias `isThere`, a call without one reads zeros.
+  Val biasOf(const QuantisedMatrix::Part &part, bool isThere) const {
+    return bias
+        ->view(part.matrix * p.outCols(), isThere ? 1 : hasBias, p.outCols(), 0)
+        .load(part.layout, 0, part.col, {isThere, wholeCols})
+        .to(F32);
+  }
+
+  /// Applies any scales that the product has left, and the bias. Only a bare
+  /// product has the registers to branch around that.
+  Epilogue dequantise(Val col) {
+    if (isBare())
+      return Epilogue().then([=, this](Val sum, const Piece &piece) {
+        return when(hasBias > 0, sum, [&] {
+          return sum + biasOf(partOf(col, piece), /*isThere=*/true);
+        });
+      });
+    auto scales = [=, this](const Piece &piece) {
+      return p.singleScale ? b->onlyScale() : b->colScales(partOf(col, piece));
     };
-    auto biasOf = [&](const Piece &piece) {
-      return bias.array(p.n)
-          .load(piece.layout.collapsed(Row), 0, col + piece.first,
-                {true, wholeCols})
-          .to(F32);
+    auto offsets = [=, this](const Piece &piece) {
+      return biasOf(partOf(col, piece), /*isThere=*/false);
     };
+    return Epilogue().scaleAndAdd(scales, offsets);
+  }
+
+  void finish(Vals sums, Val row, Val col) {
+    Layout column = tileLayout().collapsed(Col);
+    Val scales = a ? a->rowScales(rows, row, column)
+                   : integerScales->view(0, rows, 1, 1).load(column, row, 0);
+    if (scales.value())
+      for (Val &sum : sums)
+        sum = sum * scales;
+    Epilogue epilogue = dequantise(col);
+    if (p.gated)
+      epilogue.gate([&](Val gate, Val up) {
+        return activate(*p.outActivation, gate, up, limit);
+      });
     auto write = [&](Val result, const Piece &piece) {
-      out.matrix(rows, p.n).store(result, row, col + piece.first,
-                                  {.colsInside = wholeCols});
+      Val first = partOf(col, piece).col;
+      Hints hints{.colsInside = wholeCols};
+      if (p.outActivation && !p.gated)
+        result = activate(*p.outActivation, result, 1.0);
+      if (residual)
+        result = result + residual->matrix(rows, p.outCols())
+                              .load(piece.layout, row, first, hints)
+                              .to(F32);
+      out->matrix(rows, p.outCols()).store(result, row, first, hints);
     };
-    auto finishFloats = [&](const Vals &sums) {
-      auto addBias = [&](Val sum, const Piece &piece) {
-        return k.when(hasBias > 0, sum, [&] { return sum + biasOf(piece); });
-      };
-      Epilogue().then(addBias).run(sums, write);
-    };
-    auto finishIntegers = [&](const Vals &sums) {
-      auto scales = [&](const Piece &piece) {
-        return p.singleScale ? b.onlyScale() : b.colScales(partOf(piece));
-      };
-      auto offsets = [&](const Piece &piece) {
-        Val none = k.constant(F32, 0).broadcast(piece.layout.collapsed(Row));
-        return k.when(hasBias > 0, none, [&] { return biasOf(piece); });
-      };
-      Val scaled = sums[0] * aScale->view(0, rows, 1, 1)
-                                 .load(k.tileLayout().collapsed(Col), row, 0);
-      // A thread has no room for the scales and biases of many columns at once.
-      Epilogue()
-          .scaleAndAdd(scales, offsets)
-          .run({scaled}, write, /*mostCols=*/32);
-    };
-    k.product({.view = a.matrix(rows, p.k), .first = row},
-              {b.rowsOf(partOf({0, 0, k.tileLayout()}), schedule.isDecode())},
-              p.k, [&](const Vals &sums) {
-                p.isInteger() ? finishIntegers(sums) : finishFloats(sums);
-              });
-  });
+    // A thread has no room for the other terms of many columns at once.
+    epilogue.run(sums, write, isBare() ? UINT_MAX : 32 / partCount);
+  }
+
+  void addTile(Val row, Val col) {
+    Rows left = a ? a->from(rows, row)
+                  : Rows{.view = integers->matrix(rows, p.k), .first = row};
+    left.inside = false;
+    llvm::SmallVector<Rows> weights;
+    for (int64_t i = 0; i < partCount; ++i)
+      weights.push_back(
+          b->rowsOf(partOf(col, {size_t(i), 0, tileLayout()}), readOnce));
+    product(left, weights, p.k,
+            [&](const Vals &sums) { finish(sums, row, col); });
+  }
+
+  const GemmProblem &p;
+  int64_t partCount;
+  bool readOnce, wholeCols;
+  /// An int8 layer has its left operand as `integers` instead.
+  std::optional<QuantisedRows> a;
+  std::optional<QuantisedMatrix> b;
+  std::optional<Tensor> integers, integerScales, bias, residual, out;
+  Val rows, hasBias;
+  std::optional<Val> limit;
+};
+
+void buildGemm(const Site &site, const GemmProblem &p, ProductKind kind,
+               const Schedule &schedule, Share share) {
+  GemmBuilder(site, p, inParts(kind, schedule, site.arch()), schedule, share);
 }
 
 std::vector<Selection> gemmChoices(const Planner &planner,
-                                   const GemmProblem &problem) {
+                                   const GemmProblem &problem,
+                                   ProductKind kind) {
   const Target &target = planner.target();
-  ProductShape shape{{problem.type}, problem.n, problem.k, "m", maxGemmRows};
+  ProductShape shape{kind, problem.n, problem.k, "m", maxGemmRows};
   shape.singleScale = problem.singleScale;
   shape.avoided = planner.avoidedTiles();
-  if (!problem.schedule.empty())
+  if (!problem.schedule.empty()) {
+    shape.kind = inParts(kind, parseSchedule(problem.schedule, target, kind),
+                         target.arch());
     return {givenSchedule(target, shape, problem.schedule)};
+  }
   std::vector<Selection> choices = selectSchedules(target, shape);
   for (Selection &choice : choices)
     choice.schedule =
-        fitToDepth(choice.schedule, problem.k, target.arch(), shape.kind);
+        fitToDepth(choice.schedule, problem.k, target.arch(), kind);
   int64_t m = problem.rows;
   if (!m)
     return choices;
@@ -93,23 +179,41 @@ std::vector<Selection> gemmChoices(const Planner &planner,
                       strCat("at m = ", m, ", ", best.reason), best.suffix)};
 }
 
+void addPlans(Planner &planner, const GemmProblem &problem, bool packed) {
+  ProductKind kind{problem.type, problem.matrices(), problem.weights, packed};
+  RowForm form = RowForm::of({kind, planner.target().arch()}, problem.k);
+  auto launchesOf = [&](const Selection &choice) {
+    const Schedule &schedule = choice.schedule;
+    Launches launches;
+    if (problem.input)
+      launches.push_back(
+          planner.kernel("gemm_input", buildLinearInput, problem));
+    if (needsRows(problem, form))
+      launches.push_back(planner.kernel(strCat("gemm_input_", form.name()),
+                                        buildRows, problem, form));
+    launchProduct(planner, launches,
+                  strCat("gemm_", schedule.tile.str(), choice.suffix,
+                         packed ? "_packed" : ""),
+                  schedule.split, buildGemm, problem, kind, schedule);
+    return launches;
+  };
+  addProductPlans(planner, "m", gemmChoices(planner, problem, kind), kind,
+                  launchesOf);
+}
+
 } // namespace
 
 void planGemm(Planner &planner) {
   const auto &problem = planner.problem<GemmProblem>();
-  std::vector<Selection> choices = gemmChoices(planner, problem);
-  addProductPlans(
-      planner, "m", choices, {problem.type}, [&](const Selection &choice) {
-        const Schedule &schedule = choice.schedule;
-        Launches launches;
-        if (problem.input)
-          launches.push_back(
-              planner.kernel("gemm_input", buildLinearInput, problem));
-        launchProduct(planner, launches,
-                      "gemm_" + schedule.tile.str() + choice.suffix,
-                      schedule.split, buildGemm, problem, schedule);
-        return launches;
-      });
+  std::vector<WeightPacking> packings;
+  if (problem.weights != Format::Plain)
+    packings = packingsOf({problem.type, 1, problem.weights},
+                          weightsOf(problem), planner.target().arch());
+  for (const WeightPacking &packing : packings)
+    planner.kernel("gemm_pack_" + packing.tensor, buildPacking, packing, 1);
+  if (!packings.empty())
+    addPlans(planner, problem, /*packed=*/true);
+  addPlans(planner, problem, /*packed=*/false);
 }
 
 } // namespace kernelgen

@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_LIB_OPERATIONS_GEMM_OPERATION_H
 #define KERNELGEN_LIB_OPERATIONS_GEMM_OPERATION_H
 
+#include "kernelgen/Operation/Activation.h"
 #include "kernelgen/Operation/Format.h"
 #include "kernelgen/Operation/Problem.h"
 
@@ -16,7 +17,7 @@ enum class InputActivation { None, Swiglu, GeluTanh };
 inline constexpr EnumNames<InputActivation, 3> inputActivationNames{
     {"none", "swiglu", "gelu_tanh"}};
 
-/// out = a b^T + bias.
+/// out = act(a b^T + bias) + residual.
 struct GemmProblem {
   DataType type = DataType::BF16;
   int64_t n = 0;
@@ -33,54 +34,33 @@ struct GemmProblem {
   /// of H4 and divided by the run's square root. H4 is all ones but for -1 on
   /// its anti-diagonal.
   int64_t rotation = 0;
+  /// These apply to the 16-bit types alone.
+  Format weights = Format::Plain;
+  /// `a` comes as codes and scales.
+  bool quantised = false;
+  /// Column j of `b` multiplies column `b_order[j]` of `a`.
+  bool permuted = false;
+  /// The rows of `b` are the gate's, then up's.
+  bool gated = false;
+  std::optional<Activation> outActivation;
+  /// As for MoeProblem.
+  double clamp = 0;
+  bool residual = false;
+
   int64_t rows = 0;
   std::string schedule;
 
   bool isInteger() const { return type == DataType::I8; }
-  Format format() const { return isInteger() ? Format::Int8 : Format::Plain; }
+  Format format() const { return isInteger() ? Format::Int8 : weights; }
+  int64_t matrices() const { return gated ? 2 : 1; }
+  int64_t outCols() const { return n / matrices(); }
   /// The type of `bias` and `out`.
   DataType resultType() const { return isInteger() ? outType : type; }
   int64_t inputCols() const {
     return activation == InputActivation::Swiglu ? 2 * k : k;
   }
 
-  Parameters parameters() {
-    using enum DataType;
-    auto ofIntegers = [this] { return isInteger(); };
-    auto ofInput = [this] { return input.has_value(); };
-    Parameters list;
-    list.integer("n", n, {1, 1 << 30}, "Rows of b").required();
-    list.integer("k", k, {rowGranule, maxRowLength, rowGranule},
-                 "Columns of a and b")
-        .required();
-    list.integer("m", rows, {}, "Build only the plan for this many rows of a")
-        .wantedSizes();
-    list.type("dtype", type, {BF16, F16, I8}, "Of a and b");
-    list.type("out_dtype", outType, {F32, BF16, F16}, "Of out and bias")
-        .onlyWith("--dtype int8", ofIntegers)
-        .attribute("out_type");
-    list.flag("single_scale", singleScale, "b_scale is one number")
-        .onlyWith("--dtype int8", ofIntegers);
-    list.type("input", input, {F32, BF16, F16},
-              "Quantise a from x of this type")
-        .onlyWith("--dtype int8", ofIntegers)
-        .attribute("input_type")
-        .stored("input.dtype")
-        .addedLater();
-    list.word("act", activation, inputActivationNames,
-              "Activate x first; swiglu takes rows of gate, then up")
-        .onlyWith("--input", ofInput)
-        .attribute("activation")
-        .stored("input.activation");
-    list.oneOf("rotate", rotation, {16, 64, 256},
-               "Then rotate each group of so many columns")
-        .orNone()
-        .onlyWith("--input", ofInput)
-        .attribute("rotation")
-        .stored("input.rotation");
-    list.schedule(schedule);
-    return list;
-  }
+  Parameters parameters();
 
   static constexpr auto declaration = declareGemm;
   void check() const;

@@ -43,7 +43,7 @@ public:
   Verdict check(const Program &program, const CallContents &contents,
                 Random &random) const override {
     return checkGemm(program, gemm, contents.size("m"), /*withBias=*/false,
-                     random);
+                     random, {.pack = contents.sizes.isPacked()});
   }
 
   std::optional<Coverage> coverageOf(const CallContents &contents,

@@ -3,6 +3,7 @@
 #include "Reference.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace kernelgen {
 namespace {
@@ -33,7 +34,7 @@ public:
     RandomMatrix bias(type, 1, problem.n, withBias ? 0.5 : 0, random);
     if (withBias)
       upload("bias", bias, type, 1, problem.n);
-    checkBytes(call, "out", m * problem.n * bytesOf(type));
+    checkBytes(call, "out", m * problem.outCols() * bytesOf(type));
     Expected expected = problem.isInteger() ? prepareIntegers(bias.row(0))
                                             : prepareFloats(bias.row(0));
     expected.doubts.resize(sample.distinct);
@@ -42,7 +43,7 @@ public:
     if (runCall(call, verdict))
       judgeRows(
           call,
-          {"out", type, problem.n, expected.tolerance, leastGemmScale,
+          {"out", type, problem.outCols(), expected.tolerance, leastGemmScale,
            [&](int64_t row) { return expected.doubts[sample.sourceOf[row]]; }},
           [&](int64_t row) { return expected.rows[sample.sourceOf[row]]; },
           verdict);
@@ -57,19 +58,85 @@ private:
     matrix.upload(call.buffer(name), 0, rows, sourceOf);
   }
 
+  /// Gives the sample's rows as they are multiplied.
+  std::vector<std::vector<float>> prepareRows(float staticScale) {
+    const FormatSpec &format = specOf(problem.weights);
+    auto rows = unevenRows(problem.type, sample.distinct, problem.k, random);
+    if (!problem.quantised)
+      writeSample(call, "a", problem.type, problem.k, sample, rows);
+    if (problem.permuted)
+      permute(rows);
+    if (!format.activations.isQuantised())
+      return rows;
+    std::vector<StoredRow> stored;
+    for (std::vector<float> &row : rows) {
+      QuantisedRow codes = quantise(format.activations, row, staticScale);
+      row = codes.values();
+      if (problem.quantised)
+        stored.emplace_back(format, codes);
+    }
+    if (problem.quantised) {
+      writeStored("a_codes", stored, &StoredRow::codes);
+      writeStored("a_scales", stored, &StoredRow::scales);
+    }
+    return rows;
+  }
+
+  void permute(std::vector<std::vector<float>> &rows) {
+    std::vector<int32_t> order(problem.k);
+    std::iota(order.begin(), order.end(), 0);
+    random.shuffle(std::span(order));
+    writeAll<int32_t>(call, "b_order", order);
+    for (std::vector<float> &row : rows)
+      std::ranges::transform(order, row.begin(),
+                             [before = row](int32_t i) { return before[i]; });
+  }
+
+  void writeStored(std::string_view name, const std::vector<StoredRow> &rows,
+                   std::vector<std::byte> StoredRow::*part) {
+    std::vector<std::byte> all;
+    for (int64_t row : sample.sourceOf)
+      std::ranges::copy(rows[row].*part, std::back_inserter(all));
+    if (!all.empty())
+      writeAll<std::byte>(call, name, all);
+  }
+
+  void activateRow(std::vector<float> &row) const {
+    int64_t cols = problem.outCols();
+    for (int64_t i = 0; i < cols; ++i) {
+      auto [gate, up] = gateAndUp(*problem.outActivation, problem.clamp, row[i],
+                                  problem.gated ? row[cols + i] : 1);
+      row[i] = gate * up;
+    }
+    row.resize(cols);
+  }
+
   Expected prepareFloats(Row bias) {
-    RandomMatrix a(problem.type, m, problem.k, 1, random);
-    RandomMatrix b(problem.type, problem.n, problem.k, 1 / std::sqrt(problem.k),
-                   random);
-    upload("a", a, problem.type, m, problem.k, sample.sourceOf);
-    upload("b", b, problem.type, problem.n, problem.k);
-    std::vector<Row> rows(sample.distinct);
-    for (size_t row = 0; row < rows.size(); ++row)
-      rows[row] = a.row(row);
+    // The sums lie where the activation bends, or where it is clamped.
+    double spread = std::clamp(problem.clamp / 2, 1.0, 8.0);
+    RandomWeights b(specOf(problem.weights), problem.type, problem.n, problem.k,
+                    spread / std::sqrt(problem.k), random, problem.matrices());
+    b.upload(call, "b", 0, problem.n);
+    auto a = prepareRows(b.staticScale());
     Expected expected{
-        multiplyRows(rows, b.rows(), problem.n), {}, toleranceOf(problem.type)};
-    for (std::vector<float> &row : expected.rows)
-      std::ranges::transform(row, bias, row.begin(), std::plus());
+        multiplyRows(std::vector<Row>(a.begin(), a.end()), b.rows(), problem.n),
+        {},
+        toleranceOf(problem.type)};
+    auto add = [](std::vector<float> &row, Row addends) {
+      std::ranges::transform(row, addends, row.begin(), std::plus());
+    };
+    for (std::vector<float> &row : expected.rows) {
+      add(row, bias);
+      if (problem.outActivation)
+        activateRow(row);
+    }
+    if (!problem.residual)
+      return expected;
+    RandomMatrix residual(problem.type, m, problem.outCols(), 1, random);
+    upload("residual", residual, problem.type, m, problem.outCols(),
+           sample.sourceOf);
+    for (int64_t row = 0; row < sample.distinct; ++row)
+      add(expected.rows[row], residual.row(row));
     return expected;
   }
 

@@ -7,6 +7,7 @@
 
 #include "kernelgen/Kit/ProductPlans.h"
 #include "kernelgen/Kit/QuantisedMatrix.h"
+#include "kernelgen/Kit/QuantisedRows.h"
 
 namespace kernelgen {
 
@@ -20,10 +21,19 @@ Launches addMoeFront(Planner &planner, const MoeProblem &problem,
                      int64_t block);
 
 inline WeightShape w1Of(const MoeProblem &p) {
-  return {"w1", p.heldExperts(), 2, p.inter, p.hidden, p.interleaved};
+  return {"w1",    p.heldExperts(), p.matrices(),
+          p.inter, p.hidden,        p.interleaved};
 }
 inline WeightShape w2Of(const MoeProblem &p) {
   return {"w2", p.heldExperts(), 1, p.hidden, p.inter};
+}
+
+/// The rows that those weights multiply.
+inline QuantisedRows inputOf(KernelBuilder &k, const Arithmetic &arithmetic,
+                             const WeightShape &weights,
+                             const std::string &name, const Expr &rows) {
+  return {k, RowForm::of(arithmetic, weights.depth), name, rows,
+          weights.name + "_input_scale"};
 }
 
 /// What the two stages of one plan agree on.

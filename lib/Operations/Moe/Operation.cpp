@@ -47,21 +47,31 @@ Signature signature() {
   std::vector<int64_t> padded{maxStride, 2 * maxRowLength};
   return {
       read("x", "dtype", {"tokens", "hidden"}),
-      read("w1", "codes", {"held", "2 * inter", "hidden_codes"},
+      read("w1", "codes", {"held", "matrices * inter", "hidden_codes"},
            "Gate, then up")
           .strided(padded),
       read("w2", "codes", {"held", "hidden", "inter_codes"}).strided(padded),
       read("topk_ids", "i32", {"tokens", "topk"}).unless("router_logits"),
       read("topk_weights", "f32", {"tokens", "topk"}).unless("router_logits"),
-      read("w1_scale", "scales", {"held", "2 * inter_blocks", "hidden_scales"})
+      read("w1_scale", "scales",
+           {"held", "matrices * inter_blocks", "hidden_scales"})
           .when("quantised"),
       read("w2_scale", "scales", {"held", "hidden_blocks", "inter_scales"})
           .when("quantised"),
-      read("w1_bias", "dtype", {"held", "2 * inter"}).when("biases"),
+      read("w1_zero", "u8", {"held", "matrices * inter", "hidden_scales"})
+          .when("zero_points"),
+      read("w2_zero", "u8", {"held", "hidden", "inter_scales"})
+          .when("zero_points"),
+      read("w1_global_scale", "f32", {"held", "matrices"}).when("nvfp4"),
+      read("w2_global_scale", "f32", {"held"}).when("nvfp4"),
+      read("w1_input_scale", "f32", {"1"}).when("static"),
+      read("w2_input_scale", "f32", {"1"}).when("static"),
+      read("w1_bias", "dtype", {"held", "matrices * inter"}).when("biases"),
       read("w2_bias", "dtype", {"held", "hidden"}).when("biases"),
       read("expert_map", "i32", {"experts + shared_experts"},
            "Each expert's place in the weights, or −1")
           .when("local_experts"),
+      read("shared_logits", "f32", {"tokens"}).when("shared_gate"),
       read("router_logits", "f32", {"tokens", "experts"})
           .strided({maxLogitStride})
           .optional(),
@@ -80,10 +90,14 @@ const Declaration &declareMoe() {
 
 Settings MoeProblem::derived() const {
   const OperandFormat &weights = specOf(format).weights;
-  Settings names{{"held", heldExperts()},
-                 {"quantised", weights.isQuantised()},
-                 {"codes", std::string(nameOf(weights.codeType(type)))},
-                 {"scales", std::string(nameOf(weights.scaleType(type)))}};
+  Settings names{
+      {"held", heldExperts()},
+      {"matrices", matrices()},
+      {"quantised", weights.isQuantised()},
+      {"nvfp4", weights.scaling == Scaling::Nested},
+      {"static", specOf(format).activations.scaling == Scaling::Static},
+      {"codes", std::string(nameOf(weights.codeType(type)))},
+      {"scales", std::string(nameOf(weights.scaleType(type)))}};
   for (auto [name, length] : {std::pair("hidden", hidden), {"inter", inter}}) {
     names[strCat(name, "_codes")] = weights.codeCols(length);
     names[strCat(name, "_scales")] = weights.scaleCols(length);
@@ -109,7 +123,11 @@ void MoeProblem::check() const {
   if (interleaved && spec.weights.scaling == Scaling::Block)
     badInput("weights are ", spec.name,
              ", whose scales span rows; they cannot be interleaved");
-  int64_t bytes = 2 * inter * spec.weights.codeCols(hidden) *
+  if (interleaved && spec.weights.scaling == Scaling::Nested)
+    badInput(
+        "weights are ", spec.name,
+        ", whose gate and up each have a scale; they cannot be interleaved");
+  int64_t bytes = matrices() * inter * spec.weights.codeCols(hidden) *
                   bytesOf(spec.weights.codeType(type));
   if (bytes > INT32_MAX)
     badInput("hidden ", hidden, " and inter ", inter, " make one expert's w1 ",
@@ -117,6 +135,12 @@ void MoeProblem::check() const {
   if (swigluLimit != 0 && activation != Activation::Silu)
     badInput("act is ", activationNames.nameOf(activation),
              "; with a swiglu-limit it must be silu");
+  if (swigluLimit != 0 && clamp != 0)
+    badInput("clamp is ", clamp,
+             "; it excludes swiglu-limit, which clamps too");
+  if (ungated && (swigluLimit != 0 || clamp != 0 || interleaved))
+    badInput("ungated is true; it excludes swiglu-limit, clamp and "
+             "interleaved, which need a gate and an up");
 }
 
 } // namespace kernelgen

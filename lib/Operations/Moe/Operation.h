@@ -42,6 +42,13 @@ struct MoeProblem {
   /// Unless 0, the weights hold only this many, and `expert_map` gives each
   /// routed and shared expert's place among them, or -1.
   int64_t localExperts = 0;
+  /// Unless 0, the gate is at most this before the activation, and up at most
+  /// this in magnitude.
+  double clamp = 0;
+  /// `w1` has no up, so the hidden values are the activations themselves.
+  bool ungated = false;
+  /// The shared experts' weight is the sigmoid of `shared_logits`.
+  bool sharedGate = false;
 
   std::string schedule;
 
@@ -49,6 +56,8 @@ struct MoeProblem {
   int64_t heldExperts() const {
     return localExperts ? localExperts : experts + sharedExperts;
   }
+  /// Of each expert in `w1`.
+  int64_t matrices() const { return ungated ? 1 : 2; }
   int64_t picksPerToken() const { return topK + sharedExperts; }
 
   Parameters parameters() {
@@ -63,11 +72,7 @@ struct MoeProblem {
     RouteProblem::addCounts(list, experts, topK);
     list.type("dtype", type, {DataType::BF16, DataType::F16},
               "Of x, out and the biases");
-    list.word("weights", format, formatNames(),
-              "The format of the weights; the layer's type means plain")
-        .respell = [this](const std::string &word) {
-      return parseDataType(word) == type ? "plain" : word;
-    };
+    addFormat(list, format, type, /*isAddedLater=*/false);
     list.word("act", activation, activationNames, "The gate's activation")
         .attribute("activation")
         .stored("activation");
@@ -81,11 +86,23 @@ struct MoeProblem {
                   "Use gpt-oss's activation, clamped at this")
         .orNone()
         .fromModel();
+    list.positive("clamp", clamp,
+                  "Clamp gate and up at this, and then activate")
+        .orNone()
+        .fromModel()
+        .addedLater();
+    list.flag("ungated", ungated, "An expert is w2 · act(w1 · x), with no up")
+        .fromModel()
+        .addedLater();
     list.flag("weight_on_input", weightOnInput,
               "The routing weight multiplies an expert's input")
         .fromModel();
     list.integer("shared_experts", sharedExperts, {0, maxTopK - 1},
                  "Experts that take every token");
+    list.flag("shared_gate", sharedGate,
+              "Their weight is the sigmoid of shared_logits, not 1")
+        .onlyWith("--shared-experts", [this] { return sharedExperts != 0; })
+        .addedLater();
     list.integer("local_experts", localExperts, {1, maxExperts},
                  "The weights hold only this many, placed by expert_map")
         .orNone();

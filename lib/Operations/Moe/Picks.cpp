@@ -11,6 +11,7 @@
 
 #include "Operations/Align/Kernel.h"
 #include "Operations/Route/Kernel.h"
+#include "kernelgen/Kit/Activation.h"
 
 namespace kernelgen {
 namespace {
@@ -46,6 +47,11 @@ void buildFront(const Site &site, const MoeProblem &p) {
   if (int64_t count = p.experts + p.sharedExperts; p.localExperts)
     places = k.tensor("expert_map").array(count);
 
+  Val sharedWeight = 1.0;
+  if (p.sharedGate)
+    sharedWeight = sigmoid(k.rowsOf(k.tensor("shared_logits"), 1)
+                               .load(k.pickLayout.collapsed(Col), 0, 0));
+
   auto write = [&](const RouteBuilder::Choices &choices) {
     Val shared = k.indices(k.pickLayout, Col) - p.topK;
     Val expert =
@@ -55,7 +61,7 @@ void buildFront(const Site &site, const MoeProblem &p) {
     if (places)
       expert = select(expert >= 0, places->gather(expert), -1);
     experts.store(expert, 0, 0);
-    weights.store(select(shared >= 0, 1.0, choices.weights), 0, 0);
+    weights.store(select(shared >= 0, sharedWeight, choices.weights), 0, 0);
   };
   Val routes = k.size(hasLogits);
   k.when(routes > 0, [&] { write(k.route()); });

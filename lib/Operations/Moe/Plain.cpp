@@ -9,15 +9,18 @@
 namespace kernelgen {
 namespace {
 
-/// No activation is steeper.
-constexpr double greatestSlope = 1.13;
+/// The activation is no steeper there.
+double slopeAt(Activation activation, float gate) {
+  return activation == Activation::Relu2 ? 2 * std::abs(gate) : 1.13;
+}
 
 RowSource rowsFrom(const RowSource &source, int64_t first) {
   return [&source, first](int64_t row) { return source(first + row); };
 }
 
-std::vector<float> asMultiplied(const OperandFormat &format, Row row) {
-  return format.isQuantised() ? quantise(format, row).values()
+std::vector<float> asMultiplied(const OperandFormat &format, Row row,
+                                float staticScale) {
+  return format.isQuantised() ? quantise(format, row, staticScale).values()
                               : std::vector(row.begin(), row.end());
 }
 
@@ -26,11 +29,11 @@ std::vector<Row> viewsOf(const std::vector<std::vector<float>> &rows) {
 }
 
 /// The two factors of a hidden value.
-std::pair<float, float> gateAndUp(const MoeProblem &problem, float gate,
+std::pair<float, float> factorsOf(const MoeProblem &problem, float gate,
                                   float up) {
   auto limit = static_cast<float>(problem.swigluLimit);
   if (limit == 0)
-    return {activate(problem.activation, gate), up};
+    return gateAndUp(problem.activation, problem.clamp, gate, up);
   double g = std::min(gate, limit);
   return {g / (1 + std::exp(-1.702 * g)), std::clamp(up, -limit, limit) + 1};
 }
@@ -68,7 +71,8 @@ std::vector<PlainMoe::Pick> PlainMoe::picksOf(int64_t token) const {
     if (int32_t id = inputs.ids[pick]; id >= 0 && id < problem.experts)
       add(id, inputs.weights[pick]);
   for (int64_t shared = 0; shared < problem.sharedExperts; ++shared)
-    add(problem.experts + shared, 1);
+    add(problem.experts + shared,
+        problem.sharedGate ? inputs.sharedWeights[token] : 1);
   return picks;
 }
 
@@ -82,13 +86,14 @@ UncertainRow PlainMoe::finishStage1(int64_t place, std::vector<float> sums,
                            std::plus());
   UncertainRow hidden{.type = problem.type};
   for (int64_t i = 0; i < problem.inter; ++i) {
+    int64_t first = problem.interleaved ? 2 * i : i;
+    int64_t second = first + (problem.interleaved ? 1 : problem.inter);
     auto [gate, up] =
-        problem.interleaved
-            ? gateAndUp(problem, sums[2 * i], sums[2 * i + 1])
-            : gateAndUp(problem, sums[i], sums[problem.inter + i]);
+        factorsOf(problem, sums[first], problem.ungated ? 1 : sums[second]);
+    double slope = slopeAt(problem.activation, sums[first]);
     hidden.values.push_back(gate * up);
     hidden.errors.push_back(inputs.sumError * spread *
-                            (greatestSlope * std::abs(up) + std::abs(gate)));
+                            (slope * std::abs(up) + std::abs(gate)));
   }
   return hidden;
 }
@@ -97,10 +102,11 @@ void PlainMoe::runExpert(int64_t place) {
   const OperandFormat &format = specOf(problem.format).activations;
   std::vector<std::vector<float>> rows;
   for (const auto &[input, result] : results[place])
-    rows.push_back(asMultiplied(format, inputs.x(input.first)));
-  rows = multiplyRows(viewsOf(rows),
-                      rowsFrom(inputs.w1, place * 2 * problem.inter),
-                      2 * problem.inter);
+    rows.push_back(
+        asMultiplied(format, inputs.x(input.first), inputs.staticScales[0]));
+  int64_t w1Rows = problem.matrices() * problem.inter;
+  rows =
+      multiplyRows(viewsOf(rows), rowsFrom(inputs.w1, place * w1Rows), w1Rows);
 
   RowSource w2 = rowsFrom(inputs.w2, place * problem.hidden);
   std::optional<DoubtMeter> meter;
@@ -110,10 +116,10 @@ void PlainMoe::runExpert(int64_t place) {
   for (auto &[input, result] : results[place]) {
     UncertainRow hidden = finishStage1(place, std::move(*row), input.second);
     if (meter)
-      result.doubt = (*meter)(doubtsOf(format, hidden));
+      result.doubt = (*meter)(doubtsOf(format, hidden, inputs.staticScales[1]));
     for (float &value : hidden.values)
       value = roundTo(problem.type, value);
-    *row++ = asMultiplied(format, hidden.values);
+    *row++ = asMultiplied(format, hidden.values, inputs.staticScales[1]);
   }
 
   rows = multiplyRows(viewsOf(rows), w2, problem.hidden);

@@ -22,7 +22,7 @@ std::vector<Selection> moeChoices(const Planner &planner,
                                   const MoeProblem &problem, ProductKind kind) {
   const Target &target = planner.target();
   ProductShape shape{kind,
-                     2 * problem.inter,
+                     problem.matrices() * problem.inter,
                      problem.hidden,
                      "tokens",
                      nearTokens(target.arch(), problem),
@@ -68,10 +68,8 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
                   arch, plan.kind());
   second.schedule.split = 1;
   bool quantises = specOf(problem.format).activations.isQuantised();
-  Arithmetic arithmetic(plan.kind(), arch);
-  std::string_view form = arithmetic.unpacks()
-                              ? nameOf(arithmetic.floatType)
-                              : codingNames.nameOf(arithmetic.a);
+  std::string_view form =
+      RowForm::of({plan.kind(), arch}, problem.hidden).name();
 
   int64_t block = plan.schedule.blockRows();
   Launches launches = addMoeFront(planner, problem, block);

@@ -47,7 +47,8 @@ public:
     const std::string &name = stage.kernel->name;
     for (const auto &[expert, load] : loadsOf(contents)) {
       if (name.starts_with("moe_stage1"))
-        addProduct(stage, tile, moe.format, load, 2 * moe.inter, moe.hidden);
+        addProduct(stage, tile, moe.format, load, moe.matrices() * moe.inter,
+                   moe.hidden);
       if (name.starts_with("moe_stage2"))
         addProduct(stage, tile, moe.format, load, moe.hidden, moe.inter);
     }

@@ -22,6 +22,10 @@ struct MoeInputs {
   RowSource w1Bias, w2Bias;
   std::span<const int32_t> expertMap;
   double sumError = usualSumError;
+  /// Of each stage's input, for a format that has them.
+  std::array<float, 2> staticScales{};
+  /// With a shared gate, each token's weight for the shared experts.
+  std::span<const float> sharedWeights;
 };
 
 /// Does the products once, and combines a token's picks when asked for its row.

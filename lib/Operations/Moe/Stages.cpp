@@ -17,7 +17,6 @@
 #include "Operations/Align/Kernel.h"
 #include "kernelgen/Kit/Activation.h"
 #include "kernelgen/Kit/Epilogue.h"
-#include "kernelgen/Kit/QuantisedRows.h"
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -120,40 +119,49 @@ Expr MoeVariant::maxRowTiles() const {
 
 bool MoeVariant::requantisesInStage1() const {
   const OperandFormat &format = specOf(problem.format).activations;
+  if (format.scaling == Scaling::Static)
+    return true;
   int64_t reach = format.reach ? format.reach : problem.inter;
   // The tallest tiles leave no shared memory for waves to share a row's peak.
   return format.isQuantised() && reach <= schedule.tile.n / 2 &&
          (format.reach || schedule.tile.m <= 128);
 }
 
-/// hidden = act(x * gate^T) * (x * up^T)
+/// hidden = act(x * gate^T) * (x * up^T). Without an up, a tile's two parts are
+/// neighbours.
 void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
   const MoeProblem &p = variant.problem;
   ProductBuilder k(site, variant.schedule, variant.kind(2), share);
   Stage stage(k, variant);
   // Where a scale reaches past the tile, a later kernel quantises.
   Arithmetic plain({p.type}, k.target().arch());
-  QuantisedRows hidden(k, variant.requantisesInStage1() ? k.arithmetic : plain,
-                       "hidden", stage.maxRowTiles * stage.block, p.inter);
-  QuantisedRows x(k, k.arithmetic, "x", stage.tokens, p.hidden);
+  QuantisedRows hidden =
+      inputOf(k, variant.requantisesInStage1() ? k.arithmetic : plain, w2Of(p),
+              "hidden", stage.maxRowTiles * stage.block);
+  QuantisedRows x = inputOf(k, k.arithmetic, w1Of(p), "x", stage.tokens);
   QuantisedMatrix w1(k, variant.kind(), w1Of(p));
   std::optional<Tensor> routing;
   if (p.weightOnInput)
     routing = pickWeights(k, p);
   Val tokens = k.size(stage.tokens, variant.maxTokens);
   std::optional<Val> limit;
-  if (p.swigluLimit != 0)
-    limit = k.scalar("swiglu_limit");
-  bool wholeCols =
-      p.inter % k.tileShape()[Col] == 0 && hidden.paddedCols() == p.inter;
+  if (p.swigluLimit != 0 || p.clamp != 0)
+    limit = k.scalar(p.clamp != 0 ? "clamp" : "swiglu_limit");
+  int64_t width = k.tileShape()[Col], span = 2 * width / p.matrices();
+  int64_t cols = hidden.form.paddedCols;
+  bool wholeCols = p.inter % span == 0 && cols == p.inter;
 
-  stage.forEachTile(hidden.paddedCols(), [&](Val row, Val col, Val expert) {
+  stage.forEachTile(divideUp(cols, span) * width, [&](Val row, Val col,
+                                                      Val expert) {
     auto tokensIn = [&](const Layout &layout) {
       return stage.picksAt(row, layout) / p.picksPerToken();
     };
     std::array<QuantisedMatrix::Part, 2> parts{
         {{expert, 0, col, wholeCols, stage.line},
          {expert, 1, col, wholeCols, stage.line}}};
+    if (p.ungated)
+      for (auto [i, part] : llvm::enumerate(parts))
+        part = {expert, 0, col * 2 + i * width, wholeCols, stage.line};
     std::optional<Val> used = stage.rowsInUse(row);
     auto finish = [&](const Vals &sums) {
       Val scales = x.rowScales(tokens, tokensIn(stage.column), stage.column);
@@ -162,14 +170,18 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
                      .gather(stage.picksAt(row, stage.column)) *
                  scales;
       auto gated = [&](Val gate, Val up) {
-        return limit ? clampedSwiglu(*limit, gate, up)
-                     : activate(p.activation, gate, up);
+        return p.swigluLimit != 0 ? clampedSwiglu(*limit, gate, up)
+                                  : activate(p.activation, gate, up, limit);
       };
-      auto write = [&](Val result, const Epilogue::Piece &) {
+      auto write = [&](Val result, const Epilogue::Piece &at) {
+        if (p.ungated)
+          result = activate(p.activation, result, 1.0);
         hidden.store(result.to(p.type), used ? row + *used : stage.rows, row,
-                     col, {.rowsInside = !used, .colsInside = wholeCols});
+                     parts[at.matrix].col,
+                     {.rowsInside = !used, .colsInside = wholeCols});
       };
-      dequantise(scales, w1, parts).gate(gated).run(sums, write);
+      Epilogue epilogue = dequantise(scales, w1, parts);
+      (p.ungated ? epilogue : epilogue.gate(gated)).run(sums, write);
     };
     ProductBuilder::Rows left = x.gathered(tokens, tokensIn);
     left.wanted = used;
@@ -184,14 +196,12 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
 void buildMoeStage2(const Site &site, const MoeVariant &variant) {
   const MoeProblem &p = variant.problem;
   bool isAtomic = p.combine == Combine::Atomic;
-  // A block's weights share a scale, and second sums take turns.
-  Arithmetic arithmetic(variant.kind(), site.arch());
   int64_t partCount =
-      arithmetic.sumsTwice && variant.schedule.tile.n > 128 ? 2 : 1;
+      ProductBuilder::partsOf(variant.schedule, {variant.kind(), site.arch()});
   ProductBuilder k(site, variant.schedule, variant.kind(partCount));
   Stage stage(k, variant);
-  QuantisedRows hidden(k, k.arithmetic, "hidden",
-                       stage.maxRowTiles * stage.block, p.inter);
+  QuantisedRows hidden = inputOf(k, k.arithmetic, w2Of(p), "hidden",
+                                 stage.maxRowTiles * stage.block);
   QuantisedMatrix w2(k, variant.kind(), w2Of(p));
   Tensor routing = pickWeights(k, p);
   Tensor out = isAtomic ? k.tensor("out")

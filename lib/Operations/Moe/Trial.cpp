@@ -52,24 +52,40 @@ Verdict check(const Program &program, const MoeProblem &problem,
   int64_t tokens = std::ssize(routing.sample.sourceOf);
   // Stage 1's sums lie where the activation bends, or where it is clamped, and
   // the outputs lie near 1.
-  double spread = std::clamp(problem.swigluLimit / 2, 1.0, 8.0);
+  double spread =
+      std::clamp((problem.swigluLimit + problem.clamp) / 2, 1.0, 8.0);
   const FormatSpec &format = specOf(problem.format);
   auto x = unevenRows(type, routing.sample.distinct, hidden, random);
-  RandomWeights w1(format, type, held * 2 * inter, hidden,
-                   spread / std::sqrt(hidden), random);
+  int64_t w1Rows = problem.matrices() * inter;
+  RandomWeights w1(format, type, held * w1Rows, hidden,
+                   spread / std::sqrt(hidden), random,
+                   held * problem.matrices());
   RandomWeights w2(format, type, held * hidden, inter,
-                   2 / (spread * spread * std::sqrt(inter)), random);
-  RandomMatrix w1Bias(type, held, 2 * inter, spread / 2, random);
+                   2 / (spread * spread * std::sqrt(inter)), random, held);
+  RandomMatrix w1Bias(type, held, w1Rows, spread / 2, random);
   RandomMatrix w2Bias(type, held, hidden, 0.5, random);
   std::vector<int32_t> map;
   if (problem.localExperts)
     map = randomExpertMap(problem, countLoads(routing.ids, problem.experts),
                           random);
-  PlainMoe reference(problem,
-                     {[&](int64_t row) { return Row(x[row]); }, w1.rows(),
-                      w2.rows(), routing.sample.sourceOf, routing.ids,
-                      routing.weights, w1Bias.rows(), w2Bias.rows(), map,
-                      sumErrorOf(program, problem)});
+  std::vector<float> sharedLogits(problem.sharedGate ? tokens : 0),
+      sharedWeights;
+  for (float &logit : sharedLogits) {
+    logit = random.below(inputWeights) - 1.25F;
+    sharedWeights.push_back(1 / (1 + std::exp(-logit)));
+  }
+  PlainMoe reference(problem, {[&](int64_t row) { return Row(x[row]); },
+                               w1.rows(),
+                               w2.rows(),
+                               routing.sample.sourceOf,
+                               routing.ids,
+                               routing.weights,
+                               w1Bias.rows(),
+                               w2Bias.rows(),
+                               map,
+                               sumErrorOf(program, problem),
+                               {w1.staticScale(), w2.staticScale()},
+                               sharedWeights});
 
   std::vector<int64_t> inUse = reference.expertsInUse();
   options.slicesInUse.emplace(inUse.begin(), inUse.end());
@@ -82,17 +98,19 @@ Verdict check(const Program &program, const MoeProblem &problem,
   checkBytes(call, "out", call.buffer("x").bytes());
   writeRouting(call, problem, routing);
   for (int64_t place : inUse) {
-    w1.upload(call, "w1", place * 2 * inter, 2 * inter);
+    w1.upload(call, "w1", place * w1Rows, w1Rows);
     w2.upload(call, "w2", place * hidden, hidden);
     if (!problem.biases)
       continue;
-    checkBytes(call, "w1_bias", held * 2 * inter * bytesOf(type));
+    checkBytes(call, "w1_bias", held * w1Rows * bytesOf(type));
     checkBytes(call, "w2_bias", held * hidden * bytesOf(type));
     w1Bias.upload(call.buffer("w1_bias"), place, 1);
     w2Bias.upload(call.buffer("w2_bias"), place, 1);
   }
   if (problem.localExperts)
     writeAll<int32_t>(call, "expert_map", map);
+  if (problem.sharedGate)
+    writeAll<float>(call, "shared_logits", sharedLogits);
 
   Verdict verdict;
   if (runCall(call, verdict))

@@ -2,7 +2,7 @@
 
 #include "Operation.h"
 
-#include "kernelgen/Kit/Rows.h"
+#include "kernelgen/Kit/QuantisedRows.h"
 
 namespace kernelgen {
 namespace {
@@ -14,11 +14,20 @@ constexpr int64_t mostThreads = 512;
 
 void build(const Site &site, const RmsNormProblem &p, int64_t alignment,
            int64_t inFlight) {
+  // With whole vectors, a chunk holds all that share a scale of its codes.
   RowBuilder k(site, Expr::named("rows"),
-               RowCover::of(p.cols, p.type, alignment, mostThreads, inFlight));
+               RowCover::of(p.cols, p.type,
+                            p.quantises() ? maxAlignment : alignment,
+                            mostThreads, inFlight));
   Memory x = k.rowsOf(k.tensor("x", alignment));
   Memory weight = k.tensor("weight").array(p.cols);
-  Memory out = k.rowsOf(k.tensor("out", alignment));
+  std::optional<Memory> out;
+  std::optional<QuantisedRows> codes;
+  if (p.quantises())
+    codes.emplace(k, RowForm::stored(p.quantise, p.cols), "out",
+                  Expr::named("rows"), "input_scale");
+  else
+    out = k.rowsOf(k.tensor("out", alignment));
   std::optional<Memory> residual;
   if (p.residual)
     residual = k.rowsOf(k.tensor("residual", alignment));
@@ -37,12 +46,28 @@ void build(const Site &site, const RmsNormProblem &p, int64_t alignment,
   };
   Val squares = sweep.fold({sweep.partials(F32, 0)}, addSquares)[0].sum(Col);
   Val factor = fma(squares, 1.0 / p.cols, eps).rsqrt();
+  auto normalised = [&](const Vals &tiles) {
+    Val gain = tiles[1].to(F32);
+    return (tiles[0].to(F32) * factor * (p.unitOffset ? gain + 1.0 : gain))
+        .to(p.type);
+  };
+
+  std::optional<Scale> scale;
+  if (const OperandFormat &format = specOf(p.quantise).activations;
+      format.scaling == Scaling::Row)
+    scale = scaleOfRows(sweep, format, normalised);
+  Val rows = codes ? k.size(Expr::named("rows")) : Val();
   sweep.forEach([&](const Vals &tiles, const Chunk &chunk) {
     if (residual)
       chunk.store(*residual, tiles[0]);
-    Val gain = tiles[1].to(F32);
-    chunk.store(out,
-                tiles[0].to(F32) * factor * (p.unitOffset ? gain + 1.0 : gain));
+    Val result = normalised(tiles);
+    Hints hints{.colsInside = chunk.isWhole};
+    if (out)
+      chunk.store(*out, result);
+    else if (scale)
+      codes->store(result, *scale, rows, k.firstRow(), chunk.col, hints);
+    else
+      codes->store(result, rows, k.firstRow(), chunk.col, hints);
   });
 }
 

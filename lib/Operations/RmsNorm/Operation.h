@@ -16,6 +16,9 @@ struct RmsNormProblem {
   int64_t cols = 0;
   double eps = 1e-6;
   bool residual = false, unitOffset = false;
+  Format quantise = Format::Plain;
+
+  bool quantises() const { return quantise != Format::Plain; }
 
   Parameters parameters() {
     using enum DataType;
@@ -28,10 +31,15 @@ struct RmsNormProblem {
               "Add x to the tensor residual, and normalise that");
     list.flag("unit_offset", unitOffset,
               "The factor is 1 + weight, as in Gemma");
+    addQuantise(list);
     return list;
   }
 
+  void addQuantise(Parameters &list);
+
   static constexpr auto declaration = declareRmsNorm;
+  void check() const;
+  Settings derived() const;
   std::shared_ptr<Reference> reference() const;
 };
 

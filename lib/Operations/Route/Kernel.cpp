@@ -38,10 +38,23 @@ int64_t threadsPerToken(const RouteProblem &p) {
 
 Val exp(Val x) { return (x * std::numbers::log2e).flushingExp2(); }
 
+/// sqrt(log(1 + e^x)). With t = e^-|x| and s = t / (2 + t), log(1 + t) is
+/// 2 atanh(s), whose series keeps a small t's precision where 1 + t would not.
+Val sqrtSoftplus(Val x) {
+  Val t = exp(x.abs() * -1.0), s = t * (t + 2.0).reciprocal();
+  Val series = 2.0 / 13;
+  for (int power = 11; power > 0; power -= 2)
+    series = fma(s * s, series, 2.0 / power);
+  Val softplus = fma(s, series, max(x, 0.0));
+  return softplus.rsqrt().reciprocal();
+}
+
 /// The function from a logit to its score, in the rows of `logits`.
 std::function<Val(Val)> scorer(Scoring scoring, Val logits) {
   if (scoring == Scoring::Sigmoid)
     return [](Val x) { return (1.0 + exp(x * -1.0)).reciprocal(); };
+  if (scoring == Scoring::SqrtSoftplus)
+    return sqrtSoftplus;
   Val peak = max(logits.reduce(Combiner::Max, Col), -FLT_MAX);
   Val sum = exp(logits - peak).sum(Col);
   Val factor = select(sum == 0.0, 0.0, sum.reciprocal());

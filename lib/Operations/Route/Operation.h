@@ -17,8 +17,9 @@ inline constexpr int64_t maxTokens = (int64_t{1} << 28) / maxTopK;
 /// With this, a workgroup's rows lie within a 32-bit byte offset.
 inline constexpr int64_t maxLogitStride = int64_t{1} << 21;
 
-enum class Scoring { Softmax, Sigmoid };
-inline constexpr EnumNames<Scoring, 2> scoringNames{{"softmax", "sigmoid"}};
+enum class Scoring { Softmax, Sigmoid, SqrtSoftplus };
+inline constexpr EnumNames<Scoring, 3> scoringNames{
+    {"softmax", "sigmoid", "sqrtsoftplus"}};
 
 /// How a token's f32 logits become its experts and their weights. Experts are
 /// ranked by score plus any bias, or without a bias and groups by logit. Ties

@@ -54,7 +54,10 @@ std::vector<double> scoresOf(Scoring scoring, Row logits) {
     normalize(scores);
   else
     for (double &score : scores)
-      score = 1 / (1 + std::exp(-score));
+      score = scoring == Scoring::Sigmoid
+                  ? 1 / (1 + std::exp(-score))
+                  : std::sqrt(std::max(score, 0.0) +
+                              std::log1p(std::exp(-std::abs(score))));
   return scores;
 }
 

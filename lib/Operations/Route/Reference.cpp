@@ -42,7 +42,7 @@ std::shared_ptr<Reference> RouteProblem::reference() const {
 
 std::vector<float> randomRouterBias(const RouteProblem &problem,
                                     Random &random) {
-  float step = problem.router.scoring == Scoring::Sigmoid
+  float step = problem.router.scoring != Scoring::Softmax
                    ? 0.05F
                    : 0.7F / problem.experts;
   std::vector<float> bias(problem.router.bias ? problem.experts : 0);

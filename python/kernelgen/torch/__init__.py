@@ -3,11 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from kernelgen.torch._adapted import int8_linear, moe
+from kernelgen.torch._adapted import int8_linear, linear, moe, rms_norm_quantised
+from kernelgen.torch._checkpoint import Checkpoint
 from kernelgen.torch._declared import OPERATORS
 from kernelgen.torch._launch import emulate, pack
 
-__all__ = ["emulate", "int8_linear", "moe", "pack"]
+__all__ = [
+    "Checkpoint",
+    "emulate",
+    "int8_linear",
+    "linear",
+    "moe",
+    "pack",
+    "rms_norm_quantised",
+]
 __all__ += OPERATORS
 globals().update(OPERATORS)
 

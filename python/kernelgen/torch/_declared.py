@@ -95,9 +95,21 @@ def _define(
     return operator(run, mutates=updated)
 
 
+def _unquantised(operation: Declaration) -> Declaration:
+    """Less `quantise`, which changes the results and has an operator of its own."""
+    return operation | {
+        "parameters": [p for p in operation["parameters"] if p["name"] != "quantise"],
+        "tensors": [
+            rule | {"when": "1"} if rule["when"] == "quantises == 0" else rule
+            for rule in operation["tensors"]
+            if rule["when"].split(" && ")[0] != "quantises"
+        ],
+    }
+
+
 def _define_all() -> Iterator[Callable[..., Any]]:
     """A schema fixes the results, so a flag that adds one makes NAME_with_FLAG."""
-    for operation in operations().values():
+    for operation in map(_unquantised, operations().values()):
         if operation["name"] in _ADAPTED:
             continue
         name = operation["name"].replace("-", "_")

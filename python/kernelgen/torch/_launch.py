@@ -214,8 +214,8 @@ def _check_same(built: Options, needed: Options) -> None:
 def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:
     """Rearranges a layer's weights and scales for the faster plans of their GPU.
 
-    Pass the results to `moe` in their place. One that was rearranged is flat, and
-    serves only as the very object that is returned.
+    Pass the results to `moe` or `linear` in their place. One that was rearranged is
+    bytes, and serves only as the very object that is returned.
     """
     if not isinstance(bundle, Bundle):
         raise TypeError(f"'bundle' has type {type(bundle).__name__}; it must be Bundle")
@@ -228,6 +228,9 @@ def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:
             memory = torch.empty(size, dtype=torch.uint8, device=device)
             # An alias, or the tensor and its handle would keep each other alive.
             results[name] = memory.detach()
+            if plain.dim() == 2:
+                # A fake needs the rows, and a copy must not pass for a plain matrix.
+                results[name] = results[name].view(len(plain), 1, 1, -1)
             if plain.is_cpu:
                 handle = program.pack(name, _aligned(plain), memory)
             else:
@@ -237,15 +240,15 @@ def pack(bundle: Bundle, **weights: Tensor) -> dict[str, Tensor]:
     return results
 
 
-def unpack(name: str, tensor: Tensor | None) -> tuple[Any, tuple[int, ...]]:
-    """What to launch with for a stack of matrices, and its plain shape."""
+def unpack(name: str, tensor: Tensor | None, rank: int) -> tuple[Any, tuple[int, ...]]:
+    """What to launch with for weights that may be packed, and their plain shape."""
     if tensor is None:
         return None, ()
-    if tensor.dim() == 3:
+    if tensor.dim() == rank:
         return tensor, tensor.shape
     if not hasattr(tensor, "kernelgen_packed"):
         raise ValueError(
-            f"'{name}' has shape {list(tensor.shape)}; it must have 3 dimensions, "
+            f"'{name}' has shape {list(tensor.shape)}; it must have {rank} dimensions, "
             "or be a result of kernelgen.torch.pack"
         )
     handle, shape = tensor.kernelgen_packed

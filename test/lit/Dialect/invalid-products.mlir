@@ -42,12 +42,23 @@ module attributes {kg.target = "gfx950"} {
     // expected-error @+1 {{multiplies e4m3fnuz, for which gfx950 has no instruction}}
     %0 = kg.mma %bytes, %bytes, %sum {a_coding = "e4m3fnuz", b_coding = "e4m3fnuz"} : !bytes, !bytes, !sums
   }
-  kg.kernel @unpacks_integers() attributes {waves = 1 : i32, grid = ["1"]} {
+  kg.kernel @zeros_of_floats() attributes {waves = 1 : i32, grid = ["1"]} {
     %sum = arith.constant dense<0.0> : !sums
     %bytes = kg.alloc : !bytes
     %halves = kg.alloc : !halves
-    // expected-error @+1 {{unpacks only e4m3, e2m1 and i4}}
-    %0 = kg.mma %halves, %bytes, %sum : !halves, !bytes, !sums
+    // expected-error @+1 {{may have zeros only for i4}}
+    %0 = kg.mma %halves, %bytes, %sum zeros(%bytes : !bytes) {b_coding = "e4m3"} : !halves, !bytes, !sums
+  }
+  kg.kernel @zeros_of_bytes() attributes {waves = 1 : i32, grid = ["1"]} {
+    %sum = arith.constant dense<0.0> : !sums
+    %bytes = kg.alloc : !bytes
+    // expected-error @+1 {{may have zeros or e4m3_scales only if it unpacks b}}
+    %0 = kg.mma %bytes, %bytes, %sum zeros(%bytes : !bytes) {a_coding = "e4m3", b_coding = "e4m3"} : !bytes, !bytes, !sums
+  }
+  kg.kernel @no_e4m3_scales() attributes {waves = 1 : i32, grid = ["1"]} {
+    %codes = arith.constant dense<0> : !codes
+    // expected-error @+1 {{needs scales of i8 to read them as e4m3}}
+    %0 = kg.unpack "e2m1" %codes {e4m3_scales} : !codes -> !numbers
   }
   kg.kernel @unpacks_registers() attributes {waves = 1 : i32, grid = ["1"]} {
     %sum = arith.constant dense<0.0> : !sums
@@ -72,7 +83,7 @@ module attributes {kg.target = "gfx950"} {
   }
   kg.kernel @dealt_elsewhere() attributes {waves = 1 : i32, grid = ["1"]} {
     %codes = arith.constant dense<0> : !codes
-    // expected-error @+1 {{unpacks only e4m3, e2m1 and i4}}
+    // expected-error @+1 {{unpacks only e4m3, e4m3fnuz, e2m1, i4 and i8}}
     %0 = kg.unpack "e2m1_dealt" %codes : !codes -> !numbers
   }
   kg.kernel @too_many_scales() attributes {waves = 1 : i32, grid = ["1"]} {

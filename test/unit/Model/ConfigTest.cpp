@@ -85,7 +85,7 @@ TEST_F(Config, RefusesALayerThatItWouldGetWrong) {
   EXPECT_REFUSED(readWith("qwen3_moe", "mixtral"), "moe_intermediate_size");
   EXPECT_REFUSED(readWith("qwen3_moe", "novel"), "model_type", "novel",
                  "mixtral, olmoe", "--hidden");
-  EXPECT_REFUSED(readWith("silu", "relu2"), "hidden_act", "relu2");
+  EXPECT_REFUSED(readWith("silu", "xielu"), "hidden_act", "xielu");
   EXPECT_REFUSED(readWith("{", R"({"num_local_experts": 64,)"),
                  "num_local_experts is 64", "128");
 }
@@ -168,10 +168,8 @@ TEST_F(Config, ReadsEachQuantisationThatMapsExactly) {
 }
 
 TEST_F(Config, RefusesEveryOtherQuantisationByField) {
-  EXPECT_REFUSED(read(quantised(R"("quant_method": "awq")")),
-                 "quantization_config.quant_method", "awq", "--weights");
-  EXPECT_REFUSED(read(quantised(R"("quant_method": "fp8")")),
-                 "weight_block_size");
+  EXPECT_REFUSED(read(quantised(R"("quant_method": "hqq")")),
+                 "quantization_config.quant_method", "hqq", "--weights");
   EXPECT_REFUSED(read(quantised(replaced(fp8Block, "[128", "[1"))),
                  "weight_block_size is [1,128]");
   for (std::string_view member :
@@ -181,14 +179,15 @@ TEST_F(Config, RefusesEveryOtherQuantisationByField) {
                    std::string(member.substr(1, member.find('"', 1) - 1)));
   EXPECT_REFUSED(read(compressed(replaced(int4Group, "128", "16"))), "group_0",
                  "int4 group 16");
-  EXPECT_REFUSED(read(compressed(strCat(int4Group, R"(, "symmetric": false)"))),
+  EXPECT_REFUSED(read(compressed(strCat(replaced(int4Group, "4", "8"),
+                                        R"(, "symmetric": false)"))),
                  "weights.symmetric");
   EXPECT_REFUSED(
       read(compressed(strCat(int4Group, R"(, "actorder": "group")"))),
       "weights.actorder");
   EXPECT_REFUSED(read(replaced(compressed(int4Group, int4Group),
                                R"("dynamic": true)", R"("dynamic": false)")),
-                 "input_activations.dynamic");
+                 "int4 group 128 static");
 
   std::string plainShared =
       quantised(strCat(fp8Block, R"(, "ignore": ["re:.*shared_experts.*"])"));

@@ -128,7 +128,7 @@ TEST(Problem, ReadsBackItsJson) {
     EXPECT_EQ(jsonOf(problemFromJson(text)), text);
 
   EXPECT_REFUSED(problemFromJson(replaced(moe, "gelu_tanh", "relu")),
-                 "act is 'relu'", "silu, gelu or gelu_tanh");
+                 "act is 'relu'", "silu, gelu, gelu_tanh or relu2");
   EXPECT_REFUSED(problemFromJson(replaced(moe, "moe", "conv")), "operation",
                  "conv");
   EXPECT_REFUSED(problemFromJson(replaced(moe, ":24", ":25")), "inter is 25");

@@ -152,9 +152,11 @@ TEST_F(Quantization, RefusesAnExpressionThatItCannotEvaluate) {
 
 TEST_F(Quantization, ReadsTheFilesBesideAConfig) {
   scratch.write("hf_quant_config.json", nvfp4);
+  EXPECT_EQ(readText(text()), Nvfp4);
+  EXPECT_EQ(readMoeConfig(scratch.path(), 1).problem.format, Nvfp4);
+  scratch.write("hf_quant_config.json", replaced(nvfp4, "NVFP4", "NVFP4_AWQ"));
   EXPECT_REFUSED(readText(text()), "hf_quant_config.json", "quant_algo",
-                 "NVFP4");
-  EXPECT_REFUSED(readMoeConfig(scratch.path(), 1), "NVFP4");
+                 "NVFP4_AWQ");
   EXPECT_EQ(readText(text(), {Mxfp4}), Mxfp4);
   EXPECT_EQ(readRouteConfig(scratch.path(), 1).problem.experts, 12);
 
@@ -191,8 +193,46 @@ TEST_F(Quantization, RefusesAnotherTypeOfExpertsOrScales) {
   EXPECT_REFUSED(readText(text(R"("expert_dtype": "fp8",)")), "expert_dtype");
   EXPECT_EQ(read(fp8 + R"(, "expert_dtype": "fp8", "scale_fmt": "float")"),
             Fp8Block);
-  EXPECT_REFUSED(read(fp8 + R"(, "scale_fmt": "ue8m0")"), "scale_fmt", "ue8m0",
-                 "--weights fp8_block");
+  EXPECT_EQ(read(fp8 + R"(, "scale_fmt": "ue8m0")"), Fp8BlockUe8m0);
+  EXPECT_REFUSED(read(fp8 + R"(, "scale_fmt": "e4m3")"), "scale_fmt", "e4m3");
+}
+
+TEST_F(Quantization, ReadsAwqGptqAndScalesForWholeTensors) {
+  EXPECT_EQ(read(R"("quant_method": "fp8")"), Fp8);
+  EXPECT_EQ(read(R"("quant_method": "fp8", "activation_scheme": "static")"),
+            Fp8Static);
+
+  std::string awq = R"("w_bit": 4, "q_group_size": 64, "version": "GEMM")";
+  EXPECT_EQ(read(awq), Int4G64Zeros);
+  EXPECT_REFUSED(read(replaced(awq, "GEMM", "gemv")), "version", "gemv");
+  EXPECT_REFUSED(read(replaced(awq, "64", "48")), "q_group_size is 48");
+
+  std::string gptq = R"("bits": 4, "group_size": 32, "desc_act": false)";
+  EXPECT_EQ(read(gptq), Int4);
+  EXPECT_EQ(read(gptq + R"(, "sym": false)"), Int4Zeros);
+  EXPECT_REFUSED(read(replaced(gptq, "4", "3")), "bits is 3");
+  std::string ordered = replaced(gptq, "false", "true");
+  EXPECT_REFUSED(read(ordered), "desc_act is true", "permuted");
+  EXPECT_EQ(read(ordered + R"(, "static_groups": true)"), Int4);
+  EXPECT_EQ(read(replaced(ordered, "32", "-1")), Int4G128);
+}
+
+TEST_F(Quantization, TakesTheGroupWhoseKeyNamesTheExperts) {
+  std::string mixed = R"("quant_algo": "MIXED_PRECISION", "quantized_layers": {
+    "model.layers.0.mlp.experts": {"quant_algo": "W4A16_NVFP4"},
+    "model.layers.1.mlp.experts": {"quant_algo": "FP8"}})";
+  for (auto [layer, format] : {std::pair(0, Nvfp4), {1, Fp8Static}, {2, Plain}})
+    EXPECT_EQ(read(mixed, {.layer = layer}), format);
+  EXPECT_REFUSED(read(mixed), "--layer");
+
+  std::string quark = R"("quant_method": "quark", "global_quant_config": {},
+    "layer_quant_config": {"*attn*": {}, "*experts*": {"weight":
+      {"dtype": "fp8_e4m3", "qscheme": "per_tensor"}}})";
+  EXPECT_EQ(read(quark), Fp8A16);
+  EXPECT_EQ(read(quark + R"(, "exclude": ["*.mlp.*"])"), Plain);
+  EXPECT_REFUSED(read(replaced(quark, "attn", "mlp")), "not the only format");
+  EXPECT_REFUSED(read(quark + R"(, "algo_config": [{"name": "rotation"}])"),
+                 "rotation");
 }
 
 TEST_F(Quantization, RefusesEveryUnknownKey) {
@@ -212,7 +252,8 @@ TEST(PublishedCheckpoints, AreBuiltOrRefusedByName) {
   };
   EXPECT_EQ(readMoeConfig(folder("Qwen3-30B-A3B-FP8"), 1).problem.format,
             Fp8Block);
-  EXPECT_REFUSED(readMoeConfig(folder("Qwen3-235B-A22B-NVFP4"), 1), "NVFP4");
+  EXPECT_EQ(readMoeConfig(folder("Qwen3-235B-A22B-NVFP4"), 1).problem.format,
+            Nvfp4);
   EXPECT_REFUSED(readMoeConfig(folder("Kimi-K2.5"), 1), "--shared-experts 0");
   EXPECT_EQ(readMoeConfig(folder("Kimi-K2.5"), 1, {.sharedExperts = 0})
                 .problem.format,

@@ -24,10 +24,27 @@ enum class Defect {
   NextRowsScales,
   SwapsNeighbours,
   NextTokensScales,
-  NoRequantising
+  NoRequantising,
+  WrongExtra
 };
 
 constexpr int64_t hidden = 256, inter = 256, tokens = 48;
+
+/// The tensor that a format brings beside those weights and their scales.
+std::optional<TensorSpec> extraOf(const FormatSpec &format, std::string name) {
+  int64_t matrices = name == "w1" ? 2 : 1;
+  auto tensor = [&](const char *ending, DataType type, int64_t count) {
+    return makeTensor(name + ending, TensorRole::Input, type, {strCat(count)});
+  };
+  if (format.weights.hasZeroPoints)
+    return tensor("_zero", DataType::U8,
+                  matrices * inter * format.weights.scaleCols(hidden));
+  if (format.weights.scaling == Scaling::Nested)
+    return tensor("_global_scale", DataType::F32, matrices);
+  if (format.activations.scaling == Scaling::Static)
+    return tensor("_input_scale", DataType::F32, 1);
+  return std::nullopt;
+}
 
 Manifest manifestOf(const MoeProblem &moe) {
   using enum TensorRole;
@@ -50,6 +67,9 @@ Manifest manifestOf(const MoeProblem &moe) {
       makeTensor("out", Output, moe.type, {"tokens", strCat(hidden)}));
   manifest.tensors.push_back(
       makeTensor("topk_ids", Input, DataType::I32, {"tokens"}));
+  for (const char *name : {"w1", "w2"})
+    if (std::optional<TensorSpec> extra = extraOf(specOf(moe.format), name))
+      manifest.tensors.push_back(*extra);
   Launch launch{"moe", {1, 1, 1}};
   for (const TensorSpec &tensor : manifest.tensors)
     launch.arguments.push_back({Argument::Kind::Tensor, tensor.name});
@@ -73,6 +93,12 @@ struct Layer {
     return value;
   }
 
+  /// Of the weights that are that argument; or with the defect, w1's first.
+  float extra(size_t argument, DataType type, int64_t index) const {
+    return defect == Defect::WrongExtra ? read(8, type, 0)
+                                        : read(8 + argument / 2, type, index);
+  }
+
   std::vector<float> weights(size_t argument, int64_t row, int64_t rows,
                              int64_t cols) const {
     const OperandFormat &side = format.weights;
@@ -91,20 +117,30 @@ struct Layer {
           read(argument + 1, side.scaleType(moe.type),
                scaleRow * runs +
                    (col * runs / cols + (defect == Defect::NextScale)) % runs);
-      float value =
-          code * (side.scaling == Scaling::Power ? decodePower(scale) : scale);
-      values.push_back(
-          format.activations.isQuantised() ? value : roundTo(moe.type, value));
+      if (side.hasZeroPoints)
+        code +=
+            8 - extra(argument, DataType::U8, row * runs + col / side.reach);
+      if (side.scaling == Scaling::Power)
+        scale = decodePower(scale);
+      if (side.scaling == Scaling::Nested)
+        scale = decodeCode(Coding::E4M3, scale) *
+                extra(argument, DataType::F32, row / inter);
+      values.push_back(side.scaling == Scaling::Group
+                           ? roundTo(moe.type, code * scale)
+                           : code * scale);
     }
     return values;
   }
 
   Rows multiply(Rows a, size_t argument, int64_t n, bool quantises) const {
+    bool isStatic = format.activations.scaling == Scaling::Static;
     std::vector<float> scales;
     for (std::vector<float> &row : a) {
       if (!quantises || !format.activations.isQuantised())
         break;
-      QuantisedRow quantised = quantise(format.activations, row);
+      QuantisedRow quantised =
+          quantise(format.activations, row,
+                   isStatic ? extra(argument, DataType::F32, 0) : 0);
       if (defect == Defect::NextTokensScales && !scales.empty())
         std::swap(scales, quantised.scales);
       else
@@ -186,8 +222,11 @@ TEST(VerifyFormats, EachDefectFails) {
     if (spec.weights.reach)
       defects.push_back(Defect::NextScale);
     if (spec.activations.isQuantised())
-      defects.insert(defects.end(),
-                     {Defect::NextTokensScales, Defect::NoRequantising});
+      defects.push_back(Defect::NoRequantising);
+    if (extraOf(spec, "w1"))
+      defects.push_back(Defect::WrongExtra);
+    else if (spec.activations.isQuantised())
+      defects.push_back(Defect::NextTokensScales);
     // The steps of int8 are as fine as bf16's tolerance, but not as fp16's.
     DataType type =
         spec.format == Format::Int8 ? DataType::F16 : DataType::BF16;
