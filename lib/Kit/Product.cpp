@@ -10,9 +10,9 @@
 namespace kernelgen {
 
 ProductBuilder::ProductBuilder(const Site &site, const Schedule &schedule,
-                               ProductKind kind, Share share)
+                               ProductKind kind)
     : KernelBuilder(site, schedule.waveCount()),
-      arithmetic(kind, target().arch()), schedule(schedule), share(share),
+      arithmetic(kind, target().arch()), schedule(schedule),
       matrices(kind.matrices),
       layout(
           target()
@@ -27,36 +27,24 @@ ProductBuilder::ProductBuilder(const Site &site, const Schedule &schedule,
     op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
 }
 
-/// Each launch of a split product takes only the tensors that it touches.
-ProductBuilder::~ProductBuilder() {
-  for (unsigned i = op().getNumArguments(); share != Share::Whole && i-- > 0;) {
-    mlir::Value tensor = op().getArgument(i);
-    if (!llvm::isa<kg::PointerType>(tensor.getType()) ||
-        !llvm::all_of(tensor.getUsers(),
-                      [](mlir::Operation *view) { return view->use_empty(); }))
-      continue;
-    while (!tensor.use_empty())
-      tensor.user_begin()->erase();
-    (void)op().eraseArgument(i);
-  }
-}
-
 void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
                                  int64_t cols,
                                  llvm::function_ref<void(Val, Val)> body) {
   auto [height, width] = tileShape();
   int64_t colTiles = divideUp(cols, width);
-  if (share != Share::Whole)
-    partials = tensor("partial_sums", arithmetic.factors.sumType(),
-                      {maxRowTiles * (colTiles * schedule.split),
-                       schedule.tile.m, schedule.tile.n});
-  int64_t parts = share == Share::Part ? schedule.split : 1;
+  int64_t parts = schedule.split;
+  if (parts > 1) {
+    partials = tensor(
+        "partial_sums", arithmetic.factors.sumType(),
+        {maxRowTiles * (colTiles * parts), schedule.tile.m, schedule.tile.n});
+    arrivals = tensor("arrivals", DataType::I64, {maxRowTiles * colTiles});
+  }
   Val tiles = rowTiles * colTiles;
   forEachItem(*this, schedule, maxRowTiles * (colTiles * parts), tiles * parts,
               [&](Val item) {
                 tile = item / parts;
                 part = item % parts;
-                if (schedule.band > 1 && share == Share::Whole)
+                if (schedule.band > 1 && parts == 1)
                   tile = groupByDie(*this, tile, tiles);
                 auto [row, col] = walkInBands(tile, rowTiles,
                                               constant(DataType::I32, colTiles),
@@ -79,15 +67,18 @@ Memory ProductBuilder::partialSums(Val part, size_t matrix) const {
 void ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
                              int64_t depth,
                              llvm::function_ref<void(Vals)> finish) {
-  Vals sums = share == Share::Finish ? addParts(weights.size())
-                                     : sumOverDepth(a, weights, depth);
-  for (auto [matrix, sum] : llvm::enumerate(sums))
-    if (share == Share::Part)
-      partialSums(part, matrix).store(sum, 0, 0, inside);
-    else
+  auto finishInF32 = [&](Vals sums) {
+    for (Val &sum : sums)
       sum = sum.to(DataType::F32);
-  if (share != Share::Part)
     finish(sums);
+  };
+  Vals sums = sumOverDepth(a, weights, depth);
+  if (schedule.split == 1)
+    return finishInF32(sums);
+  for (auto [matrix, sum] : llvm::enumerate(sums))
+    partialSums(part, matrix).store(sum, 0, 0, inside);
+  when(arrivals->view(tile, 1, 1, 0).arrive(schedule.split, 0),
+       [&] { finishInF32(addParts(sums.size())); });
 }
 
 Vals ProductBuilder::addParts(size_t count) {
@@ -114,7 +105,7 @@ Vals ProductBuilder::sumOverDepth(const Rows &a, llvm::ArrayRef<Rows> weights,
   // K runs backwards, so that its partial tile is the stream's ragged first
   // step and the loop itself checks no bounds.
   Val last = constant(DataType::I32, allSteps - 1), steps = allSteps;
-  if (share == Share::Part) {
+  if (schedule.split > 1) {
     int64_t each = divideUp(allSteps, schedule.split);
     last = last - part * each;
     steps = allSteps % schedule.split ? min(max(last + 1, 0), each) : each;

@@ -18,6 +18,11 @@ Selection givenSchedule(const Target &target, const ProductShape &shape,
                      "the given schedule");
 }
 
+std::string nameOf(const Schedule &schedule) {
+  return schedule.tile.str() +
+         (schedule.split > 1 ? strCat("_split", schedule.split) : "");
+}
+
 void addProductPlans(Planner &planner, StringRef size,
                      ArrayRef<Selection> choices, ProductKind kind,
                      function_ref<Launches(const Selection &)> launches) {

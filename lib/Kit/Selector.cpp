@@ -23,8 +23,10 @@ constexpr int64_t resultsPerLoad = 64;
 constexpr int64_t fewRounds = 4;
 /// A unit reads at full speed with this much in flight.
 constexpr int64_t bytesInFlight = 32 * kib;
-/// The weights of a tile that is worth a second launch, and of each part.
+/// The weights of a tile that is worth splitting, and of each part.
 constexpr int64_t leastSplitBytes = 256 * kib, leastPartBytes = 64 * kib;
+/// Likewise, in trips to memory. Adding the parts takes about three.
+constexpr int64_t leastSplitTrips = 8, leastPartTrips = 2;
 constexpr int64_t mostParts = 8;
 
 /// Sizes from 1 to `most`, each about 3% above the one before.
@@ -150,23 +152,28 @@ void Selector::race(Selection &choice, std::span<const Rule> later) const {
   choice.reason += "; or larger tiles would leave units idle";
 }
 
-/// Splits K while at least half of the units would have no tile.
+/// Splits K while at least half of the units would have no tile. A dense layer,
+/// whose tiles are known, does so while half of the reads that the device needs
+/// in flight would be missing.
 void Selector::splitWhereIdle(Selection &choice) {
   const Schedule &s = choice.schedule;
   int64_t bytes = s.tile.n * arithmetic.bBytes(shape.k);
-  Expr count =
-      (shape.routing ? min(max(allRows(), 1), routing.held) : 1) * colTiles(s);
-  Expr isIdle = count <= units / 2;
-  if (bytes < leastSplitBytes || !holdsHere(isIdle, 1))
-    return;
-
   int64_t inFlight = std::max<int64_t>(s.slots - 1, 1) * s.tile.n *
                      arithmetic.bBytes(s.tile.k);
-  int64_t wanted = chip.computeUnits * divideUp(bytesInFlight, inFlight);
+  int64_t perUnit = divideUp(bytesInFlight, inFlight);
+  int64_t trips = shape.routing ? 0 : bytes / inFlight;
+  Expr count =
+      (shape.routing ? min(max(allRows(), 1), routing.held) : 1) * colTiles(s);
+  Expr isIdle = count <= (shape.routing ? units : units * perUnit) / 2;
+  if ((bytes < leastSplitBytes && trips < leastSplitTrips) ||
+      !holdsHere(isIdle, 1))
+    return;
+
   int64_t least = count.evaluate(Sizes{{shape.size, 1}});
   Selection split = choice;
-  split.schedule.split = std::bit_floor<uint64_t>(
-      std::min({wanted / least, bytes / leastPartBytes, mostParts}));
+  split.schedule.split = std::bit_floor<uint64_t>(std::min(
+      {chip.computeUnits * perUnit / least,
+       std::max(bytes / leastPartBytes, trips / leastPartTrips), mostParts}));
   split.reason = "bound by reading weights, and too few tiles: K is split";
   if (holdsHere(isIdle, choice.upTo)) {
     choice = split;

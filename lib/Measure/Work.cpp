@@ -68,7 +68,7 @@ public:
       for (const WorkspaceRegion &region : call.plan->workspace)
         if (regions.contains(region.name) || tensors.contains(region.name))
           stage.work.bytes += evaluate(region.bytes);
-      // A kernel that finishes only sums the parts of a product.
+      // Release 0.1.0 sums the parts of a split product in a kernel of its own.
       if (std::optional<Tile> tile = tileOf(*stage.kernel);
           tile && reference &&
           launch.kernel.find("_finish") == std::string::npos)

@@ -67,6 +67,26 @@ std::optional<int64_t> findIdleTile(kg::KernelOp kernel, Operation *op,
   return offset;
 }
 
+bool isDoneBefore(Value tile, Operation *op) {
+  return llvm::all_of(tile.getUsers(), [&](Operation *user) {
+    Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
+    return outer && outer->isBeforeInBlock(op) &&
+           (!isa<kg::SliceOp, kg::TransposeOp>(user) ||
+            isDoneBefore(user->getResult(0), op));
+  });
+}
+
+/// The offset of a stream's ring that has had its last use before `op`, which
+/// must start with a barrier.
+std::optional<int64_t> findDrainedRing(Operation *op) {
+  for (auto alloc : op->getBlock()->getOps<kg::AllocOp>())
+    if (alloc->isBeforeInBlock(op) && alloc.getType().isRing() &&
+        isDoneBefore(alloc, op) &&
+        (!kg::mayRepeat(alloc) || isFollowedByBarrier(alloc)))
+      return alloc.getOffset();
+  return std::nullopt;
+}
+
 bool isFreed(kg::AllocOp alloc) {
   return llvm::any_of(alloc->getUsers(), llvm::IsaPred<kg::DeallocOp>);
 }
@@ -136,7 +156,10 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
           .Case([&](kg::DeallocOp dealloc) {
             freed.push_back(dealloc.getTile().getDefiningOp<kg::AllocOp>());
           })
-          .Case<kg::FetchAddOp, kg::ArriveOp>([&](auto count) { count.setScratch(reserve(4)); })
+          .Case<kg::FetchAddOp, kg::ArriveOp>([&](auto count) {
+            std::optional<int64_t> drained = findDrainedRing(count);
+            count.setScratch(drained ? *drained : reserve(4));
+          })
           .Case([&](kg::ChannelOp channel) {
             channel.setOffset(
                 reserve(channel.getSlots() * kg::ChannelOp::bytesPerSlot));

@@ -195,14 +195,16 @@ def test_refusals_name_the_field(kernel_gen, flags, message):
     assert not Path("out").exists()
 
 
-def test_the_end_of_a_split_takes_no_operands_and_fits_a_large_tile(kernel_gen):
-    schedule = "--schedule tile=64x64x64,split=8"
-    kernel_gen(f"gemm --dtype int8 --n 64 --k 512 {schedule} --arch gfx1151 -o out")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--dtype int8 --schedule tile=64x64x64,split=8 --arch gfx1151",
+        # Its ring fills the shared memory.
+        "--schedule tile=128x128x64,slots=2,persistent=1,split=2 --arch gfx942",
+    ],
+)
+def test_a_split_takes_one_launch_and_fits_a_large_tile(kernel_gen, flags):
+    kernel_gen(f"gemm --n 64 --k 512 {flags} -o out")
     manifest = json.loads(Path("out/manifest.json").read_text())
-    parts, finish = (
-        {argument.get("tensor") for argument in launch["arguments"]} - {None}
-        for launch in manifest["targets"][0]["plans"][0]["launches"]
-    )
-    assert parts == {"a", "b"}
-    assert finish == {"a_scale", "b_scale", "bias", "out"}
+    assert len(manifest["targets"][0]["plans"][0]["launches"]) == 1
     kernel_gen("verify out")

@@ -9,12 +9,11 @@
 
 namespace kernelgen {
 
-/// A schedule that splits K takes two launches of one kernel's code. The first
-/// leaves the sums of each part in the workspace. The second adds them, in a
-/// fixed order, and does all that comes after the product.
-enum class Share { Whole, Part, Finish };
-
 /// A kernel that computes its output in tiles.
+///
+/// Where the schedule splits K, each workgroup leaves the sums of its part in
+/// the workspace. The last of a tile's to arrive adds them, in a fixed order,
+/// and does all that comes after the product.
 class ProductBuilder : public KernelBuilder {
 public:
   /// Loads a tile's row numbers, as a column of that layout.
@@ -45,9 +44,7 @@ public:
     std::optional<Memory> zeros;
   };
 
-  ProductBuilder(const Site &site, const Schedule &schedule, ProductKind kind,
-                 Share share = Share::Whole);
-  ~ProductBuilder();
+  ProductBuilder(const Site &site, const Schedule &schedule, ProductKind kind);
 
   /// How many parts the tile of a lone matrix is cut into. A block's weights
   /// share a scale, and second sums take turns.
@@ -81,11 +78,11 @@ private:
   Memory partialSums(Val part, size_t matrix) const;
 
   Schedule schedule;
-  Share share;
   int64_t matrices;
   Layout layout;
-  /// With a split: the parts' sums, and this tile's and part's numbers.
-  std::optional<Tensor> partials;
+  /// With a split: the parts' sums, each tile's count of those that have
+  /// arrived, and this tile's and part's numbers.
+  std::optional<Tensor> partials, arrivals;
   Val tile, part;
 };
 

@@ -18,24 +18,13 @@ Selection forAllSizes(const ProductShape &shape, const Schedule &schedule,
 Selection givenSchedule(const Target &target, const ProductShape &shape,
                         llvm::StringRef schedule);
 
+/// The tile and any split, as the names of kernels have them.
+std::string nameOf(const Schedule &schedule);
+
 /// A plan for each choice, whose kernels `launches` builds.
 void addProductPlans(Planner &planner, llvm::StringRef size,
                      llvm::ArrayRef<Selection> choices, ProductKind kind,
                      llvm::function_ref<Launches(const Selection &)> launches);
-
-/// Adds a product's kernel, or with a split its two.
-template <typename Build, typename... Args>
-void launchProduct(Planner &planner, Launches &launches,
-                   const std::string &name, int64_t split, Build build,
-                   const Args &...args) {
-  if (split == 1)
-    return launches.push_back(
-        planner.kernel(name, build, args..., Share::Whole));
-  std::string stem = strCat(name, "_split", split);
-  launches.push_back(planner.kernel(stem, build, args..., Share::Part));
-  launches.push_back(
-      planner.kernel(stem + "_finish", build, args..., Share::Finish));
-}
 
 } // namespace kernelgen
 

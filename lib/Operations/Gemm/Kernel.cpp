@@ -31,9 +31,9 @@ ProductKind inParts(ProductKind kind, const Schedule &schedule,
 class GemmBuilder : public ProductBuilder {
 public:
   GemmBuilder(const Site &site, const GemmProblem &p, ProductKind kind,
-              const Schedule &schedule, Share share)
-      : ProductBuilder(site, schedule, kind, share), p(p),
-        partCount(kind.matrices), readOnce(schedule.isDecode()) {
+              const Schedule &schedule)
+      : ProductBuilder(site, schedule, kind), p(p), partCount(kind.matrices),
+        readOnce(schedule.isDecode()) {
     Expr m = Expr::named("m"), maxRowTiles = ceilDiv(m, schedule.blockRows());
     if (p.isInteger())
       integers = tensor("a", I8, {m, p.k});
@@ -150,8 +150,8 @@ private:
 };
 
 void buildGemm(const Site &site, const GemmProblem &p, ProductKind kind,
-               const Schedule &schedule, Share share) {
-  GemmBuilder(site, p, inParts(kind, schedule, site.arch()), schedule, share);
+               const Schedule &schedule) {
+  GemmBuilder(site, p, inParts(kind, schedule, site.arch()), schedule);
 }
 
 std::vector<Selection> gemmChoices(const Planner &planner,
@@ -191,10 +191,10 @@ void addPlans(Planner &planner, const GemmProblem &problem, bool packed) {
     if (needsRows(problem, form))
       launches.push_back(planner.kernel(strCat("gemm_input_", form.name()),
                                         buildRows, problem, form));
-    launchProduct(planner, launches,
-                  strCat("gemm_", schedule.tile.str(), choice.suffix,
-                         packed ? "_packed" : ""),
-                  schedule.split, buildGemm, problem, kind, schedule);
+    launches.push_back(
+        planner.kernel(strCat("gemm_", nameOf(schedule), choice.suffix,
+                              packed ? "_packed" : ""),
+                       buildGemm, problem, kind, schedule));
     return launches;
   };
   addProductPlans(planner, "m", gemmChoices(planner, problem, kind), kind,

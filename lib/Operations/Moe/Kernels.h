@@ -56,7 +56,7 @@ struct MoeVariant {
 void buildMoeQuantiseInput(const Site &site, const MoeVariant &variant);
 void buildMoeQuantiseHidden(const Site &site, const MoeVariant &variant);
 
-void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share);
+void buildMoeStage1(const Site &site, const MoeVariant &variant);
 void buildMoeStage2(const Site &site, const MoeVariant &variant);
 
 /// Sums each token's picks, after stage 2.

@@ -51,22 +51,22 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
                      const std::string &suffix) {
   const MoeProblem &problem = plan.problem;
   const Architecture &arch = planner.target().arch();
-  auto stageFor = [&](const WeightShape &shape) {
+  auto stageFor = [&](const WeightShape &shape, int64_t split) {
     MoeVariant stage = plan;
     if (problem.schedule.empty())
       stage.schedule =
           fitToDepth(plan.schedule, shape.depth, arch, plan.kind());
+    stage.schedule.split = split;
     bool readsPacked =
         plan.packed && !packingsOf(plan.kind(), shape, arch).empty();
-    return std::pair(stage, stage.schedule.tile.str() + suffix +
+    return std::pair(stage, nameOf(stage.schedule) + suffix +
                                 (readsPacked ? "_packed" : ""));
   };
-  auto [first, firstName] = stageFor(w1Of(problem));
-  auto [second, secondName] = stageFor(w2Of(problem));
+  auto [first, firstName] = stageFor(w1Of(problem), plan.schedule.split);
+  auto [second, secondName] = stageFor(w2Of(problem), 1);
   first.schedule =
       fitToGather(first.schedule, plan.maxTokens <= kg::maxShortIndex ? 2 : 4,
                   arch, plan.kind());
-  second.schedule.split = 1;
   bool quantises = specOf(problem.format).activations.isQuantised();
   std::string_view form =
       RowForm::of({plan.kind(), arch}, problem.hidden).name();
@@ -76,8 +76,8 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
   if (quantises)
     launches.push_back(planner.kernel(strCat("moe_quantise_x_", form),
                                       buildMoeQuantiseInput, plan));
-  launchProduct(planner, launches, "moe_stage1_" + firstName,
-                first.schedule.split, buildMoeStage1, first);
+  launches.push_back(
+      planner.kernel("moe_stage1_" + firstName, buildMoeStage1, first));
   if (quantises && !first.requantisesInStage1())
     launches.push_back(
         planner.kernel(strCat("moe_quantise_hidden_", block, '_', form),

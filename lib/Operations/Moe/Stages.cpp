@@ -129,9 +129,9 @@ bool MoeVariant::requantisesInStage1() const {
 
 /// hidden = act(x * gate^T) * (x * up^T). Without an up, a tile's two parts are
 /// neighbours.
-void buildMoeStage1(const Site &site, const MoeVariant &variant, Share share) {
+void buildMoeStage1(const Site &site, const MoeVariant &variant) {
   const MoeProblem &p = variant.problem;
-  ProductBuilder k(site, variant.schedule, variant.kind(2), share);
+  ProductBuilder k(site, variant.schedule, variant.kind(2));
   Stage stage(k, variant);
   // Where a scale reaches past the tile, a later kernel quantises.
   Arithmetic plain({p.type}, k.target().arch());

@@ -131,9 +131,11 @@ TEST(Selector, AnExpertsAverageRowsChooseItsTile) {
 
 TEST(Selector, SplitsADeepDecodeThatWouldLeaveHalfOfTheUnitsIdle) {
   EXPECT_EQ(bf16("gfx942", 1, 152 * 64, 4096), "16x64x128/2 in 4");
-  EXPECT_EQ(bf16("gfx942", 1, 153 * 64, 4096), "16x64x128/2");
-  EXPECT_EQ(bf16("gfx942", 16, 1024, 2048), "16x64x128/2 in 4");
-  EXPECT_EQ(bf16("gfx942", 16, 1024, 2040), "16x64x128/2");
+  // A unit needs the reads of two such tiles in flight.
+  EXPECT_EQ(bf16("gfx942", 1, 304 * 64, 4096), "16x64x128/2 in 2");
+  EXPECT_EQ(bf16("gfx942", 1, 305 * 64, 4096), "16x64x128/2");
+  EXPECT_EQ(bf16("gfx942", 16, 1024, 1024), "16x64x128/2 in 4");
+  EXPECT_EQ(bf16("gfx942", 16, 1024, 1016), "16x64x128/2");
   EXPECT_EQ(int8("gfx1201", 8, 1024, 8192), "16x64x128/2 in 8");
 
   EXPECT_EQ(moe("gfx942", deepSeekTp8, 2), "16x64x128/2 in 8");
