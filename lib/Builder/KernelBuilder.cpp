@@ -241,6 +241,15 @@ Val KernelBuilder::mma(const Factor &a, const Factor &b, Val accumulator,
   return {builder, op};
 }
 
+Val KernelBuilder::unpack(const Factor &codes, const Layout &layout,
+                          DataType type) {
+  Type element = kg::toElementType(builder.getContext(), type);
+  return {builder,
+          kg::UnpackOp::create(builder, kg::tileType(layout, element),
+                               codingNames.nameOf(codes.coding), codes.tile,
+                               codes.scales, codes.zeros, codes.hasE4m3Scales)};
+}
+
 bool KernelBuilder::staysInRegisters(int64_t depth, const MatrixAtom &atom,
                                      const Layout &accumulator) {
   int64_t mostWords = accumulator.shape()[Row] > 16 ? 128 : 80;

@@ -12,7 +12,8 @@ Arithmetic::Arithmetic(const ProductKind &kind, const Architecture &arch)
       layerType(kind.type),
       // Only bf16 has the range of a scaled code.
       floatType(format.activations.isQuantised() ? DataType::BF16 : kind.type),
-      b(format.weights.coding), factors(floatType) {
+      b(kind.widened ? Coding::None : format.weights.coding),
+      factors(floatType) {
   Coding coding = format.activations.coding;
   Factors own(coding, format.activations.scaling == Scaling::Power);
   if (b == Coding::E4M3Fnuz) {
@@ -54,7 +55,8 @@ int64_t Arithmetic::bScaleBytes(int64_t depth) const {
 
 int64_t Arithmetic::leastDepth() const {
   // A row of a tile is at least one 16-byte vector.
-  return std::max<int64_t>(format.weights.reach, 16 * 2 / bBytes(2));
+  return std::max<int64_t>(b == Coding::None ? 0 : format.weights.reach,
+                           16 * 2 / bBytes(2));
 }
 
 int64_t Arithmetic::slotBytes(const Schedule &s) const {
@@ -79,10 +81,11 @@ int64_t Arithmetic::words(const Schedule &s) const {
 }
 
 std::string Arithmetic::remark() const {
-  if (!unpacks())
+  if (a != Coding::None || !format.weights.isQuantised())
     return "";
   return strCat("; ", codingNames.nameOf(format.weights.coding),
-                " is unpacked to ", nameOf(floatType));
+                " is unpacked to ", nameOf(floatType),
+                unpacks() ? "" : " first, in the workspace");
 }
 
 } // namespace kernelgen

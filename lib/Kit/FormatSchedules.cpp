@@ -109,7 +109,7 @@ std::vector<ScheduleRow> productSchedules(const Architecture &arch,
   Arithmetic arithmetic(kind, arch);
   std::vector<ScheduleRow> rows;
   for (ScheduleRow row : productSchedules(arch.family)) {
-    if (arithmetic.format.weights.isQuantised())
+    if (arithmetic.b != Coding::None)
       row.schedule = fitToFormat(row.schedule, arithmetic);
     // A tile that has shrunk to the height of an earlier one replaces it.
     while (!rows.empty() && rows.back().schedule.tile.m >= row.schedule.tile.m)

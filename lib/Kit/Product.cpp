@@ -204,7 +204,8 @@ Vals ProductBuilder::addStep(llvm::ArrayRef<Memory> tiles, Vals sums,
       b.scales = bTiles[sums.size() + matrix].value();
     if (arithmetic.fetchesZeros())
       b.zeros = bTiles[2 * sums.size() + matrix].value();
-    b.hasE4m3Scales = arithmetic.format.weights.scaling == Scaling::Nested;
+    b.hasE4m3Scales =
+        b.scales && arithmetic.format.weights.scaling == Scaling::Nested;
     return mma(a, b, sum, schedule.readAhead, rows);
   };
   if (!arithmetic.sumsTwice) {

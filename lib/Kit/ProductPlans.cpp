@@ -23,8 +23,8 @@ std::string nameOf(const Schedule &schedule) {
          (schedule.split > 1 ? strCat("_split", schedule.split) : "");
 }
 
-void addProductPlans(Planner &planner, StringRef size,
-                     ArrayRef<Selection> choices, ProductKind kind,
+void addProductPlans(Planner &planner, ArrayRef<Selection> choices,
+                     ProductKind kind,
                      function_ref<Launches(const Selection &)> launches) {
   std::string remark = Arithmetic(kind, planner.target().arch()).remark();
   for (const Selection &choice : choices) {
@@ -36,8 +36,6 @@ void addProductPlans(Planner &planner, StringRef size,
                              : choice.when,
                  launches(choice), choice.reason + remark, rows);
   }
-  if (!kind.packed)
-    planner.limit(size, choices.back().upTo);
 }
 
 } // namespace kernelgen

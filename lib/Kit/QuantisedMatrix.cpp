@@ -43,6 +43,12 @@ Val widenZeros(Val zeros, DataType type) {
       .to(type);
 }
 
+Tensor widenedTensor(KernelBuilder &k, ProductKind kind,
+                     const WeightShape &shape) {
+  return k.tensor(shape.name + "_widened", kind.type,
+                  {shape.count, shape.matrices * shape.rows, shape.depth});
+}
+
 } // namespace
 
 std::vector<WeightPacking> packingsOf(ProductKind kind,
@@ -126,10 +132,53 @@ void buildPacking(const Site &site, const WeightPacking &packing,
   packed.view(first, rows, panel, panel).store(tile, row, 0);
 }
 
-QuantisedMatrix::QuantisedMatrix(ProductBuilder &k, ProductKind kind,
+void buildWidening(const Site &site, ProductKind kind,
+                   const WeightShape &given) {
+  // A thread unpacks a whole dealt block, and stores 16 bytes at a time.
+  constexpr int64_t threads = 256, block = 32, vector = 8;
+  constexpr int64_t width = mostUnpackedDepth, height = threads * block / width;
+  KernelBuilder k(site, site.wavesOf(threads));
+  WeightShape shape{given.name, given.count, 1, given.matrices * given.rows,
+                    given.depth};
+  Arithmetic arithmetic(kind, site.arch());
+  QuantisedMatrix weights(k, kind, shape);
+  k.setGrid({divideUp(shape.rows, height) * divideUp(shape.depth, width),
+             shape.count});
+  Val row = k.blockId(0) / divideUp(shape.depth, width) * height;
+  Val step = k.blockId(0) % divideUp(shape.depth, width);
+  Val index = k.blockId(1).to(I64);
+
+  Layout layout = k.coalesced({height, width}, block);
+  ProductBuilder::Rows rows = weights.rowsOf({index, 0, row}, true);
+  auto load = [&](Memory view, const Layout &part,
+                  ProductBuilder::Panels panels) {
+    return (panels.cols ? view.load(part, row + step * panels.rows, 0)
+                        : view.load(part, row, step * part.shape()[Col]))
+        .value();
+  };
+  const OperandFormat &format = arithmetic.format.weights;
+  KernelBuilder::Factor codes{
+      load(rows.view, kg::codeLayoutFor(layout, arithmetic.b), rows.panels),
+      arithmetic.b};
+  if (rows.scales)
+    codes.scales =
+        load(*rows.scales, layout.grouped(format.reach), rows.scalePanels);
+  if (rows.zeros)
+    codes.zeros =
+        load(*rows.zeros, layout.grouped(format.reach), rows.scalePanels);
+  codes.hasE4m3Scales = format.scaling == Scaling::Nested;
+  widenedTensor(k, kind, shape)
+      .view(index * (shape.rows * shape.depth), shape.rows, shape.depth,
+            shape.depth)
+      .store(k.unpack(codes, layout, kind.type)
+                 .convert(k.coalesced({height, width}, vector)),
+             row, step * width);
+}
+
+QuantisedMatrix::QuantisedMatrix(KernelBuilder &k, ProductKind kind,
                                  WeightShape given)
-    : k(k), shape(std::move(given)), format(k.arithmetic.format.weights),
-      codeCols(format.codeCols(shape.depth)),
+    : k(k), arithmetic(kind, k.target().arch()), shape(std::move(given)),
+      format(arithmetic.format.weights), codeCols(format.codeCols(shape.depth)),
       scaleCols(format.scaleCols(shape.depth)) {
   std::vector<WeightPacking> packings;
   if (kind.packed)
@@ -144,14 +193,18 @@ QuantisedMatrix::QuantisedMatrix(ProductBuilder &k, ProductKind kind,
                           {shape.count, packing->rows, cols});
   };
   std::optional<Tensor> dense = declarePacked(shape.name, codeCols);
+  if (kind.widened) {
+    dense = widenedTensor(k, kind, shape);
+    codeCols = shape.depth;
+  }
   codes = dense ? stackOf(*dense, codeCols) : declareStack();
   auto declareByGroup = [&](const std::string &name) {
     std::optional<Tensor> packed = declarePacked(name, scaleCols);
     return packed ? *packed : k.tensor(name);
   };
-  if (format.isQuantised())
+  if (format.scaling == Scaling::Row || arithmetic.b != Coding::None)
     scales = declareByGroup(shape.name + "_scale");
-  if (format.hasZeroPoints)
+  if (arithmetic.fetchesZeros())
     zeros = declareByGroup(shape.name + "_zero");
   if (format.scaling == Scaling::Nested)
     globalScales = k.tensor(shape.name + "_global_scale");
@@ -206,11 +259,11 @@ ProductBuilder::Rows QuantisedMatrix::rowsOf(const Part &part,
                             .first = part.col,
                             .inside = part.inside,
                             .readOnce = readOnce};
-  if (k.arithmetic.fetchesBScales())
+  if (arithmetic.fetchesBScales())
     rows.scales = matrixOf(stackOf(*scales, scaleCols), part, scaleCols);
   if (zeros)
     rows.zeros = matrixOf(stackOf(*zeros, scaleCols), part, scaleCols);
-  if (int64_t panel = k.arithmetic.panelDepth) {
+  if (int64_t panel = arithmetic.panelDepth) {
     int64_t height = shape.rows * (shape.interleaved ? 1 : shape.matrices);
     rows.panels = {format.codeCols(panel), height};
     rows.view = panelsOf(codes->base, part, rows.panels, codeCols);
@@ -221,7 +274,7 @@ ProductBuilder::Rows QuantisedMatrix::rowsOf(const Part &part,
     if (zeros)
       rows.zeros = panelsOf(*zeros, part, rows.scalePanels, scaleCols);
   }
-  if (k.arithmetic.scalesBlocks()) {
+  if (arithmetic.scalesBlocks()) {
     // A part that lies past the matrix is dropped, so any scales will do.
     int64_t blocks = format.scaleRows(shape.rows);
     Val block = min(part.col / format.reach, blocks - 1);

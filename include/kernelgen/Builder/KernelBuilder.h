@@ -81,6 +81,9 @@ public:
   Val mma(const Factor &a, const Factor &b, Val accumulator, bool readAhead,
           std::optional<Val> rows = {}, Where where = {});
 
+  /// The numbers, in that layout, of a factor whose tiles are in registers.
+  Val unpack(const Factor &codes, const Layout &layout, DataType type);
+
   /// The part of a view, from `row` on, that is the left operand of a product.
   struct LeftOperand {
     Memory view;

@@ -36,9 +36,11 @@ struct Arithmetic {
     return format.activations.scaling == Scaling::Block || factors.isScaled;
   }
   bool fetchesBScales() const {
-    return format.weights.reach && !scalesBlocks();
+    return b != Coding::None && format.weights.reach && !scalesBlocks();
   }
-  bool fetchesZeros() const { return format.weights.hasZeroPoints; }
+  bool fetchesZeros() const {
+    return fetchesBScales() && format.weights.hasZeroPoints;
+  }
 
   /// The bytes in `depth` numbers of a row.
   int64_t aBytes(int64_t depth) const { return rowBytes(a, depth); }

@@ -22,8 +22,8 @@ Selection givenSchedule(const Target &target, const ProductShape &shape,
 std::string nameOf(const Schedule &schedule);
 
 /// A plan for each choice, whose kernels `launches` builds.
-void addProductPlans(Planner &planner, llvm::StringRef size,
-                     llvm::ArrayRef<Selection> choices, ProductKind kind,
+void addProductPlans(Planner &planner, llvm::ArrayRef<Selection> choices,
+                     ProductKind kind,
                      llvm::function_ref<Launches(const Selection &)> launches);
 
 } // namespace kernelgen

@@ -39,10 +39,15 @@ std::vector<WeightPacking> packingsOf(ProductKind kind,
 void buildPacking(const Site &site, const WeightPacking &packing,
                   int64_t count);
 
+/// Unpacks weights that go beside 16-bit activations, for a product whose kind
+/// is `widened`. Their scales must each lie within a row.
+void buildWidening(const Site &site, ProductKind kind,
+                   const WeightShape &given);
+
 /// Codes in any format, with their scales and biases, as one side of a product.
 class QuantisedMatrix {
 public:
-  QuantisedMatrix(ProductBuilder &k, ProductKind kind, WeightShape given);
+  QuantisedMatrix(KernelBuilder &k, ProductKind kind, WeightShape given);
 
   /// One matrix's part of a tile of the output.
   struct Part {
@@ -78,7 +83,8 @@ private:
                   ProductBuilder::Panels panels, int64_t cols) const;
   Val byColumn(const Tensor &tensor, const Part &part) const;
 
-  ProductBuilder &k;
+  KernelBuilder &k;
+  Arithmetic arithmetic;
   WeightShape shape;
   const OperandFormat &format;
   /// Packing may pad rows of either.

@@ -84,6 +84,8 @@ struct ProductKind {
   Format format = Format::Plain;
   /// Whether the weights are packed, where that helps.
   bool packed = false;
+  /// Whether an earlier launch has unpacked them into the workspace.
+  bool widened = false;
 };
 
 /// Reads a schedule of which only `tile` is required, and chooses the rest.

@@ -155,10 +155,10 @@ void buildGemm(const Site &site, const GemmProblem &p, ProductKind kind,
 }
 
 std::vector<Selection> gemmChoices(const Planner &planner,
-                                   const GemmProblem &problem,
-                                   ProductKind kind) {
+                                   const GemmProblem &problem, ProductKind kind,
+                                   int64_t mostRows) {
   const Target &target = planner.target();
-  ProductShape shape{kind, problem.n, problem.k, "m", maxGemmRows};
+  ProductShape shape{kind, problem.n, problem.k, "m", mostRows};
   shape.singleScale = problem.singleScale;
   shape.avoided = planner.avoidedTiles();
   if (!problem.schedule.empty()) {
@@ -175,30 +175,74 @@ std::vector<Selection> gemmChoices(const Planner &planner,
     return choices;
   const Selection &best =
       selectionAt(choices, shape, m, target.chip().computeUnits);
+  shape.maxSize = maxGemmRows;
   return {forAllSizes(shape, best.schedule,
                       strCat("at m = ", m, ", ", best.reason), best.suffix)};
 }
 
-void addPlans(Planner &planner, const GemmProblem &problem, bool packed) {
-  ProductKind kind{problem.type, problem.matrices(), problem.weights, packed};
+/// From how many rows on it pays to unpack all weights once, into the
+/// workspace, and then multiply as if they were plain. That takes as long as a
+/// few hundred rows do. In registers each row tile unpacks them again, and
+/// Hopper's tiles for that are the lowest.
+std::optional<int64_t> rowsToWiden(const GemmProblem &p,
+                                   const Architecture &arch) {
+  constexpr int64_t mostBytes = int64_t{1} << 29;
+  const FormatSpec &format = specOf(p.weights);
+  if (!format.weights.isQuantised() || format.activations.isQuantised() ||
+      format.weights.scaling == Scaling::Block || !p.schedule.empty() ||
+      p.n * p.k * bytesOf(p.type) > mostBytes)
+    return std::nullopt;
+  return arch.atoms.front().isWarpgroup() ? 512 : 1024;
+}
+
+/// `stored` is the kind of the caller's weights.
+void addPlans(Planner &planner, const GemmProblem &problem, ProductKind stored,
+              ProductKind kind, llvm::ArrayRef<Selection> choices) {
   RowForm form = RowForm::of({kind, planner.target().arch()}, problem.k);
+  auto packedIn = [](ProductKind kind) { return kind.packed ? "_packed" : ""; };
   auto launchesOf = [&](const Selection &choice) {
-    const Schedule &schedule = choice.schedule;
     Launches launches;
+    if (kind.widened)
+      launches.push_back(planner.kernel(strCat("gemm_widen", packedIn(stored)),
+                                        buildWidening, stored,
+                                        weightsOf(problem)));
     if (problem.input)
       launches.push_back(
           planner.kernel("gemm_input", buildLinearInput, problem));
     if (needsRows(problem, form))
       launches.push_back(planner.kernel(strCat("gemm_input_", form.name()),
                                         buildRows, problem, form));
-    launches.push_back(
-        planner.kernel(strCat("gemm_", nameOf(schedule), choice.suffix,
-                              packed ? "_packed" : ""),
-                       buildGemm, problem, kind, schedule));
+    launches.push_back(planner.kernel(
+        strCat("gemm_", nameOf(choice.schedule), choice.suffix, packedIn(kind)),
+        buildGemm, problem, kind, choice.schedule));
     return launches;
   };
-  addProductPlans(planner, "m", gemmChoices(planner, problem, kind), kind,
-                  launchesOf);
+  ProductKind shown = kind;
+  shown.packed = stored.packed;
+  addProductPlans(planner, choices, shown, launchesOf);
+}
+
+void addPlans(Planner &planner, const GemmProblem &problem, bool packed) {
+  ProductKind kind{problem.type, problem.matrices(), problem.weights, packed};
+  std::optional<int64_t> least = rowsToWiden(problem, planner.target().arch());
+  if (least && (!problem.rows || problem.rows >= *least)) {
+    ProductKind plain{kind.type, kind.matrices, kind.format, false, true};
+    std::vector<Selection> choices =
+        gemmChoices(planner, problem, plain, maxGemmRows);
+    std::erase_if(choices,
+                  [&](const Selection &each) { return each.upTo < *least; });
+    for (Selection &choice : choices) {
+      choice.suffix += "_widened";
+      if (!problem.rows)
+        choice.when = Expr::named("m") >= *least && choice.when;
+    }
+    addPlans(planner, problem, kind, plain, choices);
+    if (problem.rows)
+      return;
+  }
+  addPlans(
+      planner, problem, kind, kind,
+      gemmChoices(planner, problem, kind, least ? *least - 1 : maxGemmRows));
 }
 
 } // namespace
@@ -214,6 +258,7 @@ void planGemm(Planner &planner) {
   if (!packings.empty())
     addPlans(planner, problem, /*packed=*/true);
   addPlans(planner, problem, /*packed=*/false);
+  planner.limit("m", maxGemmRows);
 }
 
 } // namespace kernelgen

@@ -16,14 +16,15 @@ About about() {
 [formats](formats.md#dense-layers) that `moe` does. `--dtype int8` builds an [INT8 linear layer](formats.md#int8-linear-layers),
 whose sum is exact: `out = fma(sum * a_scale, b_scale, bias)` in f32.)",
       .size = "m",
-      .kernels = R"(gemm_([0-9]+x[0-9]+x[0-9]+|input|pack_))",
+      .kernels = R"(gemm_([0-9]+x[0-9]+x[0-9]+|input|pack_|widen))",
       .examples = {"--n 1024 --k 1024",
                    ("--dtype int8 --n 128 --k 5376|33024 --m 1 --input bf16 "
                     "--act swiglu --rotate 256"),
                    "--n 77 --k 360 --dtype fp16 --tile 64x128x64",
                    ("--n 256 --k 384 --m 1 --weights int4_g128 --zero-points "
                     "--gated --residual"),
-                   "--n 200 --k 256 --m 1 --weights nvfp4|fp8_static"},
+                   "--n 200 --k 256 --m 1 --weights nvfp4|fp8_static",
+                   "--n 24 --k 96 --m 1024 --weights int4 --zero-points"},
       .extremes = {"--n 1 --k 8"},
       .scheduleFields = {"tile", "waves", "slots", "band", "ahead", "atom",
                          "persistent", "split", "cluster"}};

@@ -110,12 +110,13 @@ void planMoe(Planner &planner) {
       continue;
     ProductKind kind{problem.type, /*matrices=*/2, problem.format, packed};
     std::vector<Selection> choices = moeChoices(planner, problem, kind);
-    addProductPlans(
-        planner, "tokens", choices, kind, [&](const Selection &choice) {
-          return moeLaunches(planner,
-                             {problem, choice.schedule, choice.upTo, packed},
-                             choice.suffix);
-        });
+    addProductPlans(planner, choices, kind, [&](const Selection &choice) {
+      return moeLaunches(planner,
+                         {problem, choice.schedule, choice.upTo, packed},
+                         choice.suffix);
+    });
+    if (!packed)
+      planner.limit("tokens", choices.back().upTo);
   }
 }
 
