@@ -27,9 +27,10 @@ Arithmetic::Arithmetic(const ProductKind &kind, const Architecture &arch)
   } else if (kind.packed && own == Factors(Coding::E4M3) &&
              arch.multiplies(Coding::E4M3Fnuz)) {
     factors = a = b = Coding::E4M3Fnuz;
-  } else if (kind.packed && b == Coding::E2M1 && floatType == DataType::BF16 &&
-             arch.atoms.front().isWarpgroup()) {
-    b = Coding::E2M1Dealt;
+  } else if (kind.packed && arch.atoms.front().isWarpgroup() &&
+             (b == Coding::I4 ||
+              (b == Coding::E2M1 && floatType == DataType::BF16))) {
+    b = b == Coding::I4 ? Coding::I4Dealt : Coding::E2M1Dealt;
     panelDepth = mostUnpackedDepth;
   }
   // The widest rows that the copy engine swizzles.
