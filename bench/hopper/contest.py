@@ -136,7 +136,8 @@ def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
         try:
             ours[label] = checked(work, our_call(work, folder, bundle))
             opened = open_bundle(folder / LIBRARY, bundle)
-            if "w1" in work.inputs and opened.packed_size(b"w1").value:
+            weights = (name for name in ("w1", "b") if name in work.inputs)
+            if any(opened.packed_size(name.encode()).value for name in weights):
                 plain = our_call(work, folder, bundle, pack=False)
                 ours[f"{label} unpacked"] = checked(work, plain)
         except RuntimeError as error:

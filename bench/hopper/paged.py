@@ -1,6 +1,5 @@
 """Attention over a paged cache: random inputs, the answer in f32, and the peers."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,15 +10,10 @@ from .moe_peers import Tensors
 from .pages import Batch, Pages
 from .rows import Mla, Paged
 from .timing import fastest
-from .triton_glue import read
-from .work import Peers, Work, deferred, normal
+from .work import Peers, Work, bare_read, deferred, normal
 
 # The page sizes that a peer chooses from, and whether heads come before tokens.
 LAYOUTS = ((16, False), (64, True))
-
-
-def bare_read(size: int) -> Callable[[], None]:
-    return functools.partial(read, torch.ones(size // 4, device="cuda").int())
 
 
 class CacheWork(Work):

@@ -85,6 +85,16 @@ class Gemm:
 
 
 @dataclass(frozen=True)
+class Linear:
+    """In fp8, the rows come quantised, as a norm leaves them."""
+
+    m: int
+    n: int
+    k: int
+    weights: str
+
+
+@dataclass(frozen=True)
 class Int8Gemm:
     """With scales by row and by column, and a bias."""
 
@@ -103,7 +113,7 @@ class Int8Layer:
     rotation: int = 256
 
 
-Product = Gemm | Int8Gemm | Int8Layer
+Product = Gemm | Linear | Int8Gemm | Int8Layer
 Shape = Moe | Align | Attention | Paged | Mla | Softmax | RmsNorm | Product
 
 
@@ -142,6 +152,9 @@ class Row:
                 return f"rms-norm --cols {cols}"
             case Gemm(_, n, k):
                 return f"gemm --n {n} --k {k}"
+            case Linear(_, n, k, weights):
+                layer = f"gemm --n {n} --k {k} --weights {weights}"
+                return layer + (" --quantised" if weights == "fp8" else "")
             case Int8Gemm(_, n, k):
                 return f"gemm --dtype int8 --n {n} --k {k}"
             case Int8Layer(_, n, k, run):
@@ -169,6 +182,8 @@ MINIMAX_H3 = {
     "mlp_down": (3802, 5376, 14336),
     "attn_out": (3802, 5376, 7168),
 }
+# Llama-3-8B's gate and up, and 70B's output and down.
+LAYERS = ((28672, 4096), (8192, 8192), (8192, 28672))
 DECODE_BATCHES = {
     "1x1k": (1024,),
     "1x32k": (32768,),
@@ -226,6 +241,12 @@ ROWS = [
     Row("softmax/1024x131072", Softmax(1024, 131072)),
     *(Row(f"rms-norm/{rows}x4096", RmsNorm(rows, 4096)) for rows in (1, 64, 32768)),
     *(Row(f"gemm/{n}", Gemm(n, n, n)) for n in (4096, 8192)),
+    *(
+        Row(f"linear/{name}/{m}x{n}x{k}", Linear(m, n, k, weights))
+        for name, weights in (("bf16", "plain"), ("fp8", "fp8"), ("int4", "int4_g128"))
+        for n, k in LAYERS
+        for m in (1, 16, 4096)
+    ),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
     # No size is tuned for these, but the tiles for 25 to 104 rows rest on them.

@@ -9,6 +9,7 @@ import torch
 
 from .moe_peers import Tensors
 from .rows import Align, Moe
+from .triton_glue import read
 
 # A peer that only sets a floor, such as a copy, returns no tensors.
 Peers = dict[str, Callable[[], Tensors | None]]
@@ -22,6 +23,10 @@ def deferred(
     """A peer that is set up by its first call, so that it fails alone."""
     prepared = functools.cache(lambda: prepare(*arguments))
     return lambda: prepared()()
+
+
+def bare_read(size: int) -> Callable[[], None]:
+    return functools.partial(read, torch.ones(size // 4, device="cuda").int())
 
 
 def normal(*shape: int, deviation: float = 1) -> torch.Tensor:

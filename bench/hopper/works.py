@@ -7,6 +7,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
+from .linear import LinearWork
 from .moe_peers import MoePeers, Tensors
 from .paged import MlaWork, PagedWork
 from .quantised import QuantisedWork
@@ -16,6 +17,7 @@ from .rows import (
     Gemm,
     Int8Gemm,
     Int8Layer,
+    Linear,
     Mla,
     Moe,
     Paged,
@@ -25,8 +27,8 @@ from .rows import (
 )
 from .timing import fastest
 from .triton_align import Alignment
-from .triton_glue import nothing, read
-from .work import Peers, Work, normal, route
+from .triton_glue import nothing
+from .work import Peers, Work, bare_read, normal, route
 
 
 @functools.lru_cache(maxsize=1)
@@ -62,11 +64,10 @@ class MoeWork(Work):
 
     def peers(self) -> Peers:
         peers = MoePeers(self.moe, self.inputs)
-        words = torch.ones(self.traffic // 4, dtype=torch.int32, device="cuda")
         return {
             "triton": peers.triton(),
             "grouped_mm": peers.grouped_mm(),
-            "weight-read": lambda: read(words),
+            "weight-read": bare_read(self.traffic),
         }
 
 
@@ -276,5 +277,7 @@ def make_work(shape: Shape) -> Work:
             return RmsNormWork(shape)
         case Gemm():
             return GemmWork(shape)
+        case Linear():
+            return LinearWork(shape)
         case Int8Gemm() | Int8Layer():
             return Int8Work(shape)

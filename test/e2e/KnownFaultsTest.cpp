@@ -1,6 +1,7 @@
 //===- KnownFaultsTest.cpp - Faults that other MoE kernels had ------------===//
 
 #include "Harness.h"
+#include "Operations/PagedAttention/Operation.h"
 #include "Operations/Rope/Operation.h"
 #include "kernelgen/Emulator/Emulator.h"
 
@@ -55,6 +56,42 @@ TEST_P(KnownFaults, ACachePastFourGiBDoesNotWrap) {
   call.run();
   EXPECT_THAT(readBf16(call.buffer("k_cache"), 0, 48), Each(0));
   EXPECT_THAT(readBf16(call.buffer("k_cache"), 48, 16), Each(1));
+}
+
+/// One target for each way in which pages reach shared memory.
+class FarPages : public OnEachTarget {};
+INSTANTIATE_TEST_SUITE_P(, FarPages,
+                         testing::Values("gfx942", "gfx950", "gfx1250"));
+
+TEST_P(FarPages, AreReadWithoutWrapping) {
+  constexpr int64_t far = int64_t{1} << 32, width = 8;
+  for (int64_t pageSize : {1, 16}) {
+    PagedAttentionProblem paged;
+    paged.attention.heads = paged.attention.kvHeads = 2;
+    paged.attention.headDim = paged.attention.valueDim = width;
+    paged.attention.scale = 1;
+    paged.pageSize = pageSize;
+    Built built(paged, GetParam());
+    Invocation call =
+        built.prepare({{"tokens", 1},
+                       {"batch", 1},
+                       {"pages", 2},
+                       {"max_pages", 1},
+                       {"has_scale", 0}},
+                      {.layouts = {{"v_cache", {{2 * far, width, far, 1}}}}});
+    int64_t page = pageSize * 2 * width;
+    fillBf16(call.buffer("q"), 0, 0, 2 * width);
+    fillBf16(call.buffer("k_cache"), 0, 0, 2 * page);
+    fillBf16(call.buffer("v_cache"), 0, 0, 2 * page);
+    fillBf16(call.buffer("v_cache"), 1, page, width);
+    fillBf16(call.buffer("v_cache"), 2, page + width, width);
+    writeAll<int32_t>(call, "block_table", std::array{1});
+    writeAll<int32_t>(call, "seq_lens", std::array{1});
+    writeAll<int32_t>(call, "cu_seqlens_q", std::array{0, 1});
+    call.run();
+    EXPECT_THAT(readBf16(call.buffer("out"), 0, width), Each(1));
+    EXPECT_THAT(readBf16(call.buffer("out"), width, width), Each(2));
+  }
 }
 
 /// This is slow, and targets address memory in only two ways.

@@ -51,6 +51,35 @@ module attributes {kg.target = "gfx1201"} {
     // expected-error @+1 {{aligned pairs}}
     kg.atomic %t to %v[%i, %i] : !kg.view<f16>[i32, i32] from tensor<16x16xf16, #tile>
   }
+  kg.kernel @empty_pages(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["999"]})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %i = arith.constant 16 : i32
+    %l = arith.constant 16 : i64
+    // expected-error @+1 {{needs pages to have a stride and at least one row}}
+    %v = kg.view %x[%l] extents [%i, %i] stride %l pages 0 stride %l : !kg.ptr<f16>
+  }
+  kg.kernel @written_table(%x: !kg.ptr<i32> {kg.name = "x", kg.shape = ["999"]})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %i = arith.constant 16 : i32
+    %l = arith.constant 16 : i64
+    %t = kg.view %x[%l] extents [%i, %i] stride %l : !kg.ptr<i32>
+    kg.store %i to %t[%i, %i] : !kg.view<i32>[i32, i32] from i32
+    // expected-error @+1 {{a plain view of a tensor that is only read}}
+    %v = kg.view %x[%l] extents [%i, %i] stride %l pages 4 stride %l table %t below %i : !kg.ptr<i32>
+  }
+  kg.kernel @narrow_counter(%x: !kg.ptr<i32> {kg.name = "x", kg.shape = ["999"]})
+      attributes {waves = 1 : i32, grid = ["1"]} {
+    %i = arith.constant 16 : i32
+    %l = arith.constant 16 : i64
+    %v = kg.view %x[%l] extents [%i, %i] stride %l : !kg.ptr<i32>
+    // expected-error @+1 {{takes a view of i64, without pages}}
+    %last = kg.arrive %i at %v[%i] : !kg.view<i32>
+  }
+  kg.kernel @many_numbers() attributes {waves = 1 : i32, grid = ["1"]} {
+    %t = kg.iota 0 : !rows
+    // expected-error @+1 {{takes a 1x1 tile of i32}}
+    %n = kg.number %t : !rows
+  }
   kg.kernel @slice() attributes {waves = 1 : i32, grid = ["1"]} {
     %i = kg.block_id 0
     %s = kg.alloc : !shared
