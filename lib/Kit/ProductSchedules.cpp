@@ -7,6 +7,8 @@
 
 #include "kernelgen/Kit/Selector.h"
 
+#include "kernelgen/Kit/Arithmetic.h"
+
 namespace kernelgen {
 namespace {
 
@@ -140,6 +142,16 @@ std::vector<Rule> productRules(const Architecture &arch,
     // Unlike an expert's, a GEMM's rows are known, and may fill the tile.
     if (rows && !shape.routing)
       rows = schedule.tile.m;
+    // Twice as many tiles of a dense layer mostly cover the device with no
+    // split, and one workgroup of a unit reads while the other ends its tile.
+    if (Arithmetic arithmetic(shape.kind, arch);
+        arch.family == Family::Hopper && !shape.routing &&
+        schedule.isDecode() && shape.kind.matrices == 1 &&
+        !arithmetic.unpacks() && !arithmetic.scalesBlocks()) {
+      schedule.tile.n /= 2;
+      schedule.slots = 5;
+      schedule.persistent = 2;
+    }
     rules.push_back({.schedule = schedule,
                      .reason = reason,
                      .mostRows = rows,

@@ -253,6 +253,9 @@ void planGemm(Planner &planner) {
   if (problem.weights != Format::Plain)
     packings = packingsOf({problem.type, 1, problem.weights},
                           weightsOf(problem), planner.target().arch());
+  // Panels alone make a dense layer no quicker.
+  if (!packings.empty() && packings.front().tag == "in_panels")
+    packings.clear();
   for (const WeightPacking &packing : packings)
     planner.kernel("gemm_pack_" + packing.tensor, buildPacking, packing, 1);
   if (!packings.empty())

@@ -63,7 +63,8 @@ module attributes {kg.target = "gfx1201"} {
     %i = arith.constant 16 : i32
     %l = arith.constant 16 : i64
     %t = kg.view %x[%l] extents [%i, %i] stride %l : !kg.ptr<i32>
-    kg.store %i to %t[%i, %i] : !kg.view<i32>[i32, i32] from i32
+    %r = kg.iota 0 : !rows
+    kg.store %r to %t[%i, %i] : !kg.view<i32>[i32, i32] from !rows
     // expected-error @+1 {{a plain view of a tensor that is only read}}
     %v = kg.view %x[%l] extents [%i, %i] stride %l pages 4 stride %l table %t below %i : !kg.ptr<i32>
   }

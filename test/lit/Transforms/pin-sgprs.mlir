@@ -30,8 +30,7 @@ module attributes {kg.target = "gfx1250"} {
   // LANES-NOT: rocdl.readfirstlane
   // LANES: tensor.load.to.lds
 
-  // Without the pass, only the wave's number is read so.
-  // OFF: rocdl.readfirstlane
+  // Without the pass, nothing is read so.
   // OFF-NOT: rocdl.readfirstlane
   // OFF: tensor.load.to.lds
   kg.kernel @gather(%x: !kg.ptr<f16> {kg.name = "x", kg.shape = ["1"]},
