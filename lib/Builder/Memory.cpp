@@ -93,8 +93,10 @@ Memory Tensor::view(Val offset, Val rows, Val cols, Val stride,
   Type i64 = builder->getI64Type();
   std::array operands{offset.as(*builder, i64), rows.asIndex(*builder),
                       cols.asIndex(*builder), stride.as(*builder, i64)};
-  return {*builder, kg::ViewOp::create(*builder, pointer, operands[0],
-                                       operands[1], operands[2], operands[3], Value(), Value(), Value(), IntegerAttr())};
+  return {*builder,
+          kg::ViewOp::create(*builder, pointer, operands[0], operands[1],
+                             operands[2], operands[3], Value(), Value(),
+                             Value(), IntegerAttr())};
 }
 
 Memory Tensor::view(Val offset, Val rows, Val cols, Val stride,

@@ -27,7 +27,8 @@ LogicalResult verifyAccess(Operation *op, const Place &place, Type data) {
 
 LogicalResult verifyCounters(Operation *op, Value memory, unsigned bits) {
   if (!elementOf(memory.getType()).isInteger(bits) || pagedViewOf({memory}))
-    return op->emitOpError() << "takes a view of i" << bits << ", without pages";
+    return op->emitOpError()
+           << "takes a view of i" << bits << ", without pages";
   return success();
 }
 

@@ -38,21 +38,23 @@ LogicalResult verifyGather(DescriptorOp op, unsigned waves) {
 }
 
 /// Checks that the tensor data mover can fill that tile.
-LogicalResult verifyMovable(Operation *op, Value view, SharedType tile, unsigned waves) {
+LogicalResult verifyMovable(Operation *op, Value view, SharedType tile,
+                            unsigned waves) {
   Swizzle swizzle = tile.getSwizzle();
   int64_t rowBytes = tile.getShape()[Col] * elementBytesOf(tile);
   int64_t padBytes = swizzle.padding * elementBytesOf(tile);
   if (tile.getShape()[Row] < waves || rowBytes > maxTransferRow)
-    return op->emitOpError() << "copies " << tile.getShape()[Row] << " rows of "
-                         << rowBytes << " bytes; the tensor data mover needs a "
-                         << "row for each wave, of up to " << maxTransferRow
-                         << " bytes";
+    return op->emitOpError()
+           << "copies " << tile.getShape()[Row] << " rows of " << rowBytes
+           << " bytes; the tensor data mover needs a "
+           << "row for each wave, of up to " << maxTransferRow << " bytes";
   if (padBytes && rowBytes < minTransferRow)
-    return op->emitOpError() << "cannot pad rows of under " << minTransferRow
-                         << " bytes";
+    return op->emitOpError()
+           << "cannot pad rows of under " << minTransferRow << " bytes";
   if (!swizzle.flips.empty() || padBytes % 8 != 0 || padBytes > maxTransferPad)
-    return op->emitOpError() << "cannot flip columns, and pads rows by a multiple "
-                         << "of 8 bytes up to " << maxTransferPad;
+    return op->emitOpError()
+           << "cannot flip columns, and pads rows by a multiple "
+           << "of 8 bytes up to " << maxTransferPad;
   return verifySameElement(op, view.getType(), tile);
 }
 

@@ -36,7 +36,8 @@ Accesses accessesOf(Value pointer) {
   for (Operation *view : pointer.getUsers())
     for (Operation *access : view->getUsers()) {
       found.reads |= !isa<kg::StoreOp>(access);
-      found.writes |= isa<kg::StoreOp, kg::AtomicOp, kg::FetchAddOp, kg::ArriveOp>(access);
+      found.writes |=
+          isa<kg::StoreOp, kg::AtomicOp, kg::FetchAddOp, kg::ArriveOp>(access);
     }
   return found;
 }

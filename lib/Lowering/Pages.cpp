@@ -1,7 +1,7 @@
 //===- Pages.cpp - Finding the rows of a view with pages ------------------===//
 //
-// An access is cut into runs of rows that are sure to lie in one page. The table is
-// read once for each run.
+// An access is cut into runs of rows that are sure to lie in one page. The
+// table is read once for each run.
 //
 //===----------------------------------------------------------------------===//
 

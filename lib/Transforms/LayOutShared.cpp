@@ -58,7 +58,8 @@ struct Uses {
             isMoved = arch.staging == Staging::TensorMover;
             if (!isMoved)
               accesses.push_back(
-                  {kg::fetchLayout(arch, waves, op.getSlot().getType()), false});
+                  {kg::fetchLayout(arch, waves, op.getSlot().getType()),
+                   false});
           })
           .Case([&](kg::LoadOp op) {
             if (auto transposed = kg::asTransposedLoad(op))

@@ -36,8 +36,8 @@ bool synchronises(Operation *op) {
         auto reduce = dyn_cast<kg::ReduceOp>(nested);
         auto vote = dyn_cast<kg::AnyOp>(nested);
         auto store = dyn_cast<kg::StoreOp>(nested);
-        return isa<kg::ArriveOp, kg::BarrierOp, kg::DeallocOp, kg::FetchAddOp, kg::ScanOp>(
-                   nested) ||
+        return isa<kg::ArriveOp, kg::BarrierOp, kg::DeallocOp, kg::FetchAddOp,
+                   kg::ScanOp>(nested) ||
                        (vote && !vote.getInWave()) ||
                        (reduce && kg::scratchBytes(reduce)) ||
                        (store &&

@@ -22,9 +22,9 @@ namespace {
 bool areTwins(const kg::Place &a, const kg::Place &b) {
   auto ours = a.memory.getDefiningOp<kg::ViewOp>();
   auto theirs = b.memory.getDefiningOp<kg::ViewOp>();
-  return !a.isIndexed(Row) && !theirs.getPageRows() && a.coordinates == b.coordinates &&
-         a.inside == b.inside && a.nontemporal == b.nontemporal &&
-         ours.getBase() == theirs.getBase() &&
+  return !a.isIndexed(Row) && !theirs.getPageRows() &&
+         a.coordinates == b.coordinates && a.inside == b.inside &&
+         a.nontemporal == b.nontemporal && ours.getBase() == theirs.getBase() &&
          llvm::equal(ours.getOperands().drop_front(2),
                      theirs.getOperands().drop_front(2), [](Value x, Value y) {
                        return isEqualConstantIntOrValue(x, y);

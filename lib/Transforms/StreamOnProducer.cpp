@@ -164,8 +164,7 @@ bool runsAhead(Operation *op) {
     return llvm::all_of(kg::layoutOf(op->getOperand(0)).waves,
                         [](TileBit bit) { return !bit.axis; });
   return isa<scf::ForOp, scf::IfOp>(op) ||
-         (isMemoryEffectFree(op) &&
-          !isa<kg::ConvertOp, kg::MmaOp>(op));
+         (isMemoryEffectFree(op) && !isa<kg::ConvertOp, kg::MmaOp>(op));
 }
 
 LogicalResult RoleSplitter::need(Value value) {
@@ -244,9 +243,10 @@ void RoleSplitter::produce(scf::ForOp loop) {
   scf::ForOp::create(
       builder, ours(loop.getLowerBound()), ours(loop.getUpperBound()),
       ours(loop.getStep()),
-      llvm::map_to_vector(
-          kept,
-          [&](BlockArgument v) { return ours(loop.getTiedLoopInit(v)->get()); }),
+      llvm::map_to_vector(kept,
+                          [&](BlockArgument v) {
+                            return ours(loop.getTiedLoopInit(v)->get());
+                          }),
       [&](OpBuilder &, Location, Value counter, ValueRange values) {
         produced.map(loop.getInductionVar(), counter);
         produced.map(kept, values);

@@ -19,7 +19,8 @@ SmallVector<Val> StreamExpander::loadTiles(ArrayRef<Fetch> fetches) {
   SmallVector<Val> tiles;
   for (const Fetch &fetch : fetches) {
     const kg::Place &place = fetch.place;
-    Layout layout = kg::fetchLayout(arch, waves, fetch.tile, /*inStripes=*/bool(kg::pagedViewOf(place)));
+    Layout layout = kg::fetchLayout(arch, waves, fetch.tile,
+                                    /*inStripes=*/bool(kg::pagedViewOf(place)));
     if (fetch.ring.isTurned)
       layout = Layout::blocked(layout.shape(), layout.vectorWidth(Col),
                                arch.waveSize, waves);

@@ -108,8 +108,8 @@ bool AMDGPULowering::accessThroughBuffer(Access &access) {
         start.value(), i32(piece.coordinates[Col].fixed * bytes).value(),
         arith::IntegerOverflowFlags::nuw);
 
-    SmallVector<Value> arguments{buffer->resources[i], offset, buffer->scalarOffset,
-                                 buffer->policy};
+    SmallVector<Value> arguments{buffer->resources[i], offset,
+                                 buffer->scalarOffset, buffer->policy};
     if (access.kind == Access::Kind::Load) {
       Value loaded =
           ROCDL::RawPtrBufferLoadOp::create(builder, moved, arguments);
