@@ -5,6 +5,7 @@
 #include "AttentionConfig.h"
 #include "MoeConfig.h"
 
+#include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Support/Error.h"
 
 namespace kernelgen {
@@ -49,15 +50,31 @@ ModelProblem readRoute(const ModelSource &source, const Settings &) {
   return {problem, notes};
 }
 
+AttentionModel readGivenAttention(const ModelSource &source,
+                                  const Settings &settings) {
+  Given<AttentionProblem> given(settings);
+  return readAttentionConfig(source.path, source.tensorParallel,
+                             {given("dtype", given.type),
+                              given("causal", given.causal),
+                              given("window", given.window),
+                              given("scale", given.scale), source.layer});
+}
+
 ModelProblem readAttention(const ModelSource &source,
                            const Settings &settings) {
-  Given<AttentionProblem> given(settings);
-  auto [problem, notes] = readAttentionConfig(
-      source.path, source.tensorParallel,
-      {given("dtype", given.type), given("causal", given.causal),
-       given("window", given.window), given("scale", given.scale),
-       source.layer});
-  return {problem, notes};
+  AttentionModel model = readGivenAttention(source, settings);
+  return {model.problem, model.notes};
+}
+
+ModelProblem readPaged(const ModelSource &source, const Settings &given) {
+  AttentionModel model = readGivenAttention(source, given);
+  if (model.isLatent)
+    badInput(source.path.string(),
+             ": the model's attention is latent, so its "
+             "cache is read by mla; kernel-gen model builds that");
+  Settings settings = given;
+  settings.merge(pagedSettings(model.problem));
+  return {{operationNamed("paged-attention"), settings}, model.notes};
 }
 
 using Reader =
@@ -65,7 +82,10 @@ using Reader =
 
 const std::map<std::string, Reader> &readers() {
   static const std::map<std::string, Reader> table{
-      {"moe", readMoe}, {"route", readRoute}, {"attention", readAttention}};
+      {"moe", readMoe},
+      {"route", readRoute},
+      {"attention", readAttention},
+      {"paged-attention", readPaged}};
   return table;
 }
 

@@ -68,6 +68,9 @@ const Family &readFamily(const JsonField &root, const JsonField &text,
     type = textTypeOf(outer->asString());
   if (type.empty())
     type = text["model_type"].asString();
+  // Step's configs also come with the text model's keys at the top.
+  if (type == "step3p7")
+    type = textTypeOf(type);
   std::span<const Family> families = allFamilies();
   auto family = std::ranges::find(families, type, &Family::modelType);
   if (family != families.end())
@@ -77,6 +80,38 @@ const Family &readFamily(const JsonField &root, const JsonField &text,
     if (keys.isBuiltFor(other))
       built.push_back(other.modelType);
   text["model_type"].mustBe("one of ", commaList(built), keys.advice);
+}
+
+std::string readBlocks(const ConfigFile &config) {
+  constexpr std::string_view letters = "M*E-";
+  enum class Block { Mamba, Attention, Experts, Mlp };
+  constexpr EnumNames<Block, 4> names{
+      {"linear_attention", "full_attention", "moe", "mlp"}};
+  std::string blocks;
+  if (std::optional<JsonField> list = config.findOwn("layers_block_type"))
+    for (const JsonField &entry : list->elements(maxLayers))
+      blocks += letters[static_cast<size_t>(entry.asEnum(names))];
+  if (!blocks.empty() || !config.declares("hybrid_override_pattern"))
+    return blocks;
+  JsonField pattern = config["hybrid_override_pattern"];
+  blocks = pattern.asString();
+  if (blocks.empty() || std::ssize(blocks) > maxLayers ||
+      blocks.find_first_not_of(letters) != blocks.npos)
+    pattern.mustBe("1 to ", maxLayers, " of the letters ", letters);
+  return blocks;
+}
+
+/// Those of all kinds of layer.
+const std::set<std::string> &tabledKeys() {
+  static const std::set<std::string> tabled = [] {
+    std::set<std::string> all;
+    for (const LayerKeys *layer : allLayerKeys())
+      for (std::string_view table : {layer->common, layer->particular})
+        for (const auto &member : JsonField::parse(table, "").members())
+          all.insert(member.first);
+    return all;
+  }();
+  return tabled;
 }
 
 fs::path fileOf(const fs::path &path) {
@@ -93,6 +128,12 @@ JsonField readPythonJson(const fs::path &file) {
 
 bool isEmpty(const JsonField &field) {
   return isListed(field.str(), "null [] {}");
+}
+
+bool listsLayer(const JsonField &list, int64_t layer) {
+  return std::ranges::count(
+      list.elements(maxLayers), layer,
+      [](const JsonField &entry) { return entry.asInteger(); });
 }
 
 void checkRanks(int64_t tensorParallel) {
@@ -118,13 +159,20 @@ ConfigFile::ConfigFile(const fs::path &path, const LayerKeys &keys)
   Fields concerns = common;
   add(concerns, keys.particular);
   std::erase_if(implied, [&](const auto &entry) {
-    return declares(entry.first) || !concerns.contains(entry.first);
+    const std::string &key = entry.first;
+    if (tabledKeys().contains(key))
+      return declares(key) || !concerns.contains(key);
+    return &keys != &decoderKeys && !hasStem(key, keys.stems);
   });
 
+  JsonField spellings = JsonField::parse(row->spellings, "");
   for (const auto &[key, field] : text.members()) {
     if (isListed(key, row->unused))
       continue;
-    auto [earlier, isNew] = given.emplace(usualSpelling(key), field);
+    std::optional<JsonField> usual = spellings.find(key);
+    auto [earlier, isNew] = given.emplace(
+        usual ? std::string_view(usual->asString()) : usualSpelling(key),
+        field);
     if (isNew || isEmpty(field))
       continue;
     if (isEmpty(earlier->second))
@@ -133,15 +181,11 @@ ConfigFile::ConfigFile(const fs::path &path, const LayerKeys &keys)
       field.mustBe(printable(earlier->second.str(), 60),
                    ", like the config's other spelling of ", earlier->first);
   }
+  blockLetters = readBlocks(*this);
 }
 
 std::vector<std::string> ConfigFile::checkKeys() const {
-  std::set<std::string> known;
-  for (const LayerKeys *layer : allLayerKeys())
-    for (std::string_view table : {layer->common, layer->particular})
-      for (const auto &member : JsonField::parse(table, "").members())
-        known.insert(member.first);
-
+  JsonField fixed = JsonField::parse(row->fixed, "");
   std::vector<std::string> unknown;
   for (const auto &[key, field] : given) {
     if (isEmpty(field) || hasNoBearing(key))
@@ -151,7 +195,7 @@ std::vector<std::string> ConfigFile::checkKeys() const {
       field.mustBe(isEmpty(ours->second) ? "absent" : ours->second.str(),
                    ", as kernel-gen builds no other ", row->modelType,
                    keys.advice);
-    if (!known.contains(key)) {
+    if (!tabledKeys().contains(key) && !declares(key) && !fixed.find(key)) {
       checkUnknown(key, field);
       unknown.push_back(key);
     }
@@ -193,6 +237,11 @@ std::optional<JsonField> ConfigFile::find(std::string_view key) const {
   return field.str() == "null" ? std::nullopt : std::optional(field);
 }
 
+bool ConfigFile::isOn(std::string_view key) const {
+  std::optional<JsonField> field = findOwn(key);
+  return field && field->asBool();
+}
+
 std::vector<JsonField> ConfigFile::everywhere(std::string_view key) const {
   std::vector<JsonField> fields;
   if (std::optional<JsonField> outer = root.find(key); outer && isNested())
@@ -231,7 +280,9 @@ void ConfigFile::check(const Problem &problem) const {
 }
 
 int64_t ConfigFile::countLayers(std::optional<int64_t> wanted) const {
-  int64_t layers = (*this)["num_hidden_layers"].asInteger(1, maxLayers);
+  int64_t layers = blocks().empty()
+                       ? (*this)["num_hidden_layers"].asInteger(1, maxLayers)
+                       : std::ssize(blocks());
   if (wanted && (*wanted < 0 || *wanted >= layers))
     badInput("--layer is ", *wanted, "; it must be from 0 to ", layers - 1);
   return layers;

@@ -21,6 +21,9 @@ JsonField readPythonJson(const std::filesystem::path &file);
 /// Whether it is null, or an array or object with nothing in it.
 bool isEmpty(const JsonField &field);
 
+/// Whether the list of numbers has that one.
+bool listsLayer(const JsonField &list, int64_t layer);
+
 /// A language model's keys, completed by its family's row.
 class ConfigFile {
 public:
@@ -46,6 +49,13 @@ public:
   /// Whether the family's row has a default for the key.
   bool declares(std::string_view key) const { return defaults.contains(key); }
 
+  /// The value of such a key, unless it is null. Other families have none.
+  std::optional<JsonField> findOwn(std::string_view key) const {
+    return declares(key) ? find(key) : std::nullopt;
+  }
+  /// Whether such a key is true.
+  bool isOn(std::string_view key) const;
+
   /// The values that the file itself gives to a key of the whole model, the
   /// outermost first.
   std::vector<JsonField> everywhere(std::string_view key) const;
@@ -62,6 +72,10 @@ public:
   /// The layer's entry in a list, unless the list is absent or empty.
   std::optional<JsonField> entryOf(std::string_view key, int64_t layer) const;
 
+  /// Where each layer is one block alone, their letters: M for Mamba, * for
+  /// attention, E for experts and - for an MLP. It is empty in other families.
+  const std::string &blocks() const { return blockLetters; }
+
 private:
   using Fields = std::map<std::string, JsonField, std::less<>>;
 
@@ -74,6 +88,7 @@ private:
   /// `implied` holds what a config cannot change, and `common` what it can in
   /// any family.
   Fields given, defaults, implied, common;
+  std::string blockLetters;
 };
 
 /// Refuses fewer ranks than one.

@@ -30,10 +30,7 @@ const LayerKeys moeKeys{
     .stems = "act clamp dtype expert ffn fp4 fp8 gat glu intermediate mlp moe "
              "quant rout scoring share swiglu topk",
     .isBuiltFor =
-        [](const Family &family) {
-          return family.defaults.find(R"("num_experts")") !=
-                 std::string_view::npos;
-        },
+        [](const Family &family) { return family.declares("num_experts"); },
     .advice = ". To describe the layer yourself, pass --hidden, --inter, "
               "--experts, --topk and the like"};
 
@@ -57,9 +54,29 @@ const LayerKeys attentionKeys{
       "per_layer_config": null})",
     .stems = "alibi attention attn bidirectional blocksparse causal head kv "
              "qk sink sliding softcap softmax swa window",
-    .isBuiltFor = [](const Family &family) { return !family.sparseAttention; },
+    .isBuiltFor =
+        [](const Family &family) {
+          return !family.declares("index_topk") && !family.declares("o_groups");
+        },
     .advice = ". For plain attention of the same shape, pass --heads, "
               "--kv-heads and --head-dim"};
+
+const LayerKeys decoderKeys{
+    .common = R"({
+      "hidden_size": null, "num_hidden_layers": null, "vocab_size": null,
+      "intermediate_size": null, "hidden_act": "silu", "rms_norm_eps": 1e-6,
+      "tie_word_embeddings": false, "rope_scaling": null,
+      "rope_parameters": null})",
+    .particular = R"({
+      "intermediate_size_mlp": null, "hidden_activation": null,
+      "residual_multiplier": 1, "logits_scaling": 1,
+      "final_logit_softcapping": null, "use_qk_norm": false, "clip_qkv": null,
+      "q_lora_rank": null, "kv_lora_rank": null, "rope_interleave": false,
+      "rope_interleaved": false, "partial_rotary_factor": 1})",
+    .stems = "hidden layer logit lora multiplier norm parallel residual rope "
+             "rotary scal",
+    .isBuiltFor = [](const Family &) { return true; },
+    .advice = ""};
 
 namespace {
 
@@ -86,7 +103,7 @@ constexpr auto keysWithoutBearing = std::to_array<std::string_view>({
        router_aux_loss_coef router_jitter_noise aux_loss_alpha seq_aux
        gradient_checkpointing finetuning_task problem_type id2label label2id)",
     // Tokens, and generating them.
-    R"(vocab_size tokenizer_class bos_token_id eos_token_id pad_token_id
+    R"(tokenizer_class bos_token_id eos_token_id pad_token_id
        sep_token_id decoder_start_token_id forced_bos_token_id
        forced_eos_token_id bad_words_ids suppress_tokens begin_suppress_tokens
        do_sample temperature top_k top_p typical_p max_length min_length
@@ -95,14 +112,12 @@ constexpr auto keysWithoutBearing = std::to_array<std::string_view>({
        encoder_no_repeat_ngram_size exponential_decay_length_penalty
        remove_invalid_values output_scores return_dict_in_generate
        task_specific_params)",
-    // The layers around ours: embeddings, norms, dense MLPs and the heads.
-    R"(tie_word_embeddings embedding_multiplier residual_multiplier rms_norm_eps
-       intermediate_size_mlp hidden_activation lm_head_bias logits_scaling
-       final_logit_softcapping num_nextn_predict_layers num_mtp_layers)",
-    // What makes q, k and v, before attention.
-    R"(attention_bias qkv_bias use_qk_norm clip_qkv q_lora_rank kv_lora_rank
-       rope_theta rope_local_base_freq rope_interleave use_mrope
-       partial_rotary_factor max_position_embeddings initial_context_length
+    // The embedding, and the layers that draft tokens.
+    R"(embedding_multiplier num_nextn_predict_layers num_mtp_layers
+       num_mtp_modules mtp_num_hidden_layers)",
+    // What a call brings: any gemm's bias, and the table of angles.
+    R"(attention_bias qkv_bias lm_head_bias rope_theta rope_local_base_freq
+       use_mrope max_position_embeddings initial_context_length
        original_max_position_embeddings interpolate_factor)",
     // Transformers works these out from other keys, and then saves them.
     "qk_head_dim _sliding_window_pattern",
@@ -122,7 +137,7 @@ bool anyWord(std::string_view text, std::string_view gaps, Predicate holds) {
 } // namespace
 
 std::span<const LayerKeys *const> allLayerKeys() {
-  static constexpr std::array all{&moeKeys, &attentionKeys};
+  static constexpr std::array all{&moeKeys, &attentionKeys, &decoderKeys};
   return all;
 }
 

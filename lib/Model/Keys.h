@@ -27,6 +27,8 @@ struct LayerKeys {
 };
 
 extern const LayerKeys moeKeys, attentionKeys;
+/// Those of all else in a decoder: norms, rotary positions and dense layers.
+extern const LayerKeys decoderKeys;
 std::span<const LayerKeys *const> allLayerKeys();
 
 /// The name that the tables use for a key which families spell differently.

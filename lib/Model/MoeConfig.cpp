@@ -15,10 +15,6 @@ enum class Choice { Greedy, BestGroups, BiasedGroups };
 constexpr EnumNames<Choice, 3> choiceNames{
     {"greedy", "group_limited_greedy", "noaux_tc"}};
 
-/// The names are those of `mlp_layer_types`.
-enum class Mlp { Dense, Sparse };
-constexpr EnumNames<Mlp, 2> mlpNames{{"dense", "sparse"}};
-
 constexpr std::array<std::pair<std::string_view, Activation>, 6> activations{{
     {"silu", Activation::Silu},
     {"swish", Activation::Silu},
@@ -44,52 +40,31 @@ double readPositive(const JsonField &field) {
   return field.asNumber();
 }
 
-RouteProblem readRoute(const ConfigFile &config) {
-  int64_t experts = config["num_experts"].asInteger(1, maxExperts);
-  int64_t topK =
-      config["num_experts_per_tok"].asInteger(1, std::min(maxTopK, experts));
-  Choice choice = config["topk_method"].asEnum(choiceNames);
-  std::optional<JsonField> renormalize = config.find("norm_topk_prob");
-  Router router{.scoring = config["scoring_func"].asEnum(scoringNames),
-                .renormalize = renormalize && renormalize->asBool(),
-                .bias = choice == Choice::BiasedGroups,
-                .scale = readPositive(config["routed_scaling_factor"])};
-  if (router.bias && router.scoring != Scoring::Sigmoid)
-    config["topk_method"].mustBe("greedy or group_limited_greedy");
-  if (choice != Choice::Greedy) {
-    router.groups = config["n_group"].asInteger(1, experts);
-    if (experts % router.groups != 0)
-      config["n_group"].mustBe("a divisor of the number of experts, ", experts);
-    router.topGroups = config["topk_group"].asInteger(
-        divideUp(topK, experts / router.groups), router.groups);
-  }
-  return {experts, topK, router};
-}
-
-Activation readActivation(const JsonField &field) {
-  for (const auto &[name, activation] : activations)
-    if (name == field.asString())
-      return activation;
-  field.mustBe("one of ", commaList(activations,
-                                    [](const auto &row) { return row.first; }));
-}
-
-bool listsLayer(const JsonField &list, int64_t layer) {
-  return std::ranges::count(
-      list.elements(maxLayers), layer,
-      [](const JsonField &entry) { return entry.asInteger(); });
+Mlp readListedMlp(const ConfigFile &config, const JsonField &entry) {
+  const std::string &name = entry.asString();
+  if (name == "hash_moe" && config.declares("num_hash_layers"))
+    return Mlp::Hashed;
+  if (!isListed(name, "dense sparse moe"))
+    entry.mustBe("one of dense, sparse");
+  return name == "dense" ? Mlp::Dense : Mlp::Sparse;
 }
 
 bool hasExperts(const ConfigFile &config, int64_t layer) {
-  if (std::optional<JsonField> entry = config.entryOf("mlp_layer_types", layer))
-    return entry->asEnum(mlpNames) == Mlp::Sparse;
+  if (config.declares("enable_moe_block"))
+    return config.isOn("enable_moe_block");
   if (std::optional<JsonField> sparse = config.find("moe_layers"))
     return listsLayer(*sparse, layer);
   if (std::optional<JsonField> dense = config.find("mlp_only_layers");
       dense && listsLayer(*dense, layer))
     return false;
+  // It is a period, or a flag for each layer.
+  std::optional<JsonField> frequency = config.find("moe_layer_freq");
+  if (frequency && frequency->str().starts_with('[') && !isEmpty(*frequency))
+    return config.entryOf("moe_layer_freq", layer)
+        .value_or(*frequency)
+        .asInteger(0, 1);
   return layer >= config["first_k_dense_replace"].asInteger(0) &&
-         layer % config["moe_layer_freq"].asInteger(1) == 0 &&
+         (!frequency || layer % frequency->asInteger(1) == 0) &&
          (layer + 1) % config["decoder_sparse_step"].asInteger(1) == 0 &&
          (layer + 1) % config["interleave_moe_layer_step"].asInteger(1) == 0;
 }
@@ -100,7 +75,9 @@ std::vector<int64_t> readLayers(const ConfigFile &config,
   std::vector<int64_t> layers;
   for (int64_t layer = 0, end = config.countLayers(wanted); layer < end;
        ++layer)
-    if (wanted.value_or(layer) == layer && hasExperts(config, layer))
+    if (wanted.value_or(layer) == layer &&
+        readMlp(config, layer) != Mlp::Dense &&
+        readMlp(config, layer) != Mlp::None)
       layers.push_back(layer);
   if (wanted && layers.empty())
     badInput("--layer is ", *wanted, ", which has a dense MLP and no experts");
@@ -137,12 +114,89 @@ int64_t readInter(const JsonField &field, const FormatSpec &format,
   return share;
 }
 
+/// One shared MLP of n times the width is n experts side by side.
+int64_t countSharedExperts(const ConfigFile &config, int64_t most) {
+  std::optional<JsonField> own =
+      config.findOwn("shared_expert_intermediate_size");
+  if (!own) {
+    std::optional<JsonField> count = config.find("n_shared_experts");
+    return count ? count->asInteger(0, most) : 0;
+  }
+  int64_t each = expertWidth(config).asInteger(1, INT32_MAX);
+  if (own->asInteger(0, most * each) % each != 0)
+    own->mustBe("a multiple of an expert's width, ", each,
+                ". Run the shared expert apart, and pass --shared-experts 0");
+  return own->asInteger() / each;
+}
+
 } // namespace
+
+Mlp readMlp(const ConfigFile &config, int64_t layer) {
+  if (!config.blocks().empty()) {
+    char block = config.blocks()[layer];
+    if (block == 'E')
+      return Mlp::Sparse;
+    return block == '-' ? Mlp::Dense : Mlp::None;
+  }
+  if (std::optional<JsonField> entry = config.entryOf("mlp_layer_types", layer))
+    return readListedMlp(config, *entry);
+  if (!config.declares("num_experts") || !hasExperts(config, layer))
+    return Mlp::Dense;
+  return layer < config["num_hash_layers"].asInteger(0) ? Mlp::Hashed
+                                                        : Mlp::Sparse;
+}
+
+Activation readActivation(const ConfigFile &config) {
+  JsonField field = config["hidden_act"];
+  if (field.asString() == "gelu" && config.family().has(TanhGelu))
+    return Activation::GeluTanh;
+  for (const auto &[name, activation] : activations)
+    if (name == field.asString())
+      return activation;
+  field.mustBe("one of ", commaList(activations,
+                                    [](const auto &row) { return row.first; }));
+}
+
+RouteProblem readRouter(const ConfigFile &config) {
+  int64_t experts = config["num_experts"].asInteger(1, maxExperts);
+  int64_t topK =
+      config["num_experts_per_tok"].asInteger(1, std::min(maxTopK, experts));
+  Choice choice = config["topk_method"].asEnum(choiceNames);
+  std::optional<JsonField> renormalize = config.find("norm_topk_prob");
+  std::optional<JsonField> scale = config.find("routed_scaling_factor");
+  Router router{.scoring = config["scoring_func"].asEnum(scoringNames),
+                .renormalize = renormalize && renormalize->asBool(),
+                .bias = choice == Choice::BiasedGroups,
+                .scale = scale ? readPositive(*scale) : 1};
+  if (router.bias && router.scoring == Scoring::Softmax)
+    config["topk_method"].mustBe("greedy or group_limited_greedy");
+  if (choice != Choice::Greedy) {
+    router.groups = config["n_group"].asInteger(1, experts);
+    if (experts % router.groups != 0)
+      config["n_group"].mustBe("a divisor of the number of experts, ", experts);
+    router.topGroups = config["topk_group"].asInteger(
+        divideUp(topK, experts / router.groups), router.groups);
+  }
+  return {experts, topK, router};
+}
+
+JsonField expertWidth(const ConfigFile &config) {
+  return config[config.declares("moe_intermediate_size")
+                    ? "moe_intermediate_size"
+                    : "intermediate_size"];
+}
+
+int64_t readSharedWidth(const ConfigFile &config) {
+  if (auto own = config.findOwn("shared_expert_intermediate_size"))
+    return own->asInteger(0, INT32_MAX);
+  return countSharedExperts(config, maxTopK) *
+         expertWidth(config).asInteger(1, INT32_MAX);
+}
 
 RouteModel readRouteConfig(const fs::path &path, int64_t tensorParallel) {
   ConfigFile config = openConfig(path, tensorParallel);
   std::vector<std::string> notes = config.checkKeys();
-  RouteProblem route = readRoute(config);
+  RouteProblem route = readRouter(config);
   config.check(route);
   return {route, notes};
 }
@@ -150,38 +204,52 @@ RouteModel readRouteConfig(const fs::path &path, int64_t tensorParallel) {
 MoeModel readMoeConfig(const fs::path &path, int64_t tensorParallel,
                        const MoeOverrides &overrides) {
   ConfigFile config = openConfig(path, tensorParallel);
+  std::vector<std::string> notes = config.checkKeys();
+  MoeModel model = readMoeLayer(config, tensorParallel, overrides);
+  model.notes.insert(model.notes.begin(), notes.begin(), notes.end());
+  return model;
+}
+
+MoeModel readMoeLayer(const ConfigFile &config, int64_t ranks,
+                      const MoeOverrides &overrides) {
   const Family &family = config.family();
-  MoeModel model{.notes = config.checkKeys()};
-  auto [experts, topK, router] = readRoute(config);
+  MoeModel model;
+  auto [experts, topK, router] = readRouter(config);
   MoeProblem &moe = model.problem;
   moe = {.type = overrides.type ? *overrides.type : config.readType(),
          .experts = experts,
          .topK = topK,
-         .activation = overrides.activation
-                           ? *overrides.activation
-                           : readActivation(config["hidden_act"]),
+         .activation = overrides.activation ? *overrides.activation
+                                            : readActivation(config),
          .router = router,
-         .biases = family.expertBiases,
-         .interleaved = family.interleaved,
-         .weightOnInput = family.weightOnInput};
+         .biases = family.has(OssExperts),
+         .interleaved = family.has(OssExperts),
+         .weightOnInput = family.has(WeightOnInput),
+         .ungated = family.has(Ungated)};
   if (config.declares("swiglu_limit") && !overrides.activation)
-    moe.swigluLimit = readPositive(config["swiglu_limit"]);
-  // One shared MLP of n times the width is n experts side by side.
-  if (overrides.sharedExperts)
-    moe.sharedExperts = *overrides.sharedExperts;
-  else if (std::optional<JsonField> shared = config.find("n_shared_experts"))
-    moe.sharedExperts = shared->asInteger(0, maxTopK - topK);
+    (family.has(OssExperts) ? moe.swigluLimit : moe.clamp) =
+        readPositive(config["swiglu_limit"]);
+  moe.sharedExperts = overrides.sharedExperts
+                          ? *overrides.sharedExperts
+                          : countSharedExperts(config, maxTopK - topK);
+  moe.sharedGate = family.has(SharedGate) && moe.sharedExperts > 0;
 
   std::vector<int64_t> layers = readLayers(config, overrides.layer);
-  moe.format =
-      overrides.format ? *overrides.format : readFormat(config, moe, layers);
+  moe.format = overrides.format ? *overrides.format
+                                : Quantization(config).ofExperts(moe, layers);
   const FormatSpec &format = specOf(moe.format);
-  moe.hidden = readLength(config["hidden_size"], format);
-  moe.inter = readInter(
-      config[config.declares("moe_intermediate_size") ? "moe_intermediate_size"
-                                                      : "intermediate_size"],
-      format, tensorParallel, model.notes);
-  if (moe.biases && tensorParallel > 1)
+  moe.hidden = readLength(config.findOwn("routed_expert_hidden_size")
+                              .value_or(config["hidden_size"]),
+                          format);
+  if (config.findOwn("routed_expert_hidden_size") && moe.sharedExperts > 0)
+    config["routed_expert_hidden_size"].mustBe(
+        "absent beside shared experts. Run those apart, and pass "
+        "--shared-experts 0");
+  moe.inter = readInter(expertWidth(config), format, ranks, model.notes);
+  if (family.has(ParallelExperts))
+    model.notes.emplace_back("Multiply each expert's w2, or its scales, by the "
+                             "router's per_expert_scale.");
+  if (moe.biases && ranks > 1)
     model.notes.emplace_back("The ranks' outputs are summed, so give w2_bias "
                              "to one rank and zeros to the others.");
   config.check(moe);

@@ -3,12 +3,26 @@
 #ifndef KERNELGEN_LIB_MODEL_MOECONFIG_H
 #define KERNELGEN_LIB_MODEL_MOECONFIG_H
 
+#include "ConfigFile.h"
 #include "Operations/Moe/Operation.h"
 
 #include <filesystem>
 #include <vector>
 
 namespace kernelgen {
+
+/// What follows a layer's attention. Hashed experts are picked by a table of
+/// tokens.
+enum class Mlp { Dense, Sparse, Hashed, None };
+Mlp readMlp(const ConfigFile &config, int64_t layer);
+
+Activation readActivation(const ConfigFile &config);
+RouteProblem readRouter(const ConfigFile &config);
+
+/// The key with a routed expert's width.
+JsonField expertWidth(const ConfigFile &config);
+/// Of all shared experts side by side, or 0.
+int64_t readSharedWidth(const ConfigFile &config);
 
 /// What the user says in place of the config, whose keys for it are then not
 /// read.
@@ -36,6 +50,10 @@ struct MoeModel {
 MoeModel readMoeConfig(const std::filesystem::path &path,
                        int64_t tensorParallel,
                        const MoeOverrides &overrides = {});
+
+/// The same, of a config whose keys are checked.
+MoeModel readMoeLayer(const ConfigFile &config, int64_t ranks,
+                      const MoeOverrides &overrides);
 
 struct RouteModel {
   RouteProblem problem;

@@ -39,13 +39,17 @@ std::vector<JsonField> findSettings(const ConfigFile &config) {
 struct Verdict {
   Format format;
   const JsonField *cause;
+  /// Unless it is plain.
+  const JsonField *group = nullptr;
 };
 
+} // namespace
+
 /// Says of any module how one quantiser left it.
-class Judge {
+class Quantization::Judge {
 public:
   explicit Judge(const JsonField &settings)
-      : quantizer(quantizerOf(settings)),
+      : settings(settings), quantizer(quantizerOf(settings)),
         groups(quantizer.listGroups(settings)), skipped(quantizer.syntax),
         targeted(quantizer.syntax) {
     for (const auto &[key, list] : settings.members())
@@ -78,9 +82,26 @@ public:
       return {*format, nullptr};
     const JsonField *target = targeted.match(names);
     const JsonField *group = target ? groupOf.at(target->asString()) : forAll;
-    return group ? Verdict{formatOf(*group), target}
+    return group ? Verdict{formatOf(*group), target, group}
                  : Verdict{Format::Plain, nullptr};
   }
+
+  Verdict judge(std::span<const std::string> names, LinearKind kind) {
+    // These methods' lists do not name what their loaders never convert.
+    std::optional<JsonField> head = settings.find("lm_head");
+    if (quantizer.method == "mxfp4" || kind == LinearKind::NeverQuantised ||
+        (kind == LinearKind::Head && quantizer.syntax == Syntax::Transformers &&
+         !(head && head->asBool())))
+      return {Format::Plain, nullptr};
+    // A router is no Linear, so only a pattern for its name takes it.
+    if (kind == LinearKind::Router && !findNamed(names))
+      if (const JsonField *target = targeted.match(names);
+          !target || target->asString().find('.') == std::string::npos)
+        return {Format::Plain, nullptr};
+    return judge(names);
+  }
+
+  const JsonField settings;
 
 private:
   /// A group that holds no expert may be one that we could not build.
@@ -123,6 +144,8 @@ private:
   std::map<const JsonField *, Format> formats;
 };
 
+namespace {
+
 /// One matrix of an expert.
 struct Module {
   int64_t layer;
@@ -132,52 +155,59 @@ struct Module {
 };
 
 /// As ModulePatterns takes them. Loaders join a layer's experts in one module,
-/// may rename its block, and move a nested model's prefix.
-std::vector<std::string> namesOf(const Module &module, const ExpertNames &names,
-                                 bool isNested) {
-  std::vector<std::string_view> prefixes{"model"};
-  if (isNested)
-    prefixes = {"language_model.model", "model.language_model", "model"};
-  std::vector<std::string> all;
-  for (std::string_view prefix : prefixes) {
-    std::string layer =
-        std::string(prefix) + ".layers." + std::to_string(module.layer) + '.';
-    std::string joined = layer + std::string(names.block) + '.';
-    joined += module.expert ? "experts" : names.shared;
-    std::string own = joined + '.';
-    if (module.expert)
-      own += std::to_string(*module.expert) + '.';
-    all.push_back(own.append(module.matrix));
-    all.push_back(joined);
-    if (module.expert && !names.loadedBlock.empty())
-      all.push_back(layer.append(names.loadedBlock).append(".experts"));
-  }
+/// and may rename it.
+std::vector<std::string> namesOfExpert(const ConfigFile &config,
+                                       const Module &module) {
+  const ModuleNames &names = config.family().names;
+  std::string joined(module.expert ? names.experts : names.shared);
+  std::string own = joined + '.';
+  if (module.expert)
+    own += std::to_string(*module.expert) + '.';
+  std::vector<std::string> all =
+      namesOf(config, module.layer, own.append(module.matrix));
+  auto add = [&](std::string_view other) {
+    std::ranges::move(namesOf(config, module.layer, other),
+                      std::back_inserter(all));
+  };
+  add(joined);
+  if (module.expert && !names.loadedExperts.empty())
+    add(names.loadedExperts);
   return all;
 }
 
-std::vector<Module> listModules(const MoeProblem &moe, const ExpertNames &names,
+std::vector<Module> listModules(const MoeProblem &moe, const ModuleNames &names,
                                 int64_t layer) {
+  size_t gates = moe.ungated ? 1 : 0;
   std::vector<Module> modules;
   for (int64_t expert = 0; expert < moe.experts; ++expert)
-    for (std::string_view matrix : names.matrices)
+    for (std::string_view matrix : std::span(names.matrices).subspan(gates))
       modules.push_back({layer, expert, matrix});
+  static constexpr ModuleNames usual;
   if (moe.sharedExperts > 0)
-    for (std::string_view matrix : names.matrices)
+    for (std::string_view matrix : std::span(usual.matrices).subspan(gates))
       modules.push_back({layer, std::nullopt, matrix});
   return modules;
 }
 
-Format readOneFormat(const JsonField &settings, const ConfigFile &config,
+Format readOneFormat(Quantization::Judge &judge, const ConfigFile &config,
                      const MoeProblem &moe, std::span<const int64_t> layers) {
-  Judge judge(settings);
-  const ExpertNames &family = config.family().names;
+  const JsonField &settings = judge.settings;
+  // DeepSeek-V4's routed experts are MXFP4, beside other weights in fp8.
+  std::optional<JsonField> type = config.findOwn("expert_dtype");
+  bool isFp4 = type && type->asString() == "fp4";
   std::optional<Verdict> first;
   std::string firstName;
   for (int64_t layer : layers) {
-    for (const Module &module : listModules(moe, family, layer)) {
-      std::vector<std::string> names =
-          namesOf(module, family, config.isNested());
+    for (const Module &module :
+         listModules(moe, config.family().names, layer)) {
+      std::vector<std::string> names = namesOfExpert(config, module);
       Verdict verdict = judge.judge(names);
+      if (isFp4 && module.expert && verdict.format == Format::Fp8BlockUe8m0)
+        verdict.format = Format::Mxfp4;
+      if (verdict.group && (!first || verdict.group != first->group))
+        if (std::optional<JsonField> order = findPermutation(*verdict.group))
+          order->mustBe("false, since only a dense layer can have its columns "
+                        "permuted");
       if (!first) {
         first = verdict;
         firstName = names.front();
@@ -227,12 +257,69 @@ void checkExpertType(const JsonField &field, Format format, DataType layer) {
 
 } // namespace
 
-Format readFormat(const ConfigFile &config, const MoeProblem &moe,
-                  std::span<const int64_t> layers) {
-  std::vector<JsonField> all = findSettings(config);
+std::vector<std::string> namesOf(const ConfigFile &config,
+                                 std::optional<int64_t> layer,
+                                 std::string_view module) {
+  std::vector<std::string> names{std::string(config.family().names.root)};
+  if (config.isNested())
+    names = {"language_model.model", "model.language_model", "model"};
+  if (config.isNested() && config.family().has(InnerLanguageModel))
+    std::swap(names[0], names[1]);
+  if (!layer) {
+    names = {std::string(module)};
+    if (config.isNested())
+      names.push_back("language_model." + names[0]);
+    return names;
+  }
+  for (std::string &name : names)
+    name.append(".layers.")
+        .append(std::to_string(*layer))
+        .append(".")
+        .append(module);
+  return names;
+}
+
+Quantization::Quantization(const ConfigFile &config) : config(config) {
+  for (const JsonField &settings : findSettings(config))
+    judges.push_back(std::make_unique<Judge>(settings));
+}
+
+Quantization::~Quantization() = default;
+
+Storage Quantization::ofLinear(std::span<const std::string> names,
+                               LinearKind kind) {
+  std::optional<Storage> storage;
+  for (const std::unique_ptr<Judge> &judge : judges) {
+    Verdict verdict = judge->judge(names, kind);
+    if (storage && storage->format != verdict.format)
+      judge->settings.reject("makes ", names.front(), ' ',
+                             nameOf(verdict.format),
+                             ", but other settings of the model make it ",
+                             nameOf(storage->format));
+    if (!storage)
+      storage = {verdict.format};
+    if (verdict.group && !storage->permutation)
+      storage->permutation = findPermutation(*verdict.group);
+  }
+  return storage.value_or(Storage());
+}
+
+bool Quantization::coversCache() const {
+  for (const std::unique_ptr<Judge> &judge : judges)
+    for (const auto &[key, field] : judge->settings.members())
+      if (isListed(key, "kv_cache_quant_algo kv_cache_scheme "
+                        "kv_cache_quant_config") &&
+          !isEmpty(field))
+        return true;
+  return false;
+}
+
+Format Quantization::ofExperts(const MoeProblem &moe,
+                               std::span<const int64_t> layers) {
   std::optional<Format> format;
-  for (const JsonField &settings : all) {
-    Format own = readOneFormat(settings, config, moe, layers);
+  for (const std::unique_ptr<Judge> &judge : judges) {
+    const JsonField &settings = judge->settings;
+    Format own = readOneFormat(*judge, config, moe, layers);
     if (format.value_or(own) != own)
       settings.reject("makes the experts ", nameOf(own),
                       ", but other settings of the model make them ",
@@ -241,8 +328,8 @@ Format readFormat(const ConfigFile &config, const MoeProblem &moe,
   }
   for (std::string_view key : {"expert_dtype", "store_dtype"}) {
     std::vector<JsonField> fields = config.everywhere(key);
-    for (const JsonField &settings : all)
-      if (std::optional<JsonField> field = settings.find(key))
+    for (const std::unique_ptr<Judge> &judge : judges)
+      if (std::optional<JsonField> field = judge->settings.find(key))
         fields.push_back(*field);
     // Transformers saves its default, "fp8", even if all experts are skipped.
     for (const JsonField &field : fields)

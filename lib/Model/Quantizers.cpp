@@ -154,12 +154,7 @@ Format readGptq(const JsonField &settings) {
     allow(settings, key, {R"("gptq")", R"("gptq_v2")"});
   allow(settings, "is_marlin_format", {"false"});
   allow(settings, "pack_dtype", {R"("int32")"});
-  // Groups that are fixed beforehand, or one for a row, keep the columns'
-  // order.
-  if (!says(settings, "static_groups", "true") &&
-      !says(settings, "group_size", "-1"))
-    allow(settings, "desc_act", {"false"},
-          ", since only a dense layer can have its columns permuted");
+  allow(settings, "desc_act", {"false", "true"});
   refuseOtherKeys(settings,
                   strCat(calibrationKeys, "checkpoint_format lm_head "
                                           "is_marlin_format pack_dtype"));
@@ -219,8 +214,9 @@ Format formatOf(const JsonField &group, std::string weights,
 
 /// What is absent has compressed-tensors' own default.
 std::string describeScheme(const JsonField &scheme) {
-  // The other orders leave a permutation of the columns in the checkpoint.
-  allow(scheme, "actorder", {"false", R"("weight")", R"("static")"});
+  allow(scheme, "actorder",
+        {"false", R"("weight")", R"("static")", "true", R"("group")",
+         R"("dynamic")"});
   refuseOtherKeys(scheme, "type num_bits strategy block_structure group_size "
                           "scale_dtype symmetric actorder dynamic zp_dtype "
                           "observer observer_kwargs");
@@ -368,6 +364,20 @@ constexpr auto quantizers = std::to_array<Quantizer>({
 });
 
 } // namespace
+
+std::optional<JsonField> findPermutation(const JsonField &group) {
+  // Groups that are fixed beforehand, or one for a row, keep the columns'
+  // order.
+  if (says(group, "desc_act", "true") &&
+      !says(group, "static_groups", "true") && !says(group, "group_size", "-1"))
+    return group["desc_act"];
+  std::optional<JsonField> order = group.find("weights");
+  if (order)
+    order = order->find("actorder");
+  return order && isListed(order->str(), R"(true "group" "dynamic")")
+             ? order
+             : std::nullopt;
+}
 
 const Quantizer &quantizerOf(const JsonField &settings) {
   std::string_view method;

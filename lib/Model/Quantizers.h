@@ -27,6 +27,9 @@ struct Quantizer {
 /// `settings` is a `quantization_config`, or the like.
 const Quantizer &quantizerOf(const JsonField &settings);
 
+/// The key by which a group's columns are permuted, if they are.
+std::optional<JsonField> findPermutation(const JsonField &group);
+
 } // namespace kernelgen
 
 #endif // KERNELGEN_LIB_MODEL_QUANTIZERS_H

@@ -5,6 +5,7 @@
 #include "kernelgen/Support/Error.h"
 
 #include <algorithm>
+#include <set>
 
 namespace kernelgen {
 namespace {
@@ -35,6 +36,85 @@ std::string formatShape(std::span<const int64_t> shape) {
   return strCat('[', commaList(shape), ']');
 }
 
+namespace {
+
+constexpr size_t maxTableWidth = 100, gap = 2;
+/// Text that is wrapped any narrower is hard to read.
+constexpr size_t leastWrappedWidth = 22;
+
+using Rows = std::vector<std::vector<std::string>>;
+
+struct Column {
+  /// `least` is as narrow as wrapping can make it.
+  size_t index = 0, width = 0, least = 0;
+  bool isNumeric = true;
+};
+
+/// Removes the words that fit that width, or one word that is wider.
+std::string_view takeLine(std::string_view &text, size_t width) {
+  size_t end = text.size() <= width ? text.size() : text.rfind(' ', width);
+  std::string_view line =
+      text.substr(0, end == text.npos ? text.find(' ') : end);
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+Column columnOf(const Rows &rows, size_t index) {
+  Column column{index};
+  for (const std::vector<std::string> &row : rows) {
+    std::string_view cell = row[index];
+    column.width = std::max(column.width, cell.size());
+    column.isNumeric &= &row == &rows.front() || looksNumeric(row[index]);
+    while (!cell.empty())
+      column.least =
+          std::max(column.least, takeLine(cell, leastWrappedWidth).size());
+  }
+  return column;
+}
+
+/// How many leading columns name a row: one if that tells all rows apart.
+size_t countKeys(const Rows &rows) {
+  std::set<std::string_view> names;
+  for (const std::vector<std::string> &row : rows)
+    if (!names.insert(row.front()).second)
+      return 2;
+  return 1;
+}
+
+size_t widthOf(const std::vector<Column> &band, size_t Column::*each) {
+  size_t total = 0;
+  for (const Column &column : band)
+    total += column.*each + gap;
+  return total - gap;
+}
+
+void printBand(std::ostream &stream, const Rows &rows,
+               std::vector<Column> band) {
+  while (widthOf(band, &Column::width) >
+         std::max(maxTableWidth, widthOf(band, &Column::least)))
+    --std::ranges::max_element(band, {}, [](const Column &column) {
+        return column.width > column.least ? column.width : 0;
+      })->width;
+  for (const std::vector<std::string> &row : rows) {
+    std::vector<std::string_view> rest(row.begin(), row.end());
+    for (bool hasMore = true; hasMore;) {
+      hasMore = false;
+      std::string line;
+      for (const Column &column : band) {
+        std::string text(takeLine(rest[column.index], column.width));
+        std::string padding(column.width - std::min(text.size(), column.width),
+                            ' ');
+        line += column.isNumeric ? padding + text : text + padding;
+        line.append(gap, ' ');
+        hasMore |= !rest[column.index].empty();
+      }
+      stream << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+    }
+  }
+}
+
+} // namespace
+
 Table::Table(std::vector<std::string> headings) {
   rows.push_back(std::move(headings));
 }
@@ -47,23 +127,23 @@ void Table::addRow(std::vector<std::string> cells) {
 }
 
 std::ostream &operator<<(std::ostream &stream, const Table &table) {
-  std::vector<std::string> lines(table.rows.size());
-  for (size_t column = 0; column < table.rows.front().size(); ++column) {
-    size_t width = 0;
-    bool numeric = true;
-    for (size_t row = 0; row < lines.size(); ++row) {
-      width = std::max(width, table.rows[row][column].size());
-      numeric &= row == 0 || looksNumeric(table.rows[row][column]);
+  std::vector<Column> columns;
+  columns.reserve(table.rows.front().size());
+  for (size_t index = 0; index < table.rows.front().size(); ++index)
+    columns.push_back(columnOf(table.rows, index));
+  size_t keys = countKeys(table.rows);
+  // Columns that wrapping cannot fit in go on below, after the keys again.
+  std::vector<Column> band;
+  for (const Column &column : columns) {
+    if (band.size() > keys &&
+        widthOf(band, &Column::least) + gap + column.least > maxTableWidth) {
+      printBand(stream, table.rows, band);
+      stream << '\n';
+      band.resize(keys);
     }
-    for (size_t row = 0; row < lines.size(); ++row) {
-      const std::string &cell = table.rows[row][column];
-      std::string padding(width - cell.size(), ' ');
-      lines[row] += numeric ? padding + cell : cell + padding;
-      lines[row] += "  ";
-    }
+    band.push_back(column);
   }
-  for (const std::string &line : lines)
-    stream << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  printBand(stream, table.rows, band);
   return stream;
 }
 

@@ -14,13 +14,28 @@
 namespace kernelgen {
 namespace {
 
-struct BuildOptions {
-  std::string folder;
-  std::vector<std::string> archs, listings;
-  std::optional<std::string> tile;
-  bool noHoist = false, noPin = false, verify = false, json = false;
-  CompileOptions compile;
-};
+void report(const BuildOptions &options) {
+  if (!options.verify)
+    return inspectBundle(options.folder, options.json);
+  if (!options.json) {
+    inspectBundle(options.folder);
+    std::cout << std::endl;
+    return verifyBundle(options.folder, std::cout);
+  }
+  // Both reports make one document, also when the second is of a failure.
+  std::cout << "{\"bundle\": ";
+  inspectBundle(options.folder, true);
+  std::cout << ", \"verify\": ";
+  try {
+    verifyBundle(options.folder, std::cout, true);
+  } catch (const Error &error) {
+    std::cout << (error.kind() == ErrorKind::CheckFailed ? "}\n" : "null}\n");
+    throw;
+  }
+  std::cout << "}\n";
+}
+
+} // namespace
 
 CompileOptions toCompileOptions(const BuildOptions &given) {
   CompileOptions options = given.compile;
@@ -36,34 +51,7 @@ CompileOptions toCompileOptions(const BuildOptions &given) {
   return options;
 }
 
-void report(const BuildOptions &options) {
-  if (!options.verify)
-    return inspectBundle(options.folder, options.json);
-  if (!options.json) {
-    inspectBundle(options.folder);
-    std::cout << std::endl;
-    return verifyBundle(options.folder);
-  }
-  // Both reports make one document, also when the second is of a failure.
-  std::cout << "{\"bundle\": ";
-  inspectBundle(options.folder, true);
-  std::cout << ", \"verify\": ";
-  try {
-    verifyBundle(options.folder, true);
-  } catch (const Error &error) {
-    std::cout << (error.kind() == ErrorKind::CheckFailed ? "}\n" : "null}\n");
-    throw;
-  }
-  std::cout << "}\n";
-}
-
-} // namespace
-
-CLI::App &
-addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
-                std::function<CompiledBundle(CompileOptions)> compile) {
-  auto options = std::make_shared<BuildOptions>();
-  CLI::App &command = *app.add_subcommand(name, help);
+void addBuildOptions(CLI::App &command, BuildOptions &options) {
   auto addList = [&](const std::string &flag, std::vector<std::string> &list,
                      const std::string &text) {
     return command.add_option(flag, list, text)
@@ -71,34 +59,40 @@ addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
         ->delimiter(',')
         ->allow_extra_args(false);
   };
-  addList("--arch", options->archs,
+  addList("--arch", options.archs,
           "Targets: " + commaList(allChips(), &Chip::name));
-  command.add_option("-o,--output", options->folder, "The bundle's folder")
+  command.add_option("-o,--output", options.folder, "The bundle's folder")
       ->type_name("DIR")
       ->required();
   CLI::Option *tile =
-      command.add_option("--tile", options->tile, "Build only this tile")
+      command.add_option("--tile", options.tile, "Build only this tile")
           ->type_name("MxNxK");
   command
-      .add_option("--schedule", options->compile.schedule,
+      .add_option("--schedule", options.compile.schedule,
                   "Build only this schedule, such as "
                   "tile=128x128x64,waves=2x2,slots=1")
       ->excludes(tile);
-  addTuningOptions(command, options->compile);
-  addList("--emit", options->listings,
+  addTuningOptions(command, options.compile);
+  addList("--emit", options.listings,
           "Also write these listings beside each code object")
       ->check(CLI::IsMember({"mlir", "llvm", "isa"}));
-  command.add_flag("--verify", options->verify,
+  command.add_flag("--verify", options.verify,
                    "Run every variant against the reference");
-  command.add_flag("--no-hoist-descriptors", options->noHoist,
+  command.add_flag("--no-hoist-descriptors", options.noHoist,
                    "Build TDM descriptors inside the loop");
-  command.add_flag("--no-pin-sgprs", options->noPin,
+  command.add_flag("--no-pin-sgprs", options.noPin,
                    "Leave it to LLVM where descriptors live");
   addIntegerOption(command, "--code-object-version",
-                   options->compile.codeObjectVersion,
-                   "4, 5 or 6 (default: 5)");
-  command.add_flag("--json", options->json, "Print the report as JSON");
+                   options.compile.codeObjectVersion, "4, 5 or 6 (default: 5)");
+  command.add_flag("--json", options.json, "Print the report as JSON");
+}
 
+CLI::App &
+addBuildCommand(CLI::App &app, const std::string &name, const std::string &help,
+                std::function<CompiledBundle(CompileOptions)> compile) {
+  auto options = std::make_shared<BuildOptions>();
+  CLI::App &command = *app.add_subcommand(name, help);
+  addBuildOptions(command, *options);
   command.callback([options, compile = std::move(compile)] {
     checkBundleDestination(options->folder);
     CompiledBundle bundle = compile(toCompileOptions(*options));

@@ -10,6 +10,18 @@
 
 namespace kernelgen {
 
+/// What every build is told.
+struct BuildOptions {
+  std::string folder;
+  std::vector<std::string> archs, listings;
+  std::optional<std::string> tile;
+  bool noHoist = false, noPin = false, verify = false, json = false;
+  CompileOptions compile;
+};
+
+void addBuildOptions(CLI::App &command, BuildOptions &options);
+CompileOptions toCompileOptions(const BuildOptions &given);
+
 /// Adds a subcommand with the options of every build. It calls `compile`,
 /// writes the bundle, prints its variants, and verifies it if asked.
 CLI::App &

@@ -27,6 +27,8 @@ if(KERNELGEN_BUILD_COMPILER)
     Compile.cpp
     Emulate.cpp
     Inspect.cpp
+    Model.cpp
+    ModelFolder.cpp
     OperationCommands.cpp
     Targets.cpp
     TuneSearch.cpp

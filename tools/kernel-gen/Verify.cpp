@@ -72,7 +72,7 @@ std::vector<Trial> verifySeeded(const Program &program, const Problem &problem,
   return trials;
 }
 
-void verify(const VerifyOptions &options) {
+void verify(const VerifyOptions &options, std::ostream &out) {
   if (options.seed < 0)
     badInput("--seed is ", options.seed, "; it must be at least 0");
   Bundle bundle = Bundle::open(options.folder);
@@ -118,9 +118,9 @@ void verify(const VerifyOptions &options) {
   }
 
   if (options.json)
-    report.printJson(std::cout);
+    report.printJson(out);
   else
-    report.printTable(std::cout);
+    report.printTable(out);
   std::string failures;
   for (const std::string &line : report.failures())
     failures += "\n  " + line;
@@ -130,8 +130,9 @@ void verify(const VerifyOptions &options) {
 
 } // namespace
 
-void verifyBundle(const std::filesystem::path &folder, bool json) {
-  verify({folder.string(), json});
+void verifyBundle(const std::filesystem::path &folder, std::ostream &out,
+                  bool json) {
+  verify({folder.string(), json}, out);
 }
 
 void addVerifyCommand(CLI::App &app) {
@@ -160,7 +161,7 @@ void addVerifyCommand(CLI::App &app) {
       ->excludes(inputs);
   addCountsOption(command, options->counts);
   command.add_flag("--json", options->json, "Print the report as JSON");
-  command.callback([options] { verify(*options); });
+  command.callback([options] { verify(*options, std::cout); });
 }
 
 } // namespace kernelgen

@@ -9,7 +9,8 @@ namespace kernelgen {
 
 /// Runs every plan of every target, and prints the report: as one JSON object
 /// if `json`. Throws a CheckFailed error, after the report, if any is wrong.
-void verifyBundle(const std::filesystem::path &folder, bool json = false);
+void verifyBundle(const std::filesystem::path &folder, std::ostream &out,
+                  bool json = false);
 
 } // namespace kernelgen
 

@@ -84,7 +84,7 @@ TEST_F(Config, RefusesALayerThatItWouldGetWrong) {
                  "scoring_func", "sigmoid");
   EXPECT_REFUSED(readWith("qwen3_moe", "mixtral"), "moe_intermediate_size");
   EXPECT_REFUSED(readWith("qwen3_moe", "novel"), "model_type", "novel",
-                 "mixtral, olmoe", "--hidden");
+                 "mixtral, nemotron_h", "--hidden");
   EXPECT_REFUSED(readWith("silu", "xielu"), "hidden_act", "xielu");
   EXPECT_REFUSED(readWith("{", R"({"num_local_experts": 64,)"),
                  "num_local_experts is 64", "128");

@@ -1,0 +1,242 @@
+//===- AttentionSteps.cpp - A layer's attention, as operations ------------===//
+
+#include "AttentionConfig.h"
+#include "StepBuilder.h"
+
+namespace kernelgen {
+namespace {
+
+/// What `mla` is built for.
+constexpr int64_t latentWidth = 512, latentRotaryWidth = 64;
+/// Transformers' latent norms have this whatever `rms_norm_eps` says.
+constexpr double latentEps = 1e-6;
+
+class AttentionSteps {
+public:
+  AttentionSteps(StepBuilder &builder, int64_t layer)
+      : builder(builder), config(builder.config), keys(builder.attentionConfig),
+        family(builder.family), layer(layer),
+        attention(readAttentionLayer(keys, builder.ranks, layer,
+                                     {.type = builder.type})),
+        heads{attention.heads * builder.ranks, attention.heads,
+              keys["num_attention_heads"]},
+        hidden(builder.hidden()) {}
+
+  void addGrouped();
+  void addLatent();
+  void addCompressed();
+
+private:
+  Linear::Part part(std::string_view name, const Extent &rows) const {
+    return {strCat(family.names.attention, '.', name), rows};
+  }
+  Linear single(const std::string &name, const Extent &rows,
+                const Extent &cols) const {
+    return {name, {part(name, rows)}, cols};
+  }
+  int64_t readRotaryWidth() const;
+  void addRope();
+
+  StepBuilder &builder;
+  const ConfigFile &config, &keys;
+  const Family &family;
+  int64_t layer;
+  AttentionProblem attention;
+  Extent heads, hidden;
+};
+
+int64_t AttentionSteps::readRotaryWidth() const {
+  JsonField rope = config["rope_parameters"];
+  if (isEmpty(rope))
+    rope = config["rope_scaling"];
+  std::optional<JsonField> factor;
+  if (!isEmpty(rope)) {
+    rope = rope.find(reachNames.nameOf(readReach(keys, layer))).value_or(rope);
+    // Its table has angles of 0 for the pairs that do not turn.
+    if (std::optional<JsonField> kind = rope.find("rope_type");
+        kind && kind->asString() == "proportional")
+      return attention.headDim;
+    factor = rope.find("partial_rotary_factor");
+  }
+  if (factor && factor->asNumber() != 1 &&
+      !config.declares("partial_rotary_factor"))
+    factor->mustBe("1, as kernel-gen builds no other ", family.modelType);
+  if (!factor && config.declares("partial_rotary_factors"))
+    factor = config.entryOf("partial_rotary_factors", layer);
+  if (std::optional<JsonField> width = config.findOwn("rotary_dim");
+      width && !factor)
+    return width->asInteger(2, attention.headDim);
+  if (!factor)
+    factor = config.find("partial_rotary_factor");
+  if (!factor)
+    return attention.headDim;
+  double share = factor->asNumber();
+  auto width =
+      share > 0 && share <= 1
+          ? static_cast<int64_t>(static_cast<double>(attention.headDim) * share)
+          : 0;
+  if (width == 0 || width % 2 != 0)
+    factor->mustBe("a share of ", attention.headDim, " columns that is even");
+  return width;
+}
+
+void AttentionSteps::addRope() {
+  Settings settings = builder.withCache({{"kv_heads", attention.kvHeads},
+                                         {"head_dim", attention.headDim},
+                                         {"value_dim", attention.valueDim}});
+  if (!hasRope(keys, layer)) {
+    // Early configs have a number here.
+    if (auto tuning = config.findOwn("attn_temperature_tuning");
+        tuning && !isListed(tuning->str(), "false 0"))
+      builder.lack("scaling q by its position (attn_temperature_tuning)");
+    return builder.add("cache_write", "cache-write", settings);
+  }
+  settings.insert({{"heads", attention.heads},
+                   {"rotary_dim", readRotaryWidth()},
+                   {"interleaved", family.has(PairedRope)}});
+  // Llama-4 normalises after turning, but with no weight, so the two commute.
+  if (family.has(HeadNorms) || config.isOn("use_qk_norm"))
+    settings.insert({{"qk_norm", true},
+                     {"eps", config["rms_norm_eps"].asNumber()},
+                     {"unit_offset", family.has(UnitOffset)}});
+  builder.add("rope", "rope", settings);
+}
+
+void AttentionSteps::addGrouped() {
+  Extent kvHeads{
+      countKvHeads(keys, layer), attention.kvHeads,
+      findOfLayer(keys, "num_key_value_heads", layer).value_or(heads.key)};
+  Extent q = heads * (attention.headDim * (family.has(QueryGate) ? 2 : 1));
+  Extent k = kvHeads * attention.headDim, v = kvHeads * attention.valueDim;
+  Linear qkv{"qkv_proj",
+             {part("q_proj", q), part("k_proj", k), part("v_proj", v)},
+             hidden};
+  if (family.has(JoinedQkv))
+    qkv.parts = {part("qkv_proj", q + k + v)};
+  if (config.isOn("attention_k_eq_v") && readReach(keys, layer) == Reach::Full)
+    qkv.parts.pop_back();
+  std::vector readers{qkv};
+  if (family.has(HeadGate))
+    readers.push_back(single("g_proj", heads, hidden));
+  builder.addInputNorm("input_norm", readers);
+
+  if (family.has(RowNorms)) {
+    builder.addNorm({"q_norm", q.whole});
+    builder.addNorm({"k_norm", k.whole});
+    if (builder.ranks > 1)
+      builder.note("q_norm and k_norm span all ranks' heads, so gather q and k "
+                   "before them.");
+  }
+  if (family.has(ValueNorm))
+    builder.addNorm({"v_norm", attention.valueDim});
+  if (config.findOwn("clip_qkv"))
+    builder.lack("clamping q, k and v at clip_qkv");
+  if (std::optional<JsonField> scale = config.findOwn("attention_value_scale"))
+    builder.note(strCat("Multiply v_proj, or its scales, by "
+                        "attention_value_scale, ",
+                        scale->asNumber(), '.'));
+  addRope();
+  builder.add("attention", "paged-attention",
+              builder.withCache(pagedSettings(attention)));
+  if (family.has(QueryGate) || family.has(HeadGate))
+    builder.lack("the sigmoid gate on attention's result");
+  builder.addLinear(single("o_proj", hidden, heads * attention.valueDim));
+  if (family.has(OutputNorms))
+    builder.addNorm({"attention_output_norm", hidden.whole});
+}
+
+void AttentionSteps::addLatent() {
+  Extent latent = StepBuilder::whole(config["kv_lora_rank"]);
+  Extent rotary = StepBuilder::whole(keys["qk_rope_head_dim"]);
+  if (latent.whole != latentWidth)
+    latent.key.mustBe(latentWidth, ", which mla is built for");
+  if (rotary.whole != latentRotaryWidth)
+    rotary.key.mustBe(latentRotaryWidth, ", which mla is built for");
+  if (!attention.causal)
+    keys["is_causal"].mustBe("true, which mla is built for");
+  Extent q = heads * attention.headDim, out = heads * attention.valueDim;
+
+  std::optional<JsonField> rank = config.find("q_lora_rank");
+  Linear::Part kv = part("kv_a_proj_with_mqa", latent + rotary);
+  std::vector<Linear> readers{single("q_proj", q, hidden),
+                              {"kv_a_proj", {kv}, hidden}};
+  if (rank)
+    readers = {{"qkv_a_proj",
+                {part("q_a_proj", StepBuilder::whole(*rank)), kv},
+                hidden}};
+  if (config.isOn("mla_use_output_gate")) {
+    readers.push_back(single("g_proj", out, hidden));
+    builder.lack("the sigmoid gate on attention's result");
+  }
+  builder.addInputNorm("input_norm", readers);
+  if (rank) {
+    Extent cols = StepBuilder::whole(*rank);
+    builder.addNorm({.role = "q_a_norm", .cols = cols.whole, .eps = latentEps},
+                    {single("q_b_proj", q, cols)});
+  }
+
+  if (hasRope(keys, layer)) {
+    builder.add("rope", "mla-rope",
+                builder.withCache(
+                    {{"heads", heads.share},
+                     {"interleaved", family.has(PairedRope) ||
+                                         config["rope_interleave"].asBool()},
+                     {"norm", true},
+                     {"eps", latentEps}}));
+  } else {
+    builder.addNorm(
+        {.role = "kv_a_norm", .cols = latentWidth, .eps = latentEps});
+    builder.add("cache_write", "cache-write",
+                builder.withCache({{"kv_heads", int64_t{1}},
+                                   {"head_dim", latentWidth},
+                                   {"value_dim", latentRotaryWidth}}));
+  }
+  if (readReach(keys, layer) == Reach::Indexed)
+    builder.lack("the sparse indexer; mla sees every key, which is right only "
+                 "up to index_topk keys");
+  builder.addLinear(single(
+      "kv_b_proj",
+      heads * (attention.headDim - latentRotaryWidth + attention.valueDim),
+      latent));
+  builder.lack("the products for each head that absorb kv_b_proj into mla's q "
+               "and result");
+  builder.add(
+      "attention", "mla",
+      builder.withCache({{"heads", heads.share}, {"scale", attention.scale}}));
+  builder.addLinear(single("o_proj", hidden, out));
+}
+
+/// DeepSeek-V4's.
+void AttentionSteps::addCompressed() {
+  Extent rank = StepBuilder::whole(config["q_lora_rank"]);
+  Extent width = StepBuilder::whole(keys["head_dim"]);
+  builder.addInputNorm("input_norm",
+                       {{"qkv_a_proj",
+                         {part("q_a_proj", rank), part("kv_proj", width)},
+                         hidden}});
+  builder.addNorm({"q_a_norm", rank.whole},
+                  {single("q_b_proj", heads * width.whole, rank)});
+  builder.addNorm({"q_norm", width.whole});
+  builder.addNorm({"kv_norm", width.whole});
+  builder.lack("compressed sparse attention, with its compressor, indexer and "
+               "rotary positions");
+  builder.lack("the product for each group of heads (o_a_proj)");
+  builder.addLinear(
+      single("o_b_proj", hidden,
+             builder.split(config["o_groups"]) *
+                 StepBuilder::whole(config["o_lora_rank"]).whole));
+}
+
+} // namespace
+
+void addAttention(StepBuilder &builder) {
+  AttentionSteps steps(builder, builder.layer.value_or(0));
+  if (builder.config.declares("o_groups"))
+    steps.addCompressed();
+  else if (isLatent(builder.config))
+    steps.addLatent();
+  else
+    steps.addGrouped();
+}
+
+} // namespace kernelgen

@@ -1,0 +1,119 @@
+//===- DecodeStep.cpp - The operations that a model needs -----------------===//
+
+#include "AttentionConfig.h"
+#include "StepBuilder.h"
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+namespace {
+
+/// vLLM pads a vocabulary to a multiple of this before it shares it out.
+constexpr int64_t vocabularyGranule = 64;
+
+bool differsFromOne(const ConfigFile &config, std::string_view key) {
+  std::optional<JsonField> factor = config.findOwn(key);
+  return factor && factor->asNumber() != 1;
+}
+
+void addLayer(StepBuilder &builder, int64_t layer) {
+  const ConfigFile &config = builder.config;
+  builder.layer = layer;
+  Reach reach = readReach(builder.attentionConfig, layer);
+  if (reach == Reach::Recurrent)
+    addRecurrence(builder);
+  else if (reach != Reach::Nothing)
+    addAttention(builder);
+  addMlp(builder);
+
+  if (config.declares("hc_mult"))
+    builder.lack("hyper-connections, which mix the residual streams");
+  if (config.findOwn("attn_res_block_size"))
+    builder.lack("attention over earlier blocks' residuals");
+  if (differsFromOne(config, "residual_multiplier"))
+    builder.lack("scaling each block's result by residual_multiplier");
+  if (builder.family.has(LayerScalar))
+    builder.lack("scaling each layer's result by layer_scalar");
+  if (auto width = config.findOwn("hidden_size_per_layer_input");
+      width && width->asInteger(0) > 0)
+    builder.lack("per-layer embeddings, with their gate and projections");
+}
+
+void addHead(StepBuilder &builder) {
+  const ConfigFile &config = builder.config;
+  builder.layer.reset();
+  Extent tokens = StepBuilder::whole(config["vocab_size"]);
+  if (int64_t ranks = builder.ranks; ranks > 1) {
+    tokens.share = divideUp(
+        divideUp(tokens.whole, vocabularyGranule) * vocabularyGranule, ranks);
+    if (tokens.share * ranks != tokens.whole)
+      builder.note(strCat("Pad lm_head from ", tokens.whole, " to ",
+                          tokens.share * ranks, " rows, and then shard."));
+  }
+  std::vector<JsonField> ties = config.everywhere("tie_word_embeddings");
+  bool isTied =
+      (ties.empty() ? config["tie_word_embeddings"] : ties[0]).asBool();
+  // Such a head is the embedding, which quantisers leave alone.
+  Linear head{.role = "lm_head",
+              .parts = {{"lm_head", tokens}},
+              .cols = builder.hidden(),
+              .kind = isTied ? LinearKind::NeverQuantised : LinearKind::Head};
+  builder.addNorm({"final_norm", head.cols.whole, builder.normAddsResidual()},
+                  {head});
+  if (config.findOwn("final_logit_softcapping"))
+    builder.lack("the soft cap of the logits");
+  if (differsFromOne(config, "logits_scaling"))
+    builder.lack("dividing the logits by logits_scaling");
+}
+
+/// Returns how many layers draft tokens.
+int64_t nameOtherParts(StepBuilder &builder) {
+  const ConfigFile &config = builder.config;
+  if (!config.everywhere("vision_config").empty())
+    builder.lack("the vision tower");
+  if (!config.everywhere("audio_config").empty())
+    builder.lack("the audio tower");
+  int64_t drafts = 0;
+  for (std::string_view key : {"num_nextn_predict_layers", "num_mtp_layers",
+                               "num_mtp_modules", "mtp_num_hidden_layers"})
+    for (const JsonField &count : config.everywhere(key))
+      drafts = std::max(drafts, count.asInteger(0, maxLayers));
+  if (drafts > 0)
+    builder.lack("the layers that draft tokens (MTP), if you speculate");
+  return drafts;
+}
+
+} // namespace
+
+DecodeStep readDecodeStep(const DecodeOptions &options) {
+  checkRanks(options.tensorParallel);
+  StepBuilder builder(options);
+  DecodeStep &step = builder.step;
+  builder.moeConfig.checkKeys();
+  builder.attentionConfig.checkKeys();
+  step.notes = builder.config.checkKeys();
+  step.modelType = builder.family.modelType;
+  step.layers = builder.config.countLayers(std::nullopt);
+  for (int64_t layer = 0; layer < step.layers; ++layer)
+    addLayer(builder, layer);
+  addHead(builder);
+
+  std::vector<std::string> next =
+      namesOf(builder.config, step.layers + nameOtherParts(builder), "");
+  for (std::string &name : next)
+    name.pop_back();
+  builder.checkpoint.checkAbsent(next,
+                                 strCat("there are ", step.layers, " layers"));
+  std::set<std::string> unchecked = builder.checkpoint.unchecked();
+  // A tied head has no tensor.
+  unchecked.erase("lm_head");
+  if (!unchecked.empty())
+    builder.note(strCat("The checkpoint has other names for these modules, so "
+                        "they are not checked: ",
+                        commaList(unchecked)));
+  if (builder.quantization.coversCache() && !options.cacheType)
+    builder.note("The checkpoint has scales for a quantised cache, which "
+                 "--kv-dtype fp8 would use.");
+  return std::move(step);
+}
+
+} // namespace kernelgen
