@@ -40,7 +40,8 @@ namespace {
 
 constexpr size_t maxTableWidth = 100, gap = 2;
 /// Text that is wrapped any narrower is hard to read.
-constexpr size_t leastWrappedWidth = 22;
+constexpr size_t leastWrappedWidth = 16;
+constexpr size_t mostKeys = 3;
 
 using Rows = std::vector<std::vector<std::string>>;
 
@@ -53,8 +54,11 @@ struct Column {
 /// Removes the words that fit that width, or one word that is wider.
 std::string_view takeLine(std::string_view &text, size_t width) {
   size_t end = text.size() <= width ? text.size() : text.rfind(' ', width);
-  std::string_view line =
-      text.substr(0, end == text.npos ? text.find(' ') : end);
+  // An indent is no place to break.
+  if (size_t start = text.find_first_not_of(' ');
+      end == text.npos || end < start)
+    end = text.find(' ', start);
+  std::string_view line = text.substr(0, end);
   text.remove_prefix(std::min(line.size() + 1, text.size()));
   return line;
 }
@@ -65,20 +69,24 @@ Column columnOf(const Rows &rows, size_t index) {
     std::string_view cell = row[index];
     column.width = std::max(column.width, cell.size());
     column.isNumeric &= &row == &rows.front() || looksNumeric(row[index]);
+    size_t width = &row == &rows.front() ? 1 : leastWrappedWidth;
     while (!cell.empty())
-      column.least =
-          std::max(column.least, takeLine(cell, leastWrappedWidth).size());
+      column.least = std::max(column.least, takeLine(cell, width).size());
   }
   return column;
 }
 
-/// How many leading columns name a row: one if that tells all rows apart.
+/// How many leading columns it takes to tell the rows apart.
 size_t countKeys(const Rows &rows) {
-  std::set<std::string_view> names;
-  for (const std::vector<std::string> &row : rows)
-    if (!names.insert(row.front()).second)
-      return 2;
-  return 1;
+  size_t most = std::min(mostKeys, rows.front().size());
+  for (size_t keys = 1; keys < most; ++keys) {
+    std::set<std::string> names;
+    for (const std::vector<std::string> &row : rows)
+      names.insert(commaList(std::span(row).first(keys)));
+    if (names.size() == rows.size())
+      return keys;
+  }
+  return most;
 }
 
 size_t widthOf(const std::vector<Column> &band, size_t Column::*each) {

@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 from conftest import ROOT
+from torch.nn import functional
 from transformers.masking_utils import eager_mask
 
 ROWS = re.findall(r'modelType = "(\w+)"', (ROOT / "lib/Model/Families.cpp").read_text())
@@ -17,6 +18,8 @@ FAMILIES = [family for family in ROWS if family != "kimi_k2"]
 NEEDS = {
     "deepseek_v2": {"num_experts_per_tok": 6, "moe_intermediate_size": 1408},
     "glm4_moe": {"head_dim": 128},
+    "helium": {"head_dim": 16},
+    "ministral": {"head_dim": 128},
     "step3p5": {
         "layer_types": ["full_attention", "sliding_attention"] * 3,
         "num_hidden_layers": 6,
@@ -38,6 +41,7 @@ CASES = [(family, NEEDS.get(family, {})) for family in FAMILIES] + [
     ("gemma4_text", GEMMA_MOE),
     ("deepseek_v3", {"q_lora_rank": None, "rope_interleave": False}),
     ("glm4_moe", {"head_dim": 128, "use_qk_norm": True}),
+    ("gemma", {"hidden_act": "gelu"}),
     ("minimax_m2", {"rotary_dim": 64}),
     ("phi3", {"partial_rotary_factor": 0.75}),
 ]
@@ -54,6 +58,16 @@ SMALL = {
 # Parts of operations that the report names as missing.
 LACKED = "indexer|compressor|o_a_proj|per_layer"
 TOKENS = 6
+SCORES = {
+    "softmax": lambda x: x.softmax(1),
+    "sigmoid": torch.sigmoid,
+    "sqrtsoftplus": lambda x: functional.softplus(x).sqrt(),
+}
+ACTIVATIONS = {
+    "silu": functional.silu,
+    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+    "relu2": lambda x: x.relu().square(),
+}
 
 
 def completed(family, given):
@@ -146,6 +160,63 @@ def check_norms(step, number, layer):
     assert sorted(ours) == pytest.approx(sorted(theirs), rel=1e-4)
 
 
+def weights_of(moe, logits, bias):
+    """Each expert's routing weight, as the manual defines it."""
+    router = moe["router"]
+    scores = SCORES[router["scoring"]](logits)
+    assert router["bias"] == (bias is not None)
+    ranks = (scores if bias is None else scores + bias).unflatten(1, (router["groups"], -1))
+    best = ranks.topk(1 if bias is None else 2).values.sum(2)
+    losers = best.argsort(descending=True)[:, router["top_groups"] :]
+    ranks = ranks + torch.zeros_like(best).scatter(1, losers, -torch.inf)[..., None]
+    picks = ranks.flatten(1).topk(moe["topk"]).indices
+    weights = scores * torch.zeros_like(scores).scatter(1, picks, 1)
+    return router["scale"] * weights / (weights.sum(1, True) if router["renormalize"] else 1)
+
+
+def check_experts(step, number, layer):
+    """test_models.py runs gpt-oss's and Llama-4's, whose layouts are their own."""
+    block = getattr(layer, "mlp", getattr(layer, "mixer", None))
+    if not hasattr(block, "gate") or hasattr(block.gate, "tid2eid"):
+        return
+    ((moe, _),) = uses_in(step, number, "moe")
+    tensors = block.state_dict()
+    for tensor in tensors.values():
+        tensor.normal_(std=0.3)
+    bias = next((t for name, t in tensors.items() if "correction" in name), None)
+    # Large enough to reach a clamp.
+    x = 3 * torch.randn(TOKENS, moe["hidden"])
+    act = ACTIVATIONS[moe["activation"]]
+    limit = moe.get("clamp") or torch.inf
+
+    def expert(w1, w2):
+        if moe.get("ungated"):
+            return act(x @ w1.T) @ w2.T
+        gate, up = (x @ w1.T).chunk(2, 1)
+        return (act(gate.clamp(max=limit)) * up.clamp(-limit, limit)) @ w2.T
+
+    weights = weights_of(moe, x @ block.gate.weight.T, bias)
+    first = tensors["experts.up_proj" if moe.get("ungated") else "experts.gate_up_proj"]
+    ours = sum(
+        weight[:, None] * expert(w1, w2)
+        for weight, w1, w2 in zip(weights.T, first, block.experts.down_proj, strict=True)
+    )
+    if moe["shared_experts"]:
+        *w1, w2 = (t for n, t in tensors.items() if re.match(r"shared_experts?\.", n))
+        gate = block.shared_expert_gate(x).sigmoid() if moe.get("shared_gate") else 1
+        ours += gate * expert(torch.cat(w1), w2)
+    torch.testing.assert_close(ours, block(x[None])[0], rtol=1e-3, atol=1e-2)
+
+
+def check_activation(step, number, layer):
+    for problem, use in uses_in(step, number, "gemm"):
+        if use["role"] in ("gate_up_proj", "up_proj"):
+            mlp = layer.get_submodule(use["modules"][0].partition(".")[0])
+            theirs = getattr(mlp, "act_fn", None) or mlp.activation_fn
+            x = torch.linspace(-3, 3, 13)
+            torch.testing.assert_close(ACTIVATIONS[problem["out_act"]](x), theirs(x))
+
+
 def check_rope(step, number, q):
     """`q` is one vector at each position."""
     first, last = q[0, 0, 0], q[0, 0, -1]
@@ -158,7 +229,6 @@ def check_rope(step, number, q):
     torch.testing.assert_close(first[width:], last[width:])
     pairs = (-1, 2) if rope["interleaved"] else (2, -1)
     lengths = [x[:width].view(pairs).norm(dim=pairs.index(2)) for x in (first, last)]
-    # A table may scale all that it turns.
     torch.testing.assert_close(*lengths, rtol=1e-3, atol=1e-5)
     assert not torch.allclose(first[:width], last[:width])
 
@@ -224,3 +294,5 @@ def test_each_layer_is_that_of_the_model(kernel_gen, family, given):
         check_products(step, number, layer)
         check_norms(step, number, layer)
         check_attention(step, number, seen)
+        check_activation(step, number, layer)
+        check_experts(step, number, layer)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,27 @@ def test_tensors_must_agree_with_the_config(model):
     Path("model.safetensors.index.json").write_text(json.dumps(index))
     model(DENSE)
     assert "q_proj.weight' has no scales" in model(DENSE, status=2, **FP8)
+
+
+def test_quantisers_own_tensors_are_accepted(model):
+    if "KERNELGEN_TEST_DATA" not in os.environ:
+        pytest.skip("KERNELGEN_TEST_DATA is not set")
+    folders = list(Path(os.environ["KERNELGEN_TEST_DATA"]).glob("quantised/*"))
+    assert folders
+    for folder in folders:
+        config = json.loads((folder / "config.json").read_text()) | DENSE
+        config |= {"intermediate_size": 128, "num_hidden_layers": 1}
+        shutil.copyfile(folder / "model.safetensors", "model.safetensors")
+        assert "mlp" not in str(model(config)["notes"])
+        assert "gate_proj" in model(config | {"intermediate_size": 256}, status=2)
+
+
+def test_attention_commands_read_the_same(model, kernel_gen):
+    config = {"model_type": "gemma2", "head_dim": 16}
+    (wanted,) = serving(model(config), "attention", 0)
+    assert (wanted["softcap"], wanted["window"]) == (50, 4096)
+    kernel_gen("paged-attention --model . --page-size 16 --arch gfx1201 -o out")
+    assert json.loads(Path("out/manifest.json").read_text())["problem"] == wanted
 
 
 def test_the_folder_holds_one_whole_model(model, kernel_gen):

@@ -11,18 +11,23 @@ EMULATED = [each["name"] for each in TARGETS if each["evidence"] == "emulated"]
 MOE = "moe --hidden 200 --inter 72 --experts 5 --topk 2"
 
 
+def rows_of_targets(kernel_gen):
+    """Of the first table, each with the lines that it wraps to."""
+    table = kernel_gen("targets").stdout.partition("\n\n")[0]
+    return table.replace("\n ", " ").splitlines()[1:]
+
+
 def test_the_table_and_the_json_list_what_arch_takes(kernel_gen):
     names = [each["name"] for each in TARGETS]
     refusal = kernel_gen("softmax --cols 8 --arch gfx803 -o out", 2).stderr
     assert refusal.strip().endswith(", ".join(names))
-    rows = kernel_gen("targets").stdout.splitlines()[1:]
-    for target, row in zip(TARGETS, rows, strict=False):
+    for target, row in zip(TARGETS, rows_of_targets(kernel_gen), strict=True):
         assert row.startswith(target["name"])
         assert target["evidence"] in row.split()
 
 
 def test_a_target_has_one_kind_of_matrix_instruction(kernel_gen):
-    for row in kernel_gen("targets").stdout.splitlines()[1 : 1 + len(TARGETS)]:
+    for row in rows_of_targets(kernel_gen):
         assert len({"mfma", "wmma", "wgmma"} & set(row.split())) == 1, row
 
 

@@ -59,27 +59,39 @@ std::string describe(const LoopTiming &timing) {
              : strCat(busy, ", ", nameOf(timing.mainWait()));
 }
 
-Table kernelTable(Cells headings) {
-  headings.insert(headings.end(),
-                  {"VGPRs", "SGPRs", "spills", "scratch", "LDS", "threads",
-                   "occupancy", "instructions", "hot loop", "overhead",
-                   "estimated matrix use"});
-  return Table(std::move(headings));
-}
+/// What kernels take, and then the hot loops of those that have one.
+class KernelTables {
+public:
+  void add(const InspectedKernel &kernel, const std::string &tile = "-") {
+    std::string name = printable(kernel.name, maxNameLength);
+    Cells cells{name};
+    for (unsigned count :
+         {kernel.vgprs, kernel.sgprs, kernel.vgprSpills + kernel.sgprSpills,
+          kernel.scratchBytes, kernel.ldsBytes, kernel.threads,
+          kernel.occupancy, kernel.instructions})
+      cells.push_back(std::to_string(count));
+    resources.addRow(std::move(cells));
+    if (const std::optional<HotLoop> &loop = kernel.hotLoop) {
+      hasLoops = true;
+      loops.addRow({name, tile, loop->mix.str(),
+                    strCat(std::fixed, std::setprecision(1), loop->overhead),
+                    kernel.timing ? describe(*kernel.timing) : "-"});
+    }
+  }
 
-void addKernelRow(Table &table, Cells cells, const InspectedKernel &kernel) {
-  for (unsigned count :
-       {kernel.vgprs, kernel.sgprs, kernel.vgprSpills + kernel.sgprSpills,
-        kernel.scratchBytes, kernel.ldsBytes, kernel.threads, kernel.occupancy,
-        kernel.instructions})
-    cells.push_back(std::to_string(count));
-  const std::optional<HotLoop> &loop = kernel.hotLoop;
-  cells.push_back(loop ? loop->mix.str() : "-");
-  cells.push_back(
-      loop ? strCat(std::fixed, std::setprecision(1), loop->overhead) : "-");
-  cells.push_back(kernel.timing ? describe(*kernel.timing) : "-");
-  table.addRow(std::move(cells));
-}
+  void print() const {
+    std::cout << resources << '\n';
+    if (hasLoops)
+      std::cout << loops << '\n';
+  }
+
+private:
+  Table resources{{"kernel", "VGPRs", "SGPRs", "spills", "scratch", "LDS",
+                   "threads", "occupancy", "instrs"}};
+  Table loops{
+      {"kernel", "tile", "hot loop", "overhead", "estimated matrix use"}};
+  bool hasLoops = false;
+};
 
 Json toJson(const HotLoop &loop) {
   const InstructionMix &mix = loop.mix;
@@ -134,18 +146,14 @@ void print(const Json &json) {
   std::cout << json.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
-struct BundledKernel {
-  const KernelSpec *spec;
-  /// Absent for PTX, whose registers and instructions the driver chooses.
-  std::optional<InspectedKernel> summary;
-};
-using KernelsByName = std::map<std::string, BundledKernel>;
+/// PTX has no summary, since the driver chooses its registers and instructions.
+using KernelsByName = std::map<std::string, std::optional<InspectedKernel>>;
 
 KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
   KernelsByName kernels;
   for (const KernelSpec &spec : target.kernels) {
     if (spec.file.ends_with(".ptx")) {
-      kernels.emplace(spec.name, BundledKernel{&spec});
+      kernels.emplace(spec.name, std::nullopt);
       continue;
     }
     std::vector<InspectedKernel> found =
@@ -155,7 +163,7 @@ KernelsByName summarizeTarget(const Bundle &bundle, const TargetSpec &target) {
       badInput(quote(spec.file), " has no kernel ", quote(spec.name),
                ", which the manifest says it has");
     warnOfHazards(*summary);
-    kernels.emplace(spec.name, BundledKernel{&spec, *summary});
+    kernels.emplace(spec.name, *summary);
   }
   return kernels;
 }
@@ -176,39 +184,43 @@ std::string sizesServed(const Plan &plan, const TargetSpec &target) {
 
 void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
   Table plans({"plan", "serves", "why"});
-  Table launches =
-      kernels.begin()->second.summary
-          ? kernelTable({"plan", "kernel", "tile"})
-          : Table({"plan", "kernel", "tile", "shared", "threads", "files"});
-  auto addLaunch = [&](const std::string &owner, const Launch &launch) {
-    const auto &[spec, summary] = kernels.at(launch.kernel);
-    Cells cells{owner, printable(spec->name, maxNameLength),
-                spec->tile.empty() ? "-"
-                                   : printable(spec->tile, maxNameLength)};
-    if (summary)
-      return addKernelRow(launches, cells, *summary);
-    cells.insert(cells.end(), {std::to_string(spec->dynamicSharedBytes),
-                               std::to_string(spec->threads),
-                               spec->cubin.empty() ? "PTX" : "PTX, cubin"});
-    launches.addRow(cells);
-  };
+  Table launches({"plan", "launches"});
   for (const Plan &plan : target.plans) {
     std::string name = printable(plan.name, maxNameLength);
     plans.addRow({name, sizesServed(plan, target),
                   printable(plan.reason, maxNameLength)});
-    for (const Launch &launch : plan.launches)
-      addLaunch(name, launch);
+    launches.addRow({name, commaList(plan.launches, [](const Launch &launch) {
+                       return printable(launch.kernel, maxNameLength);
+                     })});
   }
   for (const Packing &packing : target.packings) {
     std::string name = "pack " + printable(packing.tensor, maxNameLength);
     plans.addRow({name, "once",
                   strCat(packing.bytes, " bytes in the arrangement ",
                          printable(packing.arrangement, maxNameLength))});
-    addLaunch(name, packing.launch);
+    launches.addRow({name, printable(packing.launch.kernel, maxNameLength)});
   }
   std::cout << printable(target.targetId, maxNameLength) << '\n'
             << plans << '\n'
             << launches << '\n';
+
+  KernelTables binaries;
+  Table ptx({"kernel", "tile", "shared", "threads", "files"});
+  for (const KernelSpec &spec : target.kernels) {
+    std::string tile =
+        spec.tile.empty() ? "-" : printable(spec.tile, maxNameLength);
+    if (const std::optional<InspectedKernel> &summary = kernels.at(spec.name))
+      binaries.add(*summary, tile);
+    else
+      ptx.addRow({printable(spec.name, maxNameLength), tile,
+                  std::to_string(spec.dynamicSharedBytes),
+                  std::to_string(spec.threads),
+                  spec.cubin.empty() ? "PTX" : "PTX, cubin"});
+  }
+  if (kernels.begin()->second)
+    binaries.print();
+  else
+    std::cout << ptx << '\n';
 }
 
 Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
@@ -233,8 +245,7 @@ Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
                                   {"bytes", packing.bytes},
                                   {"kernel", packing.launch.kernel}});
   for (const KernelSpec &spec : target.kernels) {
-    const std::optional<InspectedKernel> &summary =
-        kernels.at(spec.name).summary;
+    const std::optional<InspectedKernel> &summary = kernels.at(spec.name);
     Json kernel = summary ? toJson(*summary)
                           : Json{{"name", spec.name},
                                  {"arch", target.arch},
@@ -264,11 +275,13 @@ void inspectCodeObject(const std::filesystem::path &path, int64_t addedLdsBytes,
       list.push_back(toJson(kernel));
     return print({{"kernels", list}});
   }
-  Table table = kernelTable({"kernel", "target"});
+  KernelTables tables;
   for (const InspectedKernel &kernel : kernels)
-    addKernelRow(table, {printable(kernel.name, maxNameLength), kernel.arch},
-                 kernel);
-  std::cout << table << '\n' << legend;
+    tables.add(kernel);
+  if (!kernels.empty())
+    std::cout << kernels.front().arch << '\n';
+  tables.print();
+  std::cout << legend;
   if (!addedLdsBytes)
     std::cout << "LDS and occupancy leave out LDS that a launch adds; give "
                  "that with --lds.\n";
@@ -304,7 +317,7 @@ void inspectBundle(const std::filesystem::path &folder, bool json) {
   for (size_t i = 0; i < targets.size(); ++i)
     printTarget(targets[i], kernels[i]);
   if (std::ranges::any_of(kernels, [](const KernelsByName &byName) {
-        return byName.begin()->second.summary.has_value();
+        return byName.begin()->second.has_value();
       }))
     std::cout << legend;
 }

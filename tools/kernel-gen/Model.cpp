@@ -24,7 +24,7 @@ struct ModelOptions {
   bool list = false;
 };
 
-/// "0-2, 5", or "3, 7 ... 47" for those that recur.
+/// "0-2, 5", or "3, 7 ... 47" for those that recur. The index has them all.
 std::string describeLayers(const std::vector<int64_t> &layers) {
   std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < layers.size(); first = ++last) {
@@ -42,6 +42,9 @@ std::string describeLayers(const std::vector<int64_t> &layers) {
       run += strCat('-', layers[last]);
     runs.push_back(run);
   }
+  constexpr size_t mostRuns = 5;
+  if (runs.size() > mostRuns)
+    return strCat(runs[0], ", ", runs[1], " ... ", runs.back());
   return runs.empty() ? "-" : commaList(runs);
 }
 

@@ -24,4 +24,16 @@ TEST(Text, TablesAlignWordsLeftAndNumbersRight) {
                            "8x8          256  FAILED\n");
 }
 
+TEST(Text, TablesFitAHundredColumns) {
+  std::string word(60, 'w'), other(60, 'x');
+  Table wrapped({"plan", "why"});
+  wrapped.addRow({"a", word + ' ' + other});
+  EXPECT_EQ(strCat(wrapped),
+            strCat("plan  why\na     ", word, "\n      ", other, '\n'));
+  Table split({"plan", "one", "two"});
+  split.addRow({"a", word, other});
+  EXPECT_EQ(strCat(split), strCat("plan  one\na     ", word,
+                                  "\n\nplan  two\na     ", other, '\n'));
+}
+
 } // namespace
