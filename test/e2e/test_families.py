@@ -165,13 +165,19 @@ def weights_of(moe, logits, bias):
     router = moe["router"]
     scores = SCORES[router["scoring"]](logits)
     assert router["bias"] == (bias is not None)
-    ranks = (scores if bias is None else scores + bias).unflatten(1, (router["groups"], -1))
+    ranks = (scores if bias is None else scores + bias).unflatten(
+        1, (router["groups"], -1)
+    )
     best = ranks.topk(1 if bias is None else 2).values.sum(2)
     losers = best.argsort(descending=True)[:, router["top_groups"] :]
     ranks = ranks + torch.zeros_like(best).scatter(1, losers, -torch.inf)[..., None]
     picks = ranks.flatten(1).topk(moe["topk"]).indices
     weights = scores * torch.zeros_like(scores).scatter(1, picks, 1)
-    return router["scale"] * weights / (weights.sum(1, True) if router["renormalize"] else 1)
+    return (
+        router["scale"]
+        * weights
+        / (weights.sum(1, True) if router["renormalize"] else 1)
+    )
 
 
 def check_experts(step, number, layer):
@@ -199,7 +205,9 @@ def check_experts(step, number, layer):
     first = tensors["experts.up_proj" if moe.get("ungated") else "experts.gate_up_proj"]
     ours = sum(
         weight[:, None] * expert(w1, w2)
-        for weight, w1, w2 in zip(weights.T, first, block.experts.down_proj, strict=True)
+        for weight, w1, w2 in zip(
+            weights.T, first, block.experts.down_proj, strict=True
+        )
     )
     if moe["shared_experts"]:
         *w1, w2 = (t for n, t in tensors.items() if re.match(r"shared_experts?\.", n))

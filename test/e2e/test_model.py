@@ -187,8 +187,14 @@ def test_the_folder_holds_one_whole_model(model, kernel_gen):
     before = sorted(Path("out").rglob("*"))
     model(tiny, f"{flags} --code-object-version 3", 2)
     assert sorted(Path("out").rglob("*")) == before
-    names = {each["bundle"] for each in model(tiny, f"{flags} --page-size 8")["operations"]}
-    assert {path.name for path in Path("out").iterdir()} == {*names, "model.json", "mine.txt"}
+    names = {
+        each["bundle"] for each in model(tiny, f"{flags} --page-size 8")["operations"]
+    }
+    assert {path.name for path in Path("out").iterdir()} == {
+        *names,
+        "model.json",
+        "mine.txt",
+    }
     assert "has no model.json" in model(tiny, "--arch gfx1201 -o .", 2)
 
 
