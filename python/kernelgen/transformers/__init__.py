@@ -1,38 +1,53 @@
-"""Our attention and experts in Hugging Face Transformers, named "kernelgen"."""
+"""Our kernels in the models of Hugging Face Transformers."""
 
+import logging
+from collections.abc import Collection
 from typing import TypeVar
 
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.moe import ExpertsInterface
 
 from kernelgen.transformers._attention import attention_forward, check_attention
-from kernelgen.transformers._experts import (
-    check_experts,
-    experts_forward,
-    lay_out_experts,
-)
+from kernelgen.transformers._batching import allow_batching
+from kernelgen.transformers._experts import experts_forward
 from kernelgen.transformers._mask import make_mask
-from kernelgen.transformers._rehearsal import rehearse, switch
+from kernelgen.transformers._part import NAME
+from kernelgen.transformers._plan import KINDS, Plan, Report
+from kernelgen.transformers._rehearsal import rehearse
 
-__all__ = ["use"]
+__all__ = ["Report", "report", "use"]
 
-_NAME = "kernelgen"
 _Model = TypeVar("_Model", bound=PreTrainedModel)
 
-AttentionInterface.register(_NAME, attention_forward)
-AttentionMaskInterface.register(_NAME, make_mask)
-ExpertsInterface.register(_NAME, experts_forward)
+AttentionInterface.register(NAME, attention_forward)
+AttentionMaskInterface.register(NAME, make_mask)
+ExpertsInterface.register(NAME, experts_forward)
+allow_batching()
 
 
-def use(model: _Model) -> _Model:
-    """Switches a model's attention and experts to ours, and returns it.
+def use(model: _Model, *, leave: Collection[str] = ()) -> _Model:
+    """Switches all of a model that kernelgen can run, and returns it.
 
-    It raises, and changes nothing, if Transformers would pass over a part, or if the
-    model could then not run.
+    `leave` names kinds of layers to keep in PyTorch: "experts", "linear", "norm",
+    "rope" and "routing". It raises, and changes nothing, if the model's attention
+    cannot be switched.
     """
+    leave = [leave] if isinstance(leave, str) else leave
+    for kind in leave:
+        if kind not in KINDS:
+            raise ValueError(f"'leave' has {kind!r}; it takes {', '.join(KINDS)}")
     check_attention(model)
-    check_experts(model)
-    rehearse(model, _NAME)
-    lay_out_experts(model)
-    switch(model, _NAME)
+    plan = Plan(model, leave)
+    rehearse(model, plan.install)
+    plan.lay_out()
+    plan.install()
+    found = vars(model)["kernelgen_report"] = plan.report()
+    logging.getLogger(NAME).warning("%s", found)
     return model
+
+
+def report(model: PreTrainedModel) -> Report:
+    """What `use` took of this model, and what it left to PyTorch and why."""
+    if not isinstance(found := vars(model).get("kernelgen_report"), Report):
+        raise ValueError(f"use has not switched this {type(model).__name__}")
+    return found

@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from kernelgen.torch._attend import attend
+from kernelgen.torch._attend import attend, fit
 from kernelgen.torch._checks import refuse
+from kernelgen.torch._kv_cache import as_pages
+from kernelgen.transformers._batching import KEYWORDS as BATCHING
+from kernelgen.transformers._batching import attend_batch
 from kernelgen.transformers._mask import Mask, Rows
 
 # Models hand down every keyword that they were given. These are for other layers.
@@ -35,13 +38,15 @@ def attention_forward(
 ) -> tuple[Tensor, None]:
     """From tensors [B, H, S, D] to [B, S, H, D]. See `Mask` for padded queries."""
     refuse(dropout=dropout != 0)
-    for name, given in kwargs.items():
-        if name not in _NOT_FOR_ATTENTION and given is not None and given is not False:
-            raise NotImplementedError(f"kernelgen does not support '{name}'")
+    check_keywords(kwargs)
     q, k, v = (_autocast(x).transpose(1, 2) for x in (query, key, value))
     _check_type("'query'", q.dtype)
     lengths = q.shape[1], k.shape[1]
     mask = attention_mask
+    options: dict[str, Any] = {"softcap": softcap or 0.0}
+    if mask is None and "write_index" in kwargs:
+        options |= {"causal": True, "window": sliding_window or _window(module)}
+        return attend_batch(q, k, v, s_aux, scaling, kwargs, **options), None
     if mask is None:
         mask = _implied_mask(module, is_causal, sliding_window, lengths)
     elif not isinstance(mask, Mask):
@@ -54,8 +59,9 @@ def attention_forward(
             f"'attention_mask' is for {mask.lengths[1]} keys; 'key' has {lengths[1]}"
         )
 
-    options: dict[str, Any] = {"causal": mask.causal, "window": mask.window}
-    options["softcap"] = softcap or 0.0
+    options |= {"causal": mask.causal, "window": mask.window}
+    if mask.causal and lengths[0] == 1 and lengths[1] > 0:
+        return _decode(q, k, v, mask, s_aux, scaling, **options), None
     if mask.queries is None or mask.keys is None:
         return attend(q, k, v, (None, None), s_aux, scaling, **options)[0], None
     if mask.lengths[0] != lengths[0]:
@@ -76,6 +82,45 @@ def attention_forward(
     if mask.last is not None:
         out[:, -1:] = packed(q[:, -1:], *mask.last)
     return out, None
+
+
+def check_keywords(keywords: dict[str, Any]) -> None:
+    batching = BATCHING if "write_index" in keywords else ()
+    for name, given in keywords.items():
+        is_idle = given is None or given is False or name in _NOT_FOR_ATTENTION
+        if not is_idle and name not in batching:
+            raise NotImplementedError(f"kernelgen does not support '{name}'")
+
+
+def _decode(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Mask,
+    sinks: Tensor | None,
+    scale: float | None,
+    **options: Any,
+) -> Tensor:
+    """Reads the keys where they lie, as pages of one token. The table skips padding."""
+    batch, length = k.shape[:2]
+    starts = torch.arange(batch + 1, dtype=torch.int32, device=q.device)
+    rows = starts[:-1]
+    *pages, table = as_pages(fit(k), fit(v), rows, torch.zeros_like(rows), length)
+    if mask.seen is None:
+        counts = torch.full_like(rows, length)
+    else:
+        table, counts = table.gather(1, mask.seen[0]), mask.seen[1]
+    options |= {"block_table": table}
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    out, _ = attend(fit(q[:, 0]), *pages, (starts, counts), sinks, scale, **options)
+    return out[:, None, :, : v.shape[3]]
+
+
+def _window(module: Any) -> int:
+    """That of a layer which leaves it to the mask, since a batch has no mask."""
+    kinds = getattr(module.config, "layer_types", None)
+    slides = kinds and kinds[module.layer_idx] == "sliding_attention"
+    return int(module.config.sliding_window) if slides else 0
 
 
 def check_attention(model: torch.nn.Module) -> None:

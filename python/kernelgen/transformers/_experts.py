@@ -10,8 +10,10 @@ from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 
 from kernelgen.torch import moe
 from kernelgen.torch._checks import as_ids
+from kernelgen.transformers._part import Left, Part, require_own_tensors
+from kernelgen.transformers._schemes import fine_grained_format
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[type, str] = {
     torch.nn.SiLU: "silu",
     activations.SiLUActivation: "silu",
     activations.GELUActivation: "gelu",
@@ -23,7 +25,10 @@ _ACTIVATIONS = {
 def experts_forward(
     experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Tensor:
-    options = _options(experts)
+    try:
+        options = _options(experts)
+    except Left as reason:
+        raise NotImplementedError(f"{type(experts).__name__} {reason}") from None
     w1, w2 = experts.gate_up_proj, experts.down_proj
     if experts.is_transposed:
         w1, w2 = w1.mT.contiguous(), w2.mT.contiguous()
@@ -36,16 +41,52 @@ def experts_forward(
     return moe(x, w1, w2, ids, weights, **options).to(hidden_states.dtype)
 
 
-def check_experts(model: torch.nn.Module) -> None:
-    for experts in _layers(model):
-        _options(experts)
-        if any(size % 8 for size in experts.down_proj.shape[1:]):
-            raise _unsupported(experts, "have a size that is no multiple of 8")
+def check_experts(experts: Any) -> None:
+    _options(experts)
+    if any(size % 8 for size in experts.down_proj.shape[1:]):
+        raise Left("have a size that is no multiple of 8")
+
+
+class Fp8Experts(Part):
+    """Transformers' fine-grained fp8, whose experts have an interface of their own."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        require_own_tensors(module)
+        act = activation_name(module.act_fn)
+        unusual = "swiglu_alpha", "limit_after_act", "gate_softcap"
+        if not (act and module.has_gate) or any(getattr(module, x, 1) for x in unusual):
+            raise Left("have an activation that kernelgen lacks")
+        weights = fine_grained_format(module, module.down_proj_scale_inv)
+        if weights != "fp8_block" or module.down_proj.dtype != torch.float8_e4m3fn:
+            raise Left("are not fp8 in blocks with f32 scales")
+        if any(size % 128 for size in module.down_proj.shape[1:]):
+            raise Left("have a size that is no multiple of 128")
+        self.options = {"weights": weights, "act": act, "clamp": module.limit}
+
+    def __call__(
+        self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
+    ) -> Tensor:
+        experts = self.module
+        return moe(
+            hidden_states.contiguous(),
+            experts.gate_up_proj,
+            experts.down_proj,
+            as_ids("top_k_index", top_k_index),
+            top_k_weights.float().contiguous(),
+            experts.gate_up_proj_scale_inv.float(),
+            experts.down_proj_scale_inv.float(),
+            **self.options,
+        )
+
+
+def activation_name(act: object) -> str | None:
+    return "silu" if act is torch.nn.functional.silu else _ACTIVATIONS.get(type(act))
 
 
 def lay_out_experts(model: torch.nn.Module) -> None:
     """Transposed weights keep their shapes and values, in the kernel's order."""
-    for experts in _layers(model):
+    for experts in layers(model):
         if experts.is_transposed:
             for weight in (experts.gate_up_proj, experts.down_proj):
                 weight.data = weight.data.mT.contiguous().mT
@@ -64,7 +105,7 @@ def _make_savable(
             state[prefix + name] = saved.contiguous().cpu()
 
 
-def _layers(model: torch.nn.Module) -> list[Any]:
+def layers(model: torch.nn.Module) -> list[Any]:
     return [
         module
         for module in model.modules()
@@ -75,12 +116,12 @@ def _layers(model: torch.nn.Module) -> list[Any]:
 
 def _options(experts: Any) -> dict[str, Any]:
     if not hasattr(experts, "is_concatenated"):
-        raise _unsupported(experts, "do not use Transformers' ExpertsInterface")
+        raise Left("do not use Transformers' ExpertsInterface")
     if not experts.has_gate or getattr(experts, "has_post_expert_norm", False):
-        raise _unsupported(experts, "have no gate, or have a norm")
+        raise Left("have no gate, or have a norm")
     dtype = experts.gate_up_proj.dtype
     if dtype.itemsize == 1:
-        raise _unsupported(experts, "are quantised")
+        raise Left("are quantised")
     if dtype not in (torch.bfloat16, torch.float16):
         raise TypeError(
             f"'gate_up_proj' has type {dtype}; load the model as bfloat16 or float16"
@@ -88,16 +129,6 @@ def _options(experts: Any) -> dict[str, Any]:
     gate = type(experts)._apply_gate
     if gate is GptOssExperts._apply_gate and experts.alpha == 1.702:
         return {"interleaved": True, "swiglu_limit": experts.limit}
-    if gate is _default_apply_gate:
-        if experts.act_fn is torch.nn.functional.silu:
-            return {"act": "silu"}
-        if type(experts.act_fn) in _ACTIVATIONS:
-            return {"act": _ACTIVATIONS[type(experts.act_fn)]}
-    raise _unsupported(experts, "have an activation that kernelgen lacks")
-
-
-def _unsupported(experts: Any, reason: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"{type(experts).__name__} {reason}; "
-        'model.set_attn_implementation("kernelgen") switches the attention alone'
-    )
+    if gate is _default_apply_gate and (act := activation_name(experts.act_fn)):
+        return {"act": act}
+    raise Left("have an activation that kernelgen lacks")

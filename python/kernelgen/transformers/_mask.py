@@ -39,6 +39,14 @@ class Mask(NamedTuple):
     last: tuple[Rows, Rows] | None = None
     """A padded query gives zeros, but generate() reads the last whatever it is. So
     where that may be padding it runs again, with the keys that it sees."""
+    seen: tuple[Tensor, Tensor] | None = None
+    """For one causal query: each row's keys with those that it sees first, and how many
+    those are."""
+
+    def is_whole(self, lengths: tuple[int, int]) -> bool:
+        """Whether it is causal for these lengths, with no padding and no window."""
+        is_plain = self.keys is None and self.seen is None and not self.window
+        return is_plain and self.causal and self.lengths == lengths
 
     @property
     def ndim(self) -> int:
@@ -119,6 +127,9 @@ def make_mask(
             _check(mask, last_query, last_keys, lambda *_: wanted(q_length - 1, 1))
     if is_dense:
         return mask
+    if causal and q_length == 1:
+        order = (~keys).byte().argsort(dim=1, stable=True)
+        return mask._replace(seen=(order, keys.sum(1, dtype=torch.int32)))
     if ends_in_padding:
         mask = mask._replace(last=_pack(last_query, last_keys))
     packed_queries, packed_keys = _pack(queries, keys)

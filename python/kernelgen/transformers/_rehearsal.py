@@ -5,7 +5,7 @@ So the model is run on a few tokens, with no kernel launched, and then put back.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,15 +14,15 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from kernelgen.torch._launch import rehearsal
 
 
-def switch(model: PreTrainedModel, name: str) -> None:
-    model.set_attn_implementation(name)
-    model.set_experts_implementation(name)
-
-
-def rehearse(model: PreTrainedModel, name: str) -> None:
+def rehearse(model: PreTrainedModel, switch: Callable[[], None]) -> None:
     """A model that needs more than tokens fails alike when eager, and so passes."""
-    error = _failure(model, name)
-    if error is not None and repr(error) != repr(_failure(model, "eager")):
+
+    def make_eager() -> None:
+        model.set_attn_implementation("eager")
+        model.set_experts_implementation("eager")
+
+    error = _failure(model, switch)
+    if error is not None and repr(error) != repr(_failure(model, make_eager)):
         # These come from treating our mask as a tensor.
         if isinstance(error, AttributeError | TypeError):
             raise NotImplementedError(
@@ -31,9 +31,10 @@ def rehearse(model: PreTrainedModel, name: str) -> None:
         raise error
 
 
-def _failure(model: PreTrainedModel, name: str) -> Exception | None:
+def _failure(model: PreTrainedModel, switch: Callable[[], None]) -> Exception | None:
     with _restored(model), torch.no_grad(), rehearsal():
-        switch(model.eval(), name)
+        model.eval()
+        switch()
         try:
             tokens = torch.ones(1, 2, dtype=torch.long, device=model.device)
             inputs = {"input_ids": tokens}
@@ -47,14 +48,15 @@ def _failure(model: PreTrainedModel, name: str) -> Exception | None:
 
 @contextlib.contextmanager
 def _restored(model: PreTrainedModel) -> Iterator[None]:
-    """Puts back each attribute and buffer of the modules and of their configs."""
+    """Puts back each attribute, tensor and hook of the modules and of their configs."""
     parts: list[Any] = list(model.modules())
     for part in parts:
         children = vars(part).values()
         parts += (child for child in children if isinstance(child, PreTrainedConfig))
     tables = [vars(part) for part in parts]
-    # A dynamic rope replaces its buffer to suit the length.
-    tables += (module._buffers for module in model.modules())
+    # A dynamic rope replaces its buffer, and a quantiser's hook its parameters.
+    for module in model.modules():
+        tables += module._buffers, module._parameters, module._forward_pre_hooks
     copies = [dict(table) for table in tables]
     try:
         yield

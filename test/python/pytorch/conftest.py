@@ -1,8 +1,11 @@
 """These tests run on the GPU if there is one, and else as gfx942 code."""
 
+import collections
+
 import kernelgen.torch as kg
 import pytest
 import torch
+from kernelgen.torch import _launch
 
 
 @pytest.fixture(autouse=True)
@@ -10,3 +13,18 @@ def emulated_and_seeded():
     torch.manual_seed(0)
     with kg.emulate("gfx942"):
         yield
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """How often each of our kernels has run."""
+    counts, launch = collections.Counter(), _launch.launch
+
+    def counted(kernel, *arguments):
+        launch(kernel, *arguments)
+        if not _launch._is_rehearsal.get():
+            counts[kernel] += 1
+
+    monkeypatch.setattr(_launch, "launch", counted)
+    with torch.no_grad():
+        yield counts

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import functools
 
 import kernelgen.transformers
 import pytest
@@ -10,7 +11,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from kernelgen.torch import _launch, emulate
+from kernelgen.torch import emulate
 from safetensors.torch import load_file, save_file
 
 from .plain import DEVICE, assert_rows_close
@@ -46,21 +47,11 @@ FAMILIES = {
     },
 }
 each_family = pytest.mark.parametrize("family", FAMILIES)
-
-
-@pytest.fixture(autouse=True)
-def launches(monkeypatch):
-    """How often each of our kernels has run."""
-    counts, launch = collections.Counter(), _launch.launch
-
-    def counted(kernel, *arguments):
-        launch(kernel, *arguments)
-        if not _launch._is_rehearsal.get():
-            counts[kernel] += 1
-
-    monkeypatch.setattr(_launch, "launch", counted)
-    with torch.no_grad():
-        yield counts
+pytestmark = pytest.mark.usefixtures("launches")
+# Each shape of these is a build, so test_whole_models.py has them, on few shapes.
+use = functools.partial(
+    kernelgen.transformers.use, leave=["linear", "norm", "rope", "routing"]
+)
 
 
 def build(family, kind=transformers.AutoModelForCausalLM, **changes):
@@ -79,7 +70,7 @@ def pair(*arguments, **changes):
     """Ours in fp16, and the same weights eagerly in f32 on the CPU."""
     model = build(*arguments, **changes)
     eager = copy.deepcopy(model).float()
-    return kernelgen.transformers.use(model.to(DEVICE)), eager
+    return use(model.to(DEVICE)), eager
 
 
 def batch(*masks):
@@ -174,7 +165,11 @@ def test_generate(family, cache, masks, launches):
         )
     assert_rows_close(torch.stack(actual.logits), torch.stack(expected.logits))
     again = any(mask.endswith("0") for mask in masks)
-    assert launches == {"attention": (steps + again) * LAYERS, "moe": steps * LAYERS}
+    assert launches == {
+        "attention": (1 + again) * LAYERS,
+        "paged-attention": (steps - 1) * LAYERS,
+        "moe": steps * LAYERS,
+    }
 
 
 def test_a_padded_model_compiles_without_a_break():
@@ -263,14 +258,12 @@ def test_an_unsupported_mask_or_mode_raises(name, family, changes, mask):
 
 def test_f32_raises():
     with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
-        kernelgen.transformers.use(build("mixtral").float())
+        use(build("mixtral").float())
     dense = build("gpt2").float().to(DEVICE)
     with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
-        kernelgen.transformers.use(dense)
+        use(dense)
     with torch.autocast(DEVICE.type, torch.float16):
-        assert (
-            kernelgen.transformers.use(dense)(**moved(batch("11")))[0].isfinite().all()
-        )
+        assert use(dense)(**moved(batch("11")))[0].isfinite().all()
     with pytest.raises(TypeError, match="load the model as bfloat16 or float16"):
         dense(**moved(batch("11")))
 
@@ -278,9 +271,7 @@ def test_f32_raises():
 @pytest.mark.parametrize(
     ("text", "family", "changes"),
     [
-        ("an activation", "mixtral", {"hidden_act": "relu"}),
         ("AttentionInterface", "bloom", {}),
-        ("multiple of 8", "gpt_oss", {"intermediate_size": 60}),
         ("head-dim is 520", "gpt_oss", {"head_dim": 520}),
     ],
 )
@@ -289,11 +280,27 @@ def test_what_cannot_be_switched_is_left_alone(text, family, changes):
     expected, settings = model(**inputs).logits, dict(vars(model.config))
     # The refusal needs no target.
     with emulate(None), pytest.raises((NotImplementedError, ValueError), match=text):
-        kernelgen.transformers.use(model.train())
+        use(model.train())
     assert vars(model.config) == settings
     assert all(module.training for module in model.modules())
     assert all(weight.is_contiguous() for weight in model.parameters())
     assert model.eval()(**inputs).logits.equal(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "changes"),
+    [
+        ("an activation", {"hidden_act": "relu"}),
+        ("multiple of 8", {"intermediate_size": 60}),
+    ],
+)
+def test_experts_that_the_kernel_lacks_stay_with_pytorch(text, changes, launches):
+    ours, eager = pair("mixtral", **changes)
+    check(ours, eager, batch("111"))
+    assert launches == {"attention": LAYERS}
+    assert (
+        text in kernelgen.transformers.report(ours).left["model.layers.1.mlp.experts"]
+    )
 
 
 def test_a_model_that_takes_no_tokens_is_switched(launches):
@@ -326,8 +333,12 @@ def test_pretrained_gpt2(launches):
     model.half()
     rounding = (model(**inputs).logits - expected).abs().max()
     assert not launches
-    kernelgen.transformers.use(model)
+    use(model)
     logits, our_text = run()
     assert (logits - expected).abs().max() <= 1.5 * rounding
     assert our_text == text
-    assert launches == {"attention": (steps + 1) * model.config.n_layer}
+    layers = model.config.n_layer
+    assert launches == {
+        "attention": 2 * layers,
+        "paged-attention": (steps - 1) * layers,
+    }
