@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from kernelgen.torch import paged_attention
 from kernelgen.torch._attend import attend, fit
 from kernelgen.torch._checks import refuse
 from kernelgen.torch._kv_cache import as_pages
@@ -38,7 +39,7 @@ def attention_forward(
 ) -> tuple[Tensor, None]:
     """From tensors [B, H, S, D] to [B, S, H, D]. See `Mask` for padded queries."""
     refuse(dropout=dropout != 0)
-    check_keywords(kwargs)
+    _check_keywords(kwargs)
     q, k, v = (_autocast(x).transpose(1, 2) for x in (query, key, value))
     _check_type("'query'", q.dtype)
     lengths = q.shape[1], k.shape[1]
@@ -59,9 +60,9 @@ def attention_forward(
             f"'attention_mask' is for {mask.lengths[1]} keys; 'key' has {lengths[1]}"
         )
 
-    options |= {"causal": mask.causal, "window": mask.window}
     if mask.causal and lengths[0] == 1 and lengths[1] > 0:
         return _decode(q, k, v, mask, s_aux, scaling, **options), None
+    options |= mask.options()
     if mask.queries is None or mask.keys is None:
         return attend(q, k, v, (None, None), s_aux, scaling, **options)[0], None
     if mask.lengths[0] != lengths[0]:
@@ -70,21 +71,37 @@ def attention_forward(
             f"'query' has {lengths[0]}"
         )
 
-    def packed(q: Tensor, queries: Rows, keys: Rows) -> Tensor:
+    def packed(q: Tensor, queries: Rows, keys: Rows, **changes: int) -> Tensor:
         inputs = queries.gather(q), keys.gather(k), keys.gather(v)
         starts = queries.starts, keys.starts
-        rows, _ = attend(*inputs, starts, s_aux, scaling, **options)
+        rows, _ = attend(*inputs, starts, s_aux, scaling, **options | changes)
         out = rows.new_empty((*q.shape[:3], v.shape[3]))
         out[queries.sequences, queries.positions] = rows
         return out
 
     out = packed(q, mask.queries, mask.keys)
     if mask.last is not None:
-        out[:, -1:] = packed(q[:, -1:], *mask.last)
+        out[:, -1:] = packed(q[:, -1:], *mask.last, chunk=0)
     return out, None
 
 
-def check_keywords(keywords: dict[str, Any]) -> None:
+def attend_pages(
+    *tensors: Tensor,
+    dropout: float,
+    scaling: float,
+    s_aux: Tensor | None,
+    sliding_window: int | None,
+    is_causal: bool | None = None,
+    **kwargs: Any,
+) -> Tensor:
+    """`paged_attention` with a layer's keywords, if its mask hides no earlier key."""
+    refuse(dropout=dropout != 0)
+    _check_keywords(kwargs)
+    sinks = None if s_aux is None else s_aux.float()
+    return paged_attention(*tensors, sinks=sinks, scale=scaling)
+
+
+def _check_keywords(keywords: dict[str, Any]) -> None:
     batching = BATCHING if "write_index" in keywords else ()
     for name, given in keywords.items():
         is_idle = given is None or given is False or name in _NOT_FOR_ATTENTION
@@ -107,10 +124,12 @@ def _decode(
     rows = starts[:-1]
     *pages, table = as_pages(fit(k), fit(v), rows, torch.zeros_like(rows), length)
     if mask.seen is None:
-        counts = torch.full_like(rows, length)
+        if mask.window:
+            table = table[:, -mask.window :].clone()
+        counts = torch.full_like(rows, table.shape[1])
     else:
         table, counts = table.gather(1, mask.seen[0]), mask.seen[1]
-    options |= {"block_table": table}
+    options["block_table"] = table
     scale = q.shape[3] ** -0.5 if scale is None else scale
     out, _ = attend(fit(q[:, 0]), *pages, (starts, counts), sinks, scale, **options)
     return out[:, None, :, : v.shape[3]]

@@ -8,7 +8,9 @@ from torch import Tensor
 from transformers.generation.continuous_batching import ContinuousBatchingManager
 
 from kernelgen.torch._attend import attend
+from kernelgen.transformers._cache import Indices
 from kernelgen.transformers._part import NAME
+from kernelgen.transformers._step import Step
 
 KEYWORDS = {
     *("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"),
@@ -30,6 +32,35 @@ def allow_batching() -> None:
     setattr(ContinuousBatchingManager, _SWITCH, switch)
 
 
+def batch_pages(
+    cache: Any, layer: int, batch: dict[str, Any], step: Step
+) -> tuple[list[Tensor], Indices] | None:
+    """The layer's pages in the manager's cache, if it keeps all keys in order."""
+    pool = getattr(cache, "layer_to_allocator", {}).get(layer)
+    is_plain = type(pool).__name__ == "FullAttentionCacheAllocator"
+    if not is_plain or batch.get("block_table") is not None:
+        return None
+    size, stride = pool.tokens_per_page, pool.block_physical_stride
+
+    def indices() -> Indices:
+        written, read = (batch[f"{x}_index"][pool.index] for x in ("write", "read"))
+        # With nothing cached, the new keys are all.
+        read = read if len(read) else written
+        starts = batch["cu_seq_lens_k"][pool.layer_type].int()
+        most = batch["max_length_k"][pool.layer_type]
+        firsts = starts[:-1, None] + torch.arange(0, most, size, device=read.device)
+        return Indices(
+            (written // stride * size + written % stride).int(),
+            (read[firsts.clamp(max=len(read) - 1)] // stride).int(),
+            starts.diff(),
+            batch["cu_seq_lens_q"].int().clone(),
+        )
+
+    # A block holds a page of keys and one of values for each layer.
+    pages = [x[:: stride // size] for x in pool.get_cache_for_block_table(layer)]
+    return pages, step.once(pool, indices)
+
+
 def attend_batch(
     q: Tensor,
     k: Tensor,
@@ -39,7 +70,7 @@ def attend_batch(
     batch: dict[str, Any],
     **options: Any,
 ) -> Tensor:
-    """For sequences that lie end to end in [1, tokens, H, D], as the cache gave them."""
+    """For sequences that lie end to end, in tensors [1, tokens, H, D]."""
     starts_q, starts_k = (batch[f"cu_seq_lens_{x}"].int().clone() for x in "qk")
     if batch["max_length_q"] > 1:
         starts = starts_q, starts_k

@@ -54,7 +54,7 @@ def growing_layer(cache: Any, index: int) -> Any:
 
 
 def grow(layer: Any, new: Tensor, step: Step) -> tuple[list[Tensor], Indices]:
-    """Makes the layer longer by the keys `new` [B, S, H, D], which `rope` must write."""
+    """Lengthens the layer by the keys `new` [B, S, H, D], which `rope` must write."""
     batch, count = new.shape[:2]
     past = layer.get_seq_length()
     if past and len(layer.keys) != batch:

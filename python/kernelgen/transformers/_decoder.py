@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn import Module
 from transformers.models.llama.modeling_llama import LlamaMLP
 
-from kernelgen.torch import paged_attention, rope
-from kernelgen.transformers._attention import attention_forward, check_keywords
+from kernelgen.torch import rope
+from kernelgen.transformers._attention import attend_pages, attention_forward
+from kernelgen.transformers._batching import batch_pages
 from kernelgen.transformers._cache import grow, growing_layer
 from kernelgen.transformers._experts import activation_name
 from kernelgen.transformers._linear import Linear, Product
@@ -135,42 +136,43 @@ class Attention(_Joining):
         module, step, mask = self.module, position_embeddings, attention_mask
         q, k, v, norms = self._heads(hidden_states)
         turned = q.flatten(0, 1), k.flatten(0, 1), *step.angles(q.device)
-        sinks = getattr(module, "sinks", None)
-        dropout = module.attention_dropout if module.training else 0.0
+        options = {"scaling": module.scaling, "s_aux": getattr(module, "sinks", None)}
+        options["sliding_window"] = self._window()
+        options["dropout"] = module.attention_dropout if module.training else 0.0
 
-        if (layer := growing_layer(cache, module.layer_idx)) is None:
+        paged, reads_pages = None, True
+        if (layer := growing_layer(cache, module.layer_idx)) is not None:
+            paged = grow(layer, k, step)
+            lengths = 1, layer.get_seq_length()
+            reads_pages = isinstance(mask, Mask) and mask.is_whole(lengths)
+        elif mask is None and not options["sliding_window"]:
+            paged = batch_pages(cache, module.layer_idx, kwargs, step)
+
+        if paged is None:
             rope(*turned, **norms)
             new = k.transpose(1, 2), v.transpose(1, 2)
             if cache is not None:
                 new = cache.update(*new, module.layer_idx, kwargs=kwargs)
         else:
-            pages, (slots, *batch) = grow(layer, k, step)
+            pages, (slots, *batch) = paged
             rope(*turned, v.flatten(0, 1), slots, *pages, **norms)
+            if reads_pages:
+                out = attend_pages(turned[0], *pages, *batch, **options, **kwargs)
+                return _project(module.o_proj, out.view(*q.shape[:2], -1), residual)
             new = layer.keys, layer.values
-            lengths = 1, layer.get_seq_length()
-            is_whole = isinstance(mask, Mask) and mask.is_whole(lengths)
-            if is_whole and not dropout:
-                check_keywords(kwargs)
-                sinks = None if sinks is None else sinks.float()
-                out = paged_attention(
-                    turned[0], *pages, *batch, sinks=sinks, scale=module.scaling
-                )
-                return _project(module.o_proj, out.view(len(q), 1, -1), residual)
-
-        # Mistral's layers leave their window in the config.
-        window = getattr(module.config, "sliding_window", None)
-        window = getattr(module, "sliding_window", window if self._slides() else None)
-        kwargs |= {"dropout": dropout, "scaling": module.scaling, "s_aux": sinks}
         out, _ = attention_forward(
-            module, q.transpose(1, 2), *new, mask, sliding_window=window, **kwargs
+            module, q.transpose(1, 2), *new, mask, **options, **kwargs
         )
         return _project(module.o_proj, out.flatten(2), residual)
 
-    def _slides(self) -> bool:
-        return type(self.module).__name__ in ("MistralAttention", "MixtralAttention")
+    def _window(self) -> int | None:
+        """Mistral's layers leave it in the config."""
+        is_mistral = type(self.module).__name__.startswith(("Mistral", "Mixtral"))
+        owner = self.module.config if is_mistral else self.module
+        return getattr(owner, "sliding_window", None)
 
     def _heads(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
-        """q, k and v [B, S, H, D] that are ours to overwrite, and the norms still due."""
+        """q, k and v [B, S, H, D] that `rope` may overwrite, and its norms."""
         module = self.module
         if (qkv := self._joined(x)) is None:
             qkv = torch.cat([getattr(module, name)(x) for name in self._NAMES], -1)

@@ -1,8 +1,8 @@
 """A model's mask, in the terms of our kernel.
 
-The kernel knows causality and a window, but no padding. So padding, and the empty end
-of a static cache, are sorted out of the way, and the rest runs as varlen sequences.
-No shape depends on the data, so that this can be compiled and captured.
+The kernel knows causality, windows and chunks, but no padding. So padding, and the
+empty end of a static cache, are sorted out of the way, and the rest runs as varlen
+sequences. No shape depends on the data, so that this can be compiled and captured.
 """
 
 from collections.abc import Callable
@@ -42,6 +42,15 @@ class Mask(NamedTuple):
     seen: tuple[Tensor, Tensor] | None = None
     """For one causal query: each row's keys with those that it sees first, and how many
     those are."""
+    chunk: int = 0
+    reach: int = 0
+    """A query that is not causal sees so many keys on each side of its own."""
+
+    def options(self) -> dict[str, int]:
+        """The keywords of `attention`."""
+        if self.reach:
+            return {"causal": True, "window": self.reach + 1, "lookahead": self.reach}
+        return {"causal": self.causal, "window": self.window, "chunk": self.chunk}
 
     def is_whole(self, lengths: tuple[int, int]) -> bool:
         """Whether it is causal for these lengths, with no padding and no window."""
@@ -64,6 +73,7 @@ def make_mask(
     attention_mask: Tensor | Mask | None = None,
     local_size: int | None = None,
     device: torch.device | str = "cpu",
+    config: object = None,
     **kwargs: Any,
 ) -> Mask:
     # With a static cache, generate() makes the mask before the model does.
@@ -77,6 +87,10 @@ def make_mask(
         or "allow_is_bidirectional_skip" in kwargs
     )
     mask = Mask(causal, (local_size or 0) if causal else 0, (q_length, kv_length))
+    if causal and local_size == getattr(config, "attention_chunk_size", 0):
+        mask = mask._replace(window=0, chunk=mask.window)
+    elif not causal and q_length == kv_length:
+        mask = mask._replace(reach=local_size or 0)
     padding = masking_utils.prepare_padding_mask(attention_mask, kv_length, kv_offset)
     if padding is not None:
         padding = padding[:, kv_offset : kv_offset + kv_length].expand(batch_size, -1)
@@ -86,26 +100,6 @@ def make_mask(
     ) and (padding is None or (not is_tracing(padding) and bool(padding.all())))
     if is_dense and mask_function in _PLAIN:
         return mask
-
-    keys = torch.ones(batch_size, kv_length, dtype=torch.bool, device=device)
-    queries = keys.new_ones(batch_size, q_length)
-    if padding is not None:
-        keys = keys & padding
-    if causal:
-        keys = keys & (torch.arange(kv_length, device=device) < first + q_length)
-        queries = keys[:, torch.arange(q_length, device=device) + first]
-    last_query, last_keys = queries.new_ones(batch_size, 1), keys
-    if mask.window:
-        oldest = first + q_length - mask.window
-        last_keys = keys & (torch.arange(kv_length, device=device) >= oldest)
-    if q_length == 1:
-        queries, keys = last_query, last_keys
-    ends_in_padding = (
-        causal
-        and q_length > 1
-        and padding is not None
-        and (is_tracing(padding) or not bool(queries[:, -1].all()))
-    )
 
     def wanted(start: int, count: int) -> Tensor:
         return masking_utils.sdpa_mask(
@@ -121,17 +115,33 @@ def make_mask(
             device=device,
         )[:, 0]
 
+    # A table of pages can name any keys, so one query may have any mask.
+    if causal and q_length == 1:
+        seen = wanted(0, 1)[:, 0]
+        order = (~seen).byte().argsort(dim=1, stable=True)
+        counts = seen.sum(1, dtype=torch.int32)
+        return Mask(True, 0, mask.lengths, seen=(order, counts))
+
+    keys = torch.ones(batch_size, kv_length, dtype=torch.bool, device=device)
+    queries = keys.new_ones(batch_size, q_length)
+    if padding is not None:
+        keys = keys & padding
+    if causal:
+        keys = keys & (torch.arange(kv_length, device=device) < first + q_length)
+        queries = keys[:, torch.arange(q_length, device=device) + first]
+    elif mask.reach:
+        queries = keys
     if mask_function not in _PLAIN:
         _check(mask, queries, keys, wanted)
-        if ends_in_padding:
-            _check(mask, last_query, last_keys, lambda *_: wanted(q_length - 1, 1))
     if is_dense:
         return mask
-    if causal and q_length == 1:
-        order = (~keys).byte().argsort(dim=1, stable=True)
-        return mask._replace(seen=(order, keys.sum(1, dtype=torch.int32)))
-    if ends_in_padding:
-        mask = mask._replace(last=_pack(last_query, last_keys))
+    if (
+        causal
+        and padding is not None
+        and (is_tracing(padding) or not bool(queries[:, -1].all()))
+    ):
+        last = queries.new_ones(batch_size, 1), wanted(q_length - 1, 1)[:, 0]
+        mask = mask._replace(last=_pack(*last))
     packed_queries, packed_keys = _pack(queries, keys)
     return mask._replace(queries=packed_queries, keys=packed_keys)
 
@@ -163,12 +173,18 @@ def _check(
             seen = seen & (key_ranks <= query_ranks[:, rows])
         if mask.window:
             seen = seen & (key_ranks > query_ranks[:, rows] - mask.window)
+        if mask.chunk:
+            counts = keys.sum(1)[:, None, None] - 1
+            own = (query_ranks[:, rows] + counts) // mask.chunk
+            seen = seen & ((key_ranks + counts) // mask.chunk == own)
+        if mask.reach:
+            seen = seen & ((key_ranks - query_ranks[:, rows]).abs() <= mask.reach)
         return ((seen != wanted(start, count)) & queries[:, rows, None]).any()
 
     message = (
-        "kernelgen's attention is full, causal or in a causal window, and "
-        "'attention_mask' is not: it may have chunks, packed sequences, or padding "
-        "inside a window"
+        "kernelgen's attention is full, causal, in a window or in chunks, and "
+        "'attention_mask' is not: it may have packed sequences, padding inside a "
+        "window, or keys that start inside a chunk"
     )
     length = queries.shape[1]
     if is_tracing(keys):

@@ -79,10 +79,13 @@ class Plan:
 
     def _take(self, part: Part, what: str) -> None:
         self._parts[part.module], self._taken[part.module] = part, what
+        self._left.pop(part.module, None)
 
     def _choose_leaf(self, module: Module) -> None:
         if isinstance(module, torch.nn.Linear):
-            self._require("linear", module)
+            # Once it is ours, nothing would unpack it for PyTorch.
+            if not (is_compressed(module) and isinstance(module.forward, Part)):
+                self._require("linear", module)
             layer = Linear(module, self._model.dtype)
             self._take(layer, f"{layer.scheme.weights} linear".removeprefix("plain "))
         elif may_be_norm(module):
@@ -93,6 +96,8 @@ class Plan:
             self._take(router := Router(module), "routing")
             if router.is_f32:
                 raise Left("multiplies in f32 before kernelgen routes")
+        elif any(name.endswith("inv_freq") for name in module._buffers):
+            raise Left("and its rope are of a family that kernelgen does not know")
 
     def _choose_block(self, module: Any) -> None:
         if _decoder.is_gated_mlp(module):
@@ -122,8 +127,8 @@ class Plan:
 
     def _choose_experts(self) -> bool:
         """Whether to switch the interface, which serves all of the model's or none."""
-        plain = []
-        for module in _experts.layers(self._model):
+        plain, layers = [], _experts.layers(self._model)
+        for module in layers:
             with self._noting(module):
                 self._require("experts", module)
                 if is_fine_grained(module, "FP8Experts"):
@@ -132,7 +137,8 @@ class Plan:
                     continue
                 _experts.check_experts(module)
                 plain.append(module)
-        is_whole = len(plain) == len(_experts.layers(self._model))
+        served = (x for x in layers if hasattr(x, "is_concatenated"))
+        is_whole = bool(plain) and all(module in plain for module in served)
         for module in plain:
             if is_whole:
                 self._taken[module] = "experts"
@@ -152,6 +158,8 @@ class Plan:
         model.set_attn_implementation(NAME)
         if self._experts:
             model.set_experts_implementation(NAME)
+        elif model.config._experts_implementation == NAME:
+            model.set_experts_implementation("eager")
 
     def lay_out(self) -> None:
         if self._experts:

@@ -200,6 +200,30 @@ def test_a_mask_that_no_layer_uses_is_not_refused():
     check(ours, eager, batch("00111", "11111"))
 
 
+def test_a_window_on_both_sides():
+    tokens = dict.fromkeys(["cls_token_id", "sep_token_id"])
+    ours, eager = pair(
+        "modernbert",
+        transformers.AutoModel,
+        num_attention_heads=2,
+        local_attention=4,
+        **tokens,
+    )
+    check(ours, eager, batch("1" * 9, "111111000"))
+
+
+def test_chunks():
+    changes = {"head_dim": 64, "attention_chunk_size": 3, "moe_layers": []}
+    ours, eager = pair("llama4_text", intermediate_size_mlp=64, **changes)
+    check(ours, eager, batch("0111111", "1111100"))
+    inputs = batch("01111", "11111")
+    options = {"max_new_tokens": 4, "cache_implementation": "dynamic"}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    actual = ours.generate(**moved(inputs), **options).logits
+    expected = eager.generate(**inputs, **options).logits
+    assert_rows_close(torch.stack(actual), torch.stack(expected))
+
+
 def test_an_encoder(launches):
     ours, eager = pair("bert", transformers.AutoModel, num_attention_heads=2)
     check(ours, eager, batch("11111", "11111"))

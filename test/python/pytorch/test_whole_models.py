@@ -131,8 +131,11 @@ def test_a_cache_outgrows_its_room_and_a_position_its_table():
     assert_rows_close(caches[0].layers[0].keys, caches[1].layers[0].keys)
 
 
-def test_generate_batch(launches):
-    ours, eager = pair()
+@pytest.mark.parametrize("leave", [[], ["rope"]], ids=["in place", "gathered"])
+def test_generate_batch(leave, launches):
+    model = random()
+    eager = copy.deepcopy(model).float()
+    ours = use(model.to(DEVICE), leave=leave)
     prompts = [[5, 6, 7, 8, 9], [11, 12]]
     results = ours.generate_batch(
         prompts,
@@ -148,7 +151,9 @@ def test_generate_batch(launches):
         assert_follows(
             eager, result.prompt_ids, result.generated_tokens, result.logprobs
         )
-    assert launches["paged-attention"] and launches["rope"]
+    assert launches["paged-attention"]
+    # The manager first makes a pass with no cache, to learn the keys' shapes.
+    assert leave or launches["attention"] == LAYERS
 
 
 def test_weights_are_held_once_and_save_load_and_move(tmp_path):
@@ -255,3 +260,34 @@ def test_fine_grained_fp8_experts(launches):
     out = mlp.experts(*(each.to(DEVICE) for each in (x, ids, weights)))
     assert_rows_close(out, plain(x.float(), ids, weights), 0.08)
     assert launches == {"moe": 1}
+
+
+@pytest.mark.parametrize("preset", ["W4A16_ASYM", "W8A16"])
+def test_compressed_tensors_stay_compressed_where_they_are_taken(preset, tmp_path):
+    compressors = pytest.importorskip("compressed_tensors.compressors")
+    from compressed_tensors import quantization
+
+    model, scheme = random(), quantization.preset_name_to_scheme(preset, ["Linear"])
+    groups = {"config_groups": {"all": scheme}, "ignore": ["lm_head"]}
+    quantization.apply_quantization_config(
+        model, quantization.QuantizationConfig(**groups)
+    )
+    for name, parameter in model.named_parameters():
+        if name.endswith("weight_scale"):
+            parameter.uniform_(0.01, 0.02)
+        elif name.endswith("zero_point"):
+            parameter.random_(-2, 3)
+    compressor = compressors.ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(tmp_path)
+    compressor.update_config(tmp_path)
+    ours, eager = (
+        type(model).from_pretrained(tmp_path, dtype=dtype)
+        for dtype in (torch.half, torch.float)
+    )
+    check(use(ours.to(DEVICE)), eager, batch("111"))
+    if preset == "W8A16":
+        assert "int8 in 128" in report(ours).left["model.layers.0.mlp.up_proj"]
+    else:
+        saved = load_file(tmp_path / "model.safetensors", str(DEVICE))
+        torch.testing.assert_close(dict(ours.state_dict()), saved, rtol=0, atol=0)
