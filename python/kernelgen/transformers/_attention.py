@@ -71,7 +71,7 @@ def attention_forward(
             f"'query' has {lengths[0]}"
         )
 
-    def packed(q: Tensor, queries: Rows, keys: Rows, **changes: int) -> Tensor:
+    def packed(q: Tensor, queries: Rows, keys: Rows, **changes: Any) -> Tensor:
         inputs = queries.gather(q), keys.gather(k), keys.gather(v)
         starts = queries.starts, keys.starts
         rows, _ = attend(*inputs, starts, s_aux, scaling, **options | changes)
@@ -122,7 +122,7 @@ def _decode(
     batch, length = k.shape[:2]
     starts = torch.arange(batch + 1, dtype=torch.int32, device=q.device)
     rows = starts[:-1]
-    *pages, table = as_pages(fit(k), fit(v), rows, torch.zeros_like(rows), length)
+    keys, values, table = as_pages(fit(k), fit(v), rows, torch.zeros_like(rows), length)
     if mask.seen is None:
         if mask.window:
             table = table[:, -mask.window :].clone()
@@ -131,7 +131,9 @@ def _decode(
         table, counts = table.gather(1, mask.seen[0]), mask.seen[1]
     options["block_table"] = table
     scale = q.shape[3] ** -0.5 if scale is None else scale
-    out, _ = attend(fit(q[:, 0]), *pages, (starts, counts), sinks, scale, **options)
+    out, _ = attend(
+        fit(q[:, 0]), keys, values, (starts, counts), sinks, scale, **options
+    )
     return out[:, None, :, : v.shape[3]]
 
 

@@ -36,7 +36,7 @@ def batch_pages(
     cache: Any, layer: int, batch: dict[str, Any], step: Step
 ) -> tuple[list[Tensor], Indices] | None:
     """The layer's pages in the manager's cache, if it keeps all keys in order."""
-    pool = getattr(cache, "layer_to_allocator", {}).get(layer)
+    pool: Any = getattr(cache, "layer_to_allocator", {}).get(layer)
     is_plain = type(pool).__name__ == "FullAttentionCacheAllocator"
     if not is_plain or batch.get("block_table") is not None:
         return None

@@ -150,18 +150,18 @@ class Attention(_Joining):
 
         if paged is None:
             rope(*turned, **norms)
-            new = k.transpose(1, 2), v.transpose(1, 2)
+            k, v = k.transpose(1, 2), v.transpose(1, 2)
             if cache is not None:
-                new = cache.update(*new, module.layer_idx, kwargs=kwargs)
+                k, v = cache.update(k, v, module.layer_idx, kwargs=kwargs)
         else:
             pages, (slots, *batch) = paged
             rope(*turned, v.flatten(0, 1), slots, *pages, **norms)
             if reads_pages:
                 out = attend_pages(turned[0], *pages, *batch, **options, **kwargs)
                 return _project(module.o_proj, out.view(*q.shape[:2], -1), residual)
-            new = layer.keys, layer.values
+            k, v = layer.keys, layer.values
         out, _ = attention_forward(
-            module, q.transpose(1, 2), *new, mask, **options, **kwargs
+            module, q.transpose(1, 2), k, v, mask, **options, **kwargs
         )
         return _project(module.o_proj, out.flatten(2), residual)
 

@@ -168,7 +168,8 @@ def _is_same(ours: Tensor, held: Tensor | None, may_differ_in_type: bool) -> boo
     if held is None or held.dim() != ours.dim() or not held.is_contiguous():
         return False
     is_alike = may_differ_in_type or held.dtype == ours.dtype
-    return is_alike and ours.view(torch.uint8).equal(held.detach().view(torch.uint8))
+    data = ours.view(torch.uint8), held.detach().view(torch.uint8)
+    return bool(is_alike and torch.equal(*data))
 
 
 def _joined(parameters: list[Tensor]) -> Tensor:
@@ -197,4 +198,4 @@ def _are_adjacent(parameters: list[Tensor]) -> bool:
             return False
         end += each.nbytes
     storage = parameters[0].untyped_storage()
-    return end <= storage.data_ptr() + storage.nbytes()
+    return bool(end <= storage.data_ptr() + storage.nbytes())

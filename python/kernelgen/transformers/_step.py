@@ -30,7 +30,7 @@ class Step:
 
     def __iter__(self) -> Iterator[Tensor]:
         theirs = self._rotary.theirs
-        return iter(self.once("theirs", lambda: theirs(self._x, self._position_ids)))
+        yield from self.once("theirs", lambda: theirs(self._x, self._position_ids))
 
     def angles(self, device: torch.device) -> tuple[Tensor, ...]:
         """The `positions` and `cos_sin` of `rope`."""

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 import transformers
+from kernelgen.torch import emulate
 from kernelgen.transformers import report, use
 from safetensors.torch import load_file, save_file
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -81,15 +82,14 @@ def test_a_decode_step_leaves_only_the_embedding_to_pytorch(launches):
     ("family", "changes"),
     [
         ("llama", {"attention_bias": True, "mlp_bias": True}),
+        ("gemma", {}),
         ("qwen2", {}),
-        ("mistral", {}),
+        ("mistral", {"sliding_window": None}),
         ("mixtral", {"intermediate_size": 64}),
         ("qwen3_moe", {"norm_topk_prob": True}),
     ],
 )
 def test_a_known_family(family, changes, launches):
-    if family in ("mistral", "mixtral"):
-        changes = changes | {"sliding_window": None}
     ours, eager = pair(family, **changes)
     check(ours, eager, batch("0011111", "1111111"))
     assert launches["rope"] == LAYERS
@@ -120,11 +120,13 @@ def test_a_cache_outgrows_its_room_and_a_position_its_table():
     caches = [transformers.DynamicCache() for _ in range(2)]
     caches[0].update(keys.to(DEVICE), values.to(DEVICE), 0)
     caches[1].update(keys.float(), values.float(), 0)
-    for count, first in (1, 203), (60, 5000), (1, -3), (1, 7):
+    for count, first in (1, 203), (1, 204), (60, 5000), (1, -3), (1, 7):
         inputs = {"input_ids": torch.randint(1, 96, (1, count))}
         inputs["position_ids"] = torch.arange(first, first + count)[None]
         out = ours(**moved(inputs), cache=caches[0], logits_to_keep=1).logits
         assert_rows_close(out, eager(**inputs, cache=caches[1]).logits[:, -1:])
+        if first == 203:
+            caches = copy.deepcopy(caches)
         if first == -3:
             for cache in caches:
                 cache.crop(-2)
@@ -215,6 +217,22 @@ def test_a_norm_is_not_taken_by_its_name():
     assert "model.norm: Qwen3RMSNorm does not" in str(report(model))
     with pytest.raises(ValueError, match="'leave' has 'norms'"):
         use(model, leave=["norms"])
+
+
+@pytest.mark.parametrize("family", ["gpt_oss", "deepseek_v3"])
+def test_a_router_with_a_bias(family, launches):
+    model = build(family, num_hidden_layers=1)
+    mlp = model.model.layers[0].mlp
+    router = mlp.router if family == "gpt_oss" else mlp.gate
+    (router.bias if family == "gpt_oss" else router.e_score_correction_bias).normal_()
+    x = torch.randn(9, 128).half()
+    _, weights, ids = router(x)
+    expected = torch.zeros(9, 4).scatter(1, ids, weights.float())
+    with emulate(None):
+        use(model)
+    _, weights, ids = (each.cpu() for each in router.to(DEVICE)(x.to(DEVICE)))
+    assert_rows_close(torch.zeros(9, 4).scatter(1, ids, weights.float()), expected)
+    assert launches["route"] == 1
 
 
 def in_blocks(weight):
