@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../RolledLoop.h"
 #include "AMDGPULowering.h"
 
 #include "kernelgen/Dialect/Facts.h"
@@ -239,7 +240,7 @@ void AMDGPULowering::movePages(kg::LoadToSharedOp op) {
   Val col = number(op.getCol()), end = number(view.getRows());
   uint32_t policy = op.getNontemporal() ? target.arch().nontemporalPolicy : 0;
 
-  for (int64_t first = 0; first < stripe; first += rows) {
+  auto transfer = [&](Val first) {
     Val top = wave * stripe + first, row = number(op.getRow()) + top;
     Val element = col.to(DataType::I64) + (gathers ? 0 : startOf(view, row));
     Descriptor descriptor = describe(
@@ -268,7 +269,15 @@ void AMDGPULowering::movePages(kg::LoadToSharedOp op) {
     descriptor.start(builder, 0, policy);
     // Several descriptors at once would not fit the scalar registers.
     ROCDL::SchedBarrier::create(builder, 0);
-  }
+  };
+  // LLVM would keep the page of every transfer, for the tile that shares them.
+  constexpr int64_t mostUnrolled = 2;
+  if (stripe > mostUnrolled * rows || (gathers && stripe > rows))
+    return buildRolledLoop(builder, i32(0).value(), i32(stripe).value(),
+                           i32(rows).value(),
+                           [&](Value first) { transfer(wrap(first)); });
+  for (int64_t first = 0; first < stripe; first += rows)
+    transfer(i32(first));
 }
 
 void AMDGPULowering::lower(kg::AdvanceOp op) {

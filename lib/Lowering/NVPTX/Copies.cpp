@@ -1,6 +1,7 @@
 //===- Copies.cpp - From global to shared memory --------------------------===//
 
 #include "../Access.h"
+#include "../RolledLoop.h"
 #include "NVPTXLowering.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -118,20 +119,8 @@ void NVPTXLowering::copyByLanes(kg::CopyOp op) {
   if (step == rows)
     return copyRowsByLanes(op, layout, i32(0));
 
-  auto loop = scf::ForOp::create(
-      builder, i32(0).value(), i32(rows).value(), i32(step).value(), {},
-      [&](OpBuilder &, Location, Value top, ValueRange) {
-        copyRowsByLanes(op, layout, wrap(top));
-        scf::YieldOp::create(builder);
-      });
-  loop->setAttr("loop_annotation",
-                LLVM::LoopAnnotationAttr::get(
-                    builder.getContext(), {}, {}, {},
-                    builder.getAttr<LLVM::LoopUnrollAttr>(
-                        builder.getBoolAttr(true), IntegerAttr(), BoolAttr(),
-                        BoolAttr(), LLVM::LoopAnnotationAttr(),
-                        LLVM::LoopAnnotationAttr(), LLVM::LoopAnnotationAttr()),
-                    {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+  buildRolledLoop(builder, i32(0).value(), i32(rows).value(), i32(step).value(),
+                  [&](Value top) { copyRowsByLanes(op, layout, wrap(top)); });
 }
 
 void NVPTXLowering::copyRowsByLanes(kg::CopyOp op, const Layout &layout,

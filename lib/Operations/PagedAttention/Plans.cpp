@@ -10,15 +10,20 @@ namespace {
 
 constexpr int64_t maxBatch = 1 << 20;
 
-/// Takes keys from a tile that has been found to spill, or drops it.
+/// Takes rows or keys from a tile that has been found to spill, or drops it.
 void avoidSpills(std::optional<Schedule> &schedule, const Planner &planner,
                  const PagedProblem &p) {
   auto spills = [&](TileSize tile) {
     return llvm::is_contained(planner.avoidedTiles(),
                               strCat(tile.m, 'x', tile.n));
   };
+  auto hasSpareRows = [](const Schedule &s) {
+    return s.tile.m > 2 * mostSplitRows && s.tile.m > s.waves[Row] * s.atom;
+  };
   while (schedule && spills(schedule->tile))
-    if (schedule->tile.n > leastKeys(*schedule, planner.target().arch(), p))
+    if (hasSpareRows(*schedule))
+      schedule->tile.m /= 2;
+    else if (schedule->tile.n > leastKeys(*schedule, planner.target().arch(), p))
       schedule->tile.n /= 2;
     else
       schedule.reset();

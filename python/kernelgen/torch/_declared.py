@@ -58,6 +58,7 @@ def _define(
     remembered = functools.lru_cache(_REMEMBERED_SHAPES)(binder.bind)
     kernel, updated = operation["name"], binder.updated
     all_inputs = frozenset(inputs)
+    singles = {rule["name"] for rule in operation["tensors"] if rule["shape"] == ["1"]}
 
     def run(*args: Tensor | None, bundle: str | None = None, **keywords: Any) -> Any:
         if keywords and not all_inputs.isdisjoint(keywords):
@@ -65,8 +66,11 @@ def _define(
         tensors, described = {}, []
         for index, x in enumerate(args):
             if x is not None:
-                tensors[given := inputs[index]] = x
-                described.append((given, x.shape, x.dtype))
+                given = inputs[index]
+                # vLLM holds a cache's scales with no axes.
+                tensor = x[None] if given in singles and not x.dim() else x
+                tensors[given] = tensor
+                described.append((given, tensor.shape, tensor.dtype))
         first = tensors[inputs[0]]
         # Symbolic sizes have no hash.
         bind = binder.bind if type(first) is FakeTensor else remembered
