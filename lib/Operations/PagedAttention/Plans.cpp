@@ -23,7 +23,8 @@ void avoidSpills(std::optional<Schedule> &schedule, const Planner &planner,
   while (schedule && spills(schedule->tile))
     if (hasSpareRows(*schedule))
       schedule->tile.m /= 2;
-    else if (schedule->tile.n > leastKeys(*schedule, planner.target().arch(), p))
+    else if (schedule->tile.n >
+             leastKeys(*schedule, planner.target().arch(), p))
       schedule->tile.n /= 2;
     else
       schedule.reset();

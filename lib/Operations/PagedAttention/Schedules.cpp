@@ -99,9 +99,11 @@ std::optional<Schedule> Fitter::fit(Schedule s) const {
   bool adjusts = p.attention.softcap != 0 || p.attention.alibi;
   int64_t threads = s.waveCount() * arch.waveSize;
   while (sharedBytes(s) > arch.sharedBytes ||
-         (adjusts && s.tile.m * s.tile.n > mostWords * threads))
-    if ((s.tile.n /= 2) < leastKeys(s))
+         (adjusts && s.tile.m * s.tile.n > mostWords * threads)) {
+    s.tile.n /= 2;
+    if (s.tile.n < leastKeys(s))
       return std::nullopt;
+  }
   if (s.tile.m <= mostSplitRows && !hasProducer())
     s.persistent = std::min<int64_t>(arch.sharedBytes / sharedBytes(s), 2);
   return s;
