@@ -9,7 +9,7 @@ from static.builds import Kernel, Rows, build, inspect, named, spills, waves
 
 ARCHES = ("gfx942", "gfx950", "gfx1151", "gfx1201")
 COMMAND = "paged-attention --heads 32 --kv-heads 8 --head-dim 128 --page-size 16"
-CACHES = {"bf16": "", "fp8": "--kv-dtype fp8"}
+CACHES = ("bf16", "fp8")
 # A matrix instruction has at least this many rows, however few heads share it.
 LEAST_ROWS = 16
 
@@ -49,7 +49,9 @@ def our_loop(arch: str, cache: str) -> Loop:
     def tile(kernel: Kernel) -> list[int]:
         return [int(side) for side in kernel["name"].split("_")[-1].split("x")]
 
-    kernels = named(build(f"{COMMAND} {CACHES[cache]}", arch), "paged_attention")
+    # As the peers hold it.
+    held = "fp8-fnuz" if (arch, cache) == ("gfx942", "fp8") else cache
+    kernels = named(build(f"{COMMAND} --kv-dtype {held}", arch), "paged_attention")
     kernel = min((kernel for kernel in kernels if kernel["tile"]), key=tile)
     rows, keys, _ = tile(kernel)
     # A trip may take several steps.
