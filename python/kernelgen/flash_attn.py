@@ -137,6 +137,9 @@ def flash_attn_with_kvcache(
     held, most_keys = _held(q, cache_seqlens, added, capacity)
     if not isinstance(num_splits, Integral | torch.SymInt):
         raise TypeError(f"'num_splits' is {num_splits!r}; it must be an integer")
+    if softmax_scale is not None and not softmax_scale > 0:
+        raise ValueError(f"'softmax_scale' is {softmax_scale}; it must be above 0")
+    softcap = _cap(softcap)
     is_ordered = _mask(causal, window_size)["causal"]
     alibi_slopes = None if alibi_slopes is None else _slopes(alibi_slopes, q, batch)
     angles = _angles(q, k, rotary_cos, rotary_sin, capacity)
@@ -305,6 +308,13 @@ def _mask(causal: bool, window_size: tuple[int, int]) -> dict[str, Any]:
     return {"causal": True, "window": max(left + 1, 0), "lookahead": ahead}
 
 
+def _cap(softcap: float) -> float:
+    if not isinstance(softcap, Real | torch.SymFloat):
+        raise TypeError(f"'softcap' is {softcap!r}; it must be a number")
+    # FlashAttention ignores a cap that is not positive.
+    return max(softcap, 0.0)
+
+
 def _run(
     q: Tensor,
     k: Tensor,
@@ -324,10 +334,7 @@ def _run(
     if sinks is not None:
         require_tensors(learnable_sink=sinks)
     options = _mask(causal, window_size)
-    if not isinstance(softcap, Real | torch.SymFloat):
-        raise TypeError(f"'softcap' is {softcap!r}; it must be a number")
-    # FlashAttention ignores a cap that is not positive.
-    options["softcap"] = max(softcap, 0.0)
+    options["softcap"] = _cap(softcap)
     if slopes is not None:
         slopes = _slopes(slopes, q, len(q) if starts[0] is None else len(starts[0]) - 1)
         options["alibi_slopes"] = slopes.clone(memory_format=torch.contiguous_format)

@@ -351,6 +351,8 @@ def test_a_graph_replays_with_new_lengths():
         (ValueError, "alibi_slopes", lambda x: randn(3, dtype=torch.float32)),
         (TypeError, "window_size", lambda x: 5),
         (TypeError, "num_splits", lambda x: "all"),
+        (ValueError, "softmax_scale", lambda x: -1.0),
+        (TypeError, "softcap", lambda x: None),
     ],
 )
 def test_a_refusal_names_the_argument_and_writes_nothing(error, name, wrong):
@@ -373,9 +375,6 @@ def test_arguments_that_do_not_go_together():
         ("'rotary_cos' needs 'k'", angles(32) | {"k": None, "v": None}),
         ("'rotary_cos' has shape", angles(31)),
         ("'rotary_cos' has shape", angles(32, pairs=33)),
-        ("softmax_scale", {"softmax_scale": -1.0}),
     ]:
         with pytest.raises(ValueError, match=message):
             flash_attn_with_kvcache(**given | wrong)
-    with pytest.raises(TypeError, match="'softcap'"):
-        flash_attn_with_kvcache(**given, softcap=None)
