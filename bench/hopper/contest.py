@@ -82,7 +82,7 @@ def our_call(
     outputs = work.poisoned_outputs()
     opened = open_bundle(folder / LIBRARY, bundle)
     tensors = work.inputs_for(opened.problem) | outputs
-    launch = opened.bind(tensors, pack, work.workspace_byte)
+    launch = opened.bind(tensors, pack)
 
     def call() -> Tensors:
         launch()

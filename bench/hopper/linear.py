@@ -18,8 +18,6 @@ def to_fp8(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 class LinearWork(Work):
-    workspace_byte = 0
-
     def __init__(self, shape: Linear) -> None:
         self.weights = shape.weights
         self.a = a = normal(shape.m, shape.k)

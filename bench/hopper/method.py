@@ -25,7 +25,7 @@ def agrees(row: Row, folder: Path, bundle: Path, program: str) -> bool:
     work = make_work(row.shape)
     opened = Bundle(folder / LIBRARY, bundle)
     inputs = work.inputs_for(opened.problem)
-    call = opened.bind(inputs | work.poisoned_outputs(), True, work.workspace_byte)
+    call = opened.bind(inputs | work.poisoned_outputs(), pack=True)
     ours: list[float] = []
     theirs: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:

@@ -17,8 +17,6 @@ LAYOUTS = ((16, False), (64, True))
 
 
 class CacheWork(Work):
-    workspace_byte = 0
-
     def __init__(self, batch: Batch, cache_bytes: int) -> None:
         self.batch = batch
         self.inputs = {

@@ -79,16 +79,14 @@ class Bundle:
         entry.data, entry.layout = packed.data, packed.layout
         return memory
 
-    def bind(
-        self, tensors: dict[str, torch.Tensor], pack: bool, workspace_byte: int = 0xFF
-    ) -> Callable[[], None]:
+    def bind(self, tensors: dict[str, torch.Tensor], pack: bool) -> Callable[[], None]:
         """A call on the current stream. Its workspace is filled once, here."""
         array = (KgTensor * len(tensors))(*map(describe, tensors, tensors.values()))
         packed = [self.pack(entry) for entry in array if pack]
         call, size = (self.handle, array, c_size_t(len(tensors))), c_size_t()
         self.check(self.api.kgWorkspaceSize(*call, byref(size)))
         workspace = torch.empty(size.value, dtype=torch.uint8, device="cuda")
-        workspace.fill_(workspace_byte)
+        workspace.fill_(0xFF)
 
         def launch(kept_alive: object = (tensors, packed)) -> None:
             memory = c_void_p(workspace.data_ptr())

@@ -57,8 +57,6 @@ class Work(ABC):
     flops = 0
     # The least that must come from memory or go to it.
     traffic = 0
-    # What our workspace starts as: NaNs, unless it holds counters.
-    workspace_byte = 0xFF
 
     def inputs_for(self, problem: dict[str, Any]) -> Tensors:
         """As the bundle with this problem in its manifest takes them."""
