@@ -2,6 +2,8 @@
 
 #include "kernelgen/Kit/Planner.h"
 
+#include "kernelgen/Support/Error.h"
+
 using namespace mlir;
 
 namespace kernelgen {
@@ -36,6 +38,10 @@ void Planner::plan(StringRef name, const Expr &when,
   plan.setName(tuned->name + "_" + name.str());
   plan.setPredicate((tuned->when && when).str());
   plan.setReason(tuned->reason);
+}
+
+bool Planner::avoids(const TileSize &tile) const {
+  return llvm::is_contained(avoided, strCat(tile.m, 'x', tile.n));
 }
 
 } // namespace kernelgen

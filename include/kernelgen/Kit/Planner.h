@@ -4,6 +4,7 @@
 #define KERNELGEN_KIT_PLANNER_H
 
 #include "kernelgen/Builder/KernelBuilder.h"
+#include "kernelgen/Kit/Schedule.h"
 #include "kernelgen/Operation/Guidance.h"
 #include "kernelgen/Operation/Problem.h"
 
@@ -26,6 +27,7 @@ public:
   std::span<const TensorSpec> tensors() const { return tensorSpecs; }
   /// The "MxN" of tiles that have been found to spill.
   const std::vector<std::string> &avoidedTiles() const { return avoided; }
+  bool avoids(const TileSize &tile) const;
 
   /// Calls `build(site, args...)` unless an earlier plan has that kernel, and
   /// returns its name.

@@ -32,9 +32,7 @@ std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
   const Architecture &arch = planner.target().arch();
   std::vector<ScheduleRow> rows = attentionSchedules(arch.family, p);
   auto spills = [&](const ScheduleRow &row) {
-    const TileSize &tile = row.schedule.tile;
-    return llvm::is_contained(planner.avoidedTiles(),
-                              strCat(tile.m, 'x', tile.n));
+    return planner.avoids(row.schedule.tile);
   };
   for (ScheduleRow &row : rows) {
     TileSize &tile = row.schedule.tile;

@@ -13,14 +13,10 @@ constexpr int64_t maxBatch = 1 << 20;
 /// Takes rows or keys from a tile that has been found to spill, or drops it.
 void avoidSpills(std::optional<Schedule> &schedule, const Planner &planner,
                  const PagedProblem &p) {
-  auto spills = [&](TileSize tile) {
-    return llvm::is_contained(planner.avoidedTiles(),
-                              strCat(tile.m, 'x', tile.n));
-  };
   auto hasSpareRows = [](const Schedule &s) {
     return s.tile.m > 2 * mostSplitRows && s.tile.m > s.waves[Row] * s.atom;
   };
-  while (schedule && spills(schedule->tile))
+  while (schedule && planner.avoids(schedule->tile))
     if (hasSpareRows(*schedule))
       schedule->tile.m /= 2;
     else if (schedule->tile.n >
