@@ -13,9 +13,7 @@ from typing import Any
 import kernelgen.torch as kg
 import kernelgen.transformers
 import torch
-from compressed_tensors import quantization
-from compressed_tensors.compressors import ModelCompressor
-from compressed_tensors.quantization.utils import calculate_qparams
+from compressed_copy import save_compressed
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 PRESETS = {"bf16": None, "int4": "W4A16", "fp8": "FP8_DYNAMIC"}
@@ -31,29 +29,6 @@ def load(source: str, dtype: torch.dtype) -> Any:
     return AutoModelForCausalLM.from_pretrained(
         source, dtype=dtype, attn_implementation="eager"
     )
-
-
-def write_quantised(source: str, preset: str, folder: str) -> None:
-    """Rounds to nearest, in groups of 64 where there are groups."""
-    model = load(source, torch.bfloat16)
-    scheme = quantization.preset_name_to_scheme(preset, ["Linear"])
-    if scheme.weights.group_size:
-        scheme.weights.group_size = 64
-    quantization.apply_quantization_config(
-        model,
-        quantization.QuantizationConfig(
-            config_groups={"all": scheme}, ignore=["lm_head"]
-        ),
-    )
-    for layer in model.modules():
-        if hasattr(layer, "weight_scale"):
-            groups = layer.weight.float().view(*layer.weight_scale.shape, -1)
-            scales, _ = calculate_qparams(*groups.aminmax(dim=2), scheme.weights)
-            layer.weight_scale.copy_(scales)
-    compressor = ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(folder)
-    compressor.update_config(folder)
 
 
 def log_probabilities(model: Any, tokens: torch.Tensor) -> torch.Tensor:
@@ -93,7 +68,8 @@ def main() -> None:
     for name in arguments.weights:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
             if preset := PRESETS[name]:
-                write_quantised(arguments.model, preset, folder)
+                model = load(arguments.model, torch.bfloat16)
+                save_compressed(model, preset, tokens, folder, group_size=64)
             compare(name, folder if preset else arguments.model, tokens, device)
 
 

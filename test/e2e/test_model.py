@@ -145,15 +145,13 @@ def test_tensors_must_agree_with_the_config(model):
 
 
 def test_quantisers_own_tensors_are_accepted(model):
-    if "KERNELGEN_TEST_DATA" not in os.environ:
-        pytest.skip("KERNELGEN_TEST_DATA is not set")
-    folders = list(Path(os.environ["KERNELGEN_TEST_DATA"]).glob("quantised/*"))
+    folders = list(Path(__file__).parents[1].glob("quantised/*"))
     assert folders
     for folder in folders:
         config = json.loads((folder / "config.json").read_text()) | DENSE
         config |= {"intermediate_size": 128, "num_hidden_layers": 1}
         shutil.copyfile(folder / "model.safetensors", "model.safetensors")
-        assert "mlp" not in str(model(config)["notes"])
+        assert "gate_proj" not in str(model(config)["notes"])
         assert "gate_proj" in model(config | {"intermediate_size": 256}, status=2)
 
 

@@ -1,7 +1,6 @@
 """Quantised dense layers: against PyTorch, and on what each quantiser really writes."""
 
 import json
-import os
 from pathlib import Path
 
 import kernelgen
@@ -40,9 +39,8 @@ EXACT |= {"int8": "int8_a16", "mxfp4_a4": "mxfp4"}
 
 
 def written(name):
-    if "KERNELGEN_TEST_DATA" not in os.environ:
-        pytest.skip("KERNELGEN_TEST_DATA is not set")
-    folder = Path(os.environ["KERNELGEN_TEST_DATA"], "quantised", name)
+    """The folder, with rows `x` and what each of its matrices makes of them."""
+    folder = Path(__file__).parents[2] / "quantised" / name
     return folder, load_file(folder / "expected.safetensors")
 
 
@@ -75,13 +73,13 @@ def test_a_checkpoint_means_what_its_quantiser_says(name, tmp_path):
     assert stated.problem.get("zero_points", False) == zero_points
 
     checkpoint, exact = kg.Checkpoint(folder), EXACT.get(weights, weights)
-    checkpoint.linear(DOWN, weights=weights, zero_points=zero_points)
+    checkpoint.linear(GATE, weights=weights, zero_points=zero_points)
+    up = UP if UP in expected else GATE
     layer = checkpoint.linear(
-        GATE, UP, weights=exact, zero_points=zero_points, gated=True
+        GATE, up, weights=exact, zero_points=zero_points, gated=True
     )
-    x = torch.randn(3, 256).bfloat16()
-    gate, up = (x.float() @ expected[module].T for module in (GATE, UP))
-    assert_near(linear(x, layer, weights=exact, gated=True), silu(gate) * up, 0.012)
+    out = linear(expected["x"].bfloat16(), layer, weights=exact, gated=True)
+    assert_near(out, silu(expected[GATE]) * expected[up], 0.012)
 
 
 def test_gptq_may_leave_its_columns_in_another_order():
@@ -89,11 +87,12 @@ def test_gptq_may_leave_its_columns_in_another_order():
     checkpoint = kg.Checkpoint(folder, dtype=torch.half)
     layer = checkpoint.linear(GATE, UP, weights="int4", zero_points=True)
     assert not layer["b_order"].equal(torch.arange(256).int())
-    x = torch.randn(3, 256).half()
-    both = torch.cat([expected[GATE], expected[UP]])
-    assert_near(linear(x, layer, weights="int4"), x.float() @ both.T, 2**-9)
+    both = torch.cat([expected[GATE], expected[UP]], 1)
+    assert_near(linear(expected["x"].half(), layer, weights="int4"), both, 2**-9)
     with pytest.raises(ValueError, match="only a dense layer"):
-        checkpoint.experts([MLP], weights="int4", zero_points=True)
+        checkpoint.experts(
+            [MLP], weights="int4", zero_points=True, matrices=["gate_proj", "up_proj"]
+        )
 
 
 @pytest.mark.parametrize("name", ["awq", "modelopt-nvfp4"])
@@ -107,17 +106,16 @@ def test_an_mlp_serves_as_an_expert(name):
     bundle = kernelgen.compile(
         "moe", arch="gfx942", weights=weights, zero_points=zero_points, **sizes
     )
-    x, ids = torch.randn(2, 256).bfloat16(), torch.tensor([[1], [0]]).int()
+    x, ids = expected["x"].bfloat16(), torch.tensor([[1], [0], [1]]).int()
     out = kg.moe(
         x,
         topk_ids=ids,
-        topk_weights=torch.ones(2, 1),
+        topk_weights=torch.ones(3, 1),
         **layer,
         weights=weights,
         bundle=bundle,
     )
-    gate, up = (x.float() @ expected[module].T for module in (GATE, UP))
-    assert_near(out, silu(gate) * up @ expected[DOWN].T, 0.015)
+    assert_near(out, expected[DOWN], 0.015)
 
 
 def test_tensors_that_disagree_with_the_format_are_refused_by_name():

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 import transformers
+from compressed_tensors import compressors, quantization
 from kernelgen.torch import emulate
 from kernelgen.transformers import report, use
 from safetensors.torch import load_file, save_file
@@ -282,9 +283,6 @@ def test_fine_grained_fp8_experts(launches):
 
 @pytest.mark.parametrize("preset", ["W4A16_ASYM", "W8A16"])
 def test_compressed_tensors_stay_compressed_where_they_are_taken(preset, tmp_path):
-    compressors = pytest.importorskip("compressed_tensors.compressors")
-    from compressed_tensors import quantization
-
     model, scheme = random(), quantization.preset_name_to_scheme(preset, ["Linear"])
     groups = {"config_groups": {"all": scheme}, "ignore": ["lm_head"]}
     quantization.apply_quantization_config(
