@@ -57,7 +57,7 @@ def program_digest(path: Path) -> str:
     found = _read_note(note)
     if found is None:
         found = file_digest(path)
-        _write_note(note, found)
+        write_note(note, found)
     return found
 
 
@@ -69,7 +69,7 @@ def _read_note(note: Path) -> str | None:
         return None
 
 
-def _write_note(note: Path, text: str) -> None:
+def write_note(note: Path, text: str) -> None:
     """A cache that is read-only still serves what it has."""
     with contextlib.suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
@@ -127,7 +127,7 @@ class Entry:
                 bundle = self._open(note) or self._add(note, build)
             _evict(self._folder.parent, most_bytes)
         if _read_note(self._folder / "latest") != bundle.path.name:
-            _write_note(self._folder / "latest", bundle.path.name)
+            write_note(self._folder / "latest", bundle.path.name)
         return bundle
 
     def _open(self, note: str) -> Bundle | None:
@@ -148,7 +148,7 @@ class Entry:
                 destination = home / file.relative_to(draft)
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(destination)
-        _write_note(self._folder / note, home.name)
+        write_note(self._folder / note, home.name)
         return Bundle(home)
 
     @contextlib.contextmanager
