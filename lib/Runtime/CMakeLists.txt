@@ -1,5 +1,6 @@
 kg_library(Runtime
   SOURCES
+    BoundCall.cpp
     Bundle.cpp
     BundleWriter.cpp
     Device.cpp

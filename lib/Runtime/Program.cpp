@@ -93,6 +93,15 @@ public:
     buffers.at(count++) = buffer;
   }
 
+  /// Adds the tensor of that index in a call.
+  Buffer add(const Dispatcher &dispatcher, size_t index, CallTensors tensors) {
+    Buffer buffer = bufferOf(dispatcher, index, tensors[index]);
+    if (isInPlace(dispatcher, index, tensors))
+      buffer.replaces = dispatcher.tensors()[index].inPlaceOf;
+    add(buffer);
+    return buffer;
+  }
+
 private:
   std::array<Buffer, maxTensors + 1> buffers;
   size_t count = 0;
@@ -105,19 +114,28 @@ struct ReadyLaunch {
   LaunchShape shape;
   size_t argumentBytes = 0;
   /// Left unset beyond `argumentBytes`: clearing it would double a call's cost.
-  std::array<std::byte, maxArguments * sizeof(uint64_t) +
-                            maxTensorMaps * (sizeof(TensorMap::Encoded) +
-                                             alignof(TensorMap::Encoded))>
-      arguments;
+  ArgumentBuffer arguments;
+
+  /// Returns where the next argument goes.
+  size_t reserve(size_t bytes) {
+    size_t offset = roundUp(argumentBytes, parameterAlignment(bytes));
+    std::memset(&arguments.at(argumentBytes), 0, offset - argumentBytes);
+    argumentBytes = offset + bytes;
+    return offset;
+  }
 
   template <typename Value>
   void push(const Value &value) {
-    size_t offset = roundUp(argumentBytes, parameterAlignment(sizeof value));
-    std::memset(&arguments.at(argumentBytes), 0, offset - argumentBytes);
-    std::memcpy(&arguments.at(offset), &value, sizeof value);
-    argumentBytes = offset + sizeof value;
+    std::memcpy(&arguments.at(reserve(sizeof value)), &value, sizeof value);
   }
 };
+
+size_t bytesOf(const Argument &argument) {
+  if (argument.map)
+    return sizeof(TensorMap::Encoded);
+  using enum Argument::Kind;
+  return argument.kind == I32 || argument.kind == Scalar ? 4 : 8;
+}
 
 /// Everything that the launches of one call share.
 struct Call {
@@ -127,11 +145,13 @@ struct Call {
   std::span<const WorkspaceRegion> regions;
   const CallSizes &sizes;
   CallTensors tensors;
-  /// For a packing, the memory that it fills.
-  DeviceAddress workspace;
+  /// A packing's workspace is the memory that it fills.
+  CallAddresses addresses;
   WorkspaceLayout layout;
   Stream stream;
   CallScalars scalars;
+  /// Unless null, pointers are listed here and left unwritten.
+  std::vector<PointerArgument> *deferred = nullptr;
 
   void prepare(const Launch &launch, ReadyLaunch &ready) const {
     ready.kernel =
@@ -160,35 +180,48 @@ struct Call {
       pack(argument, launch, ready);
   }
 
-  DeviceAddress addressOf(const Argument &argument) const {
+  PointerArgument locate(const Argument &argument) const {
     if (argument.kind == Argument::Kind::Packed)
-      return workspace;
+      return {workspaceSlot};
     if (argument.kind == Argument::Kind::Tensor) {
       size_t index = dispatcher.indexOf(argument.name);
       if (tensors[index])
-        return tensors[index]->address;
+        return {index};
       if (dispatcher.tensors()[index].unless.empty())
-        return 0;
+        return {};
     }
     size_t region = indexOf(regions, argument.name);
-    return region < regions.size() ? workspace + layout.offsets[region] : 0;
+    if (region == regions.size())
+      return {};
+    return {workspaceSlot, layout.offsets[region]};
   }
 
-  /// A map of nothing cannot be encoded, and no kernel uses it: it is zeros.
-  TensorMap::Encoded encode(const TensorMapSpec &spec,
-                            const Argument &argument) const {
-    TensorMap map{addressOf(argument), static_cast<uint32_t>(spec.elementBytes),
+  /// A map with an extent of 0 is one of null.
+  void addMap(const TensorMapSpec &spec, PointerArgument &pointer) const {
+    TensorMap &map = pointer.map.emplace(
+        TensorMap{0, static_cast<uint32_t>(spec.elementBytes),
                   static_cast<uint32_t>(spec.swizzleBytes),
-                  static_cast<uint32_t>(spec.extents.size())};
-    for (size_t axis = 0; axis < map.rank; ++axis) {
+                  static_cast<uint32_t>(spec.extents.size())});
+    for (size_t axis = 0; axis < map.rank && pointer.slot; ++axis) {
       map.extents[axis] = spec.extents[axis].evaluate(sizes.list());
       map.box[axis] = spec.box[axis];
       if (axis > 0)
         map.strides[axis - 1] = spec.strides[axis - 1].evaluate(sizes.list());
-      if (map.extents[axis] == 0 || map.address == 0)
-        return {};
+      if (map.extents[axis] == 0)
+        pointer.slot.reset();
     }
-    return device.encode(map, argument.name);
+  }
+
+  void packPointer(const Argument &argument, ReadyLaunch &ready) const {
+    PointerArgument pointer = locate(argument);
+    pointer.name = argument.name;
+    pointer.position = ready.reserve(bytesOf(argument));
+    if (argument.map)
+      addMap(*argument.map, pointer);
+    if (deferred)
+      deferred->push_back(pointer);
+    else
+      pointer.write(device, addresses, ready.arguments);
   }
 
   void pack(const Argument &argument, const Launch &launch,
@@ -197,8 +230,7 @@ struct Call {
     case Argument::Kind::Tensor:
     case Argument::Kind::Workspace:
     case Argument::Kind::Packed:
-      return argument.map ? ready.push(encode(*argument.map, argument))
-                          : ready.push(addressOf(argument));
+      return packPointer(argument, ready);
     case Argument::Kind::Scalar:
       return ready.push(dispatcher.valueOf(argument.name, scalars));
     case Argument::Kind::I64:
@@ -215,13 +247,6 @@ struct Call {
   }
 };
 
-size_t bytesOf(const Argument &argument) {
-  if (argument.map)
-    return sizeof(TensorMap::Encoded);
-  using enum Argument::Kind;
-  return argument.kind == I32 || argument.kind == Scalar ? 4 : 8;
-}
-
 void checkParameters(const Launch &launch, const DeviceKernel &kernel) {
   ParameterSizes passed;
   for (const Argument &argument : launch.arguments)
@@ -233,6 +258,15 @@ void checkParameters(const Launch &launch, const DeviceKernel &kernel) {
 }
 
 } // namespace
+
+CallAddresses addressesOf(CallTensors tensors, DeviceAddress workspace) {
+  CallAddresses addresses{};
+  for (size_t index = 0; index < tensors.size(); ++index)
+    if (const std::optional<TensorRef> &tensor = tensors[index])
+      addresses[index] = tensor->address;
+  addresses[workspaceSlot] = workspace;
+  return addresses;
+}
 
 Program::Program(const Bundle &bundle, const TargetSpec &target, Device &device)
     : dispatch(bundle.manifest(), target, device.unitCount(target.arch)),
@@ -262,7 +296,7 @@ void Program::launch(CallTensors tensors, Workspace workspace,
             plan.workspace,
             sizes,
             tensors,
-            workspace.address,
+            addressesOf(tensors, workspace.address),
             layOutWorkspace(plan, sizes),
             stream,
             scalars};
@@ -272,12 +306,8 @@ void Program::launch(CallTensors tensors, Workspace workspace,
     badInput("the workspace has ", workspace.bytes, " bytes; plan '", plan.name,
              "' needs ", call.layout.bytes);
   BufferChecker buffers;
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    Buffer buffer = bufferOf(dispatch, index, tensors[index]);
-    if (isInPlace(dispatch, index, tensors))
-      buffer.replaces = dispatch.tensors()[index].inPlaceOf;
-    buffers.add(buffer);
-  }
+  for (size_t index = 0; index < tensors.size(); ++index)
+    buffers.add(dispatch, index, tensors);
   buffers.add({"workspace", workspace.address,
                static_cast<uint64_t>(workspace.bytes), workspaceAlignment,
                true});
@@ -290,6 +320,37 @@ void Program::launch(CallTensors tensors, Workspace workspace,
     if (!ready.empty)
       kernels[ready.kernel]->launch(
           ready.shape, std::span(ready.arguments).first(ready.argumentBytes));
+}
+
+BoundCall Program::bind(CallTensors tensors, const CallScalars &scalars) const {
+  CallSizes sizes = dispatch.bindSizes(tensors);
+  const Plan &plan = dispatch.choosePlan(sizes);
+  Call call{dispatch, owner,   limits, plan.workspace,
+            sizes,    tensors, {},     layOutWorkspace(plan, sizes),
+            nullptr,  scalars};
+  BoundCall bound;
+  bound.device = &owner;
+  bound.workspace = call.layout.bytes;
+  BufferChecker buffers;
+  for (size_t index = 0; index < tensors.size(); ++index)
+    if (Buffer added = buffers.add(dispatch, index, tensors); added.bytes != 0)
+      bound.extents.push_back(
+          {index, added.address, added.bytes, added.written});
+
+  for (const Launch &launch : plan.launches) {
+    std::vector<PointerArgument> pointers;
+    pointers.reserve(launch.arguments.size());
+    call.deferred = &pointers;
+    ReadyLaunch ready;
+    call.prepare(launch, ready);
+    auto arguments = std::span(ready.arguments).first(ready.argumentBytes);
+    if (!ready.empty)
+      bound.steps.push_back({kernels[ready.kernel].get(),
+                             ready.shape,
+                             {arguments.begin(), arguments.end()},
+                             std::move(pointers)});
+  }
+  return bound;
 }
 
 TensorRef Program::pack(size_t tensor, const TensorRef &plain, Workspace memory,
@@ -319,8 +380,15 @@ TensorRef Program::pack(size_t tensor, const TensorRef &plain, Workspace memory,
                   bytesOf(plain.type) * slice.value_or(0);
   memory.address += packing->bytes / packing->slices * slice.value_or(0);
   ReadyLaunch ready;
-  Call{dispatch, owner,          limits, {},    strides,
-       tensors,  memory.address, {},     stream}
+  Call{dispatch,
+       owner,
+       limits,
+       {},
+       strides,
+       tensors,
+       addressesOf(tensors, memory.address),
+       {},
+       stream}
       .prepare(packing->launch, ready);
   if (slice && packing->slices > 1)
     ready.shape.grid[2] = 1;

@@ -3,6 +3,7 @@
 #ifndef KERNELGEN_RUNTIME_PROGRAM_H
 #define KERNELGEN_RUNTIME_PROGRAM_H
 
+#include "kernelgen/Runtime/BoundCall.h"
 #include "kernelgen/Runtime/Bundle.h"
 #include "kernelgen/Runtime/Dispatch.h"
 
@@ -29,6 +30,10 @@ public:
               const Plan *forced = nullptr, Stream stream = nullptr,
               const CallScalars &scalars = {}) const;
 
+  /// Checks a call as `launch` does, and keeps it for launching any number of
+  /// times.
+  BoundCall bind(CallTensors tensors, const CallScalars &scalars = {}) const;
+
   /// Packs the tensor of that index into `memory`, and returns what calls then
   /// pass for it. With `slice`, only that part is packed.
   TensorRef pack(size_t tensor, const TensorRef &plain, Workspace memory,
@@ -42,6 +47,9 @@ private:
   /// In the order of the target's kernels.
   std::vector<std::unique_ptr<DeviceKernel>> kernels;
 };
+
+/// An absent tensor's is null.
+CallAddresses addressesOf(CallTensors tensors, DeviceAddress workspace = 0);
 
 } // namespace kernelgen
 

@@ -1,5 +1,6 @@
 kg_test(Runtime
   SOURCES
+    BoundCallTest.cpp
     BundleTest.cpp
     DispatchTest.cpp
     ManifestTest.cpp
