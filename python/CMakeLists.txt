@@ -44,8 +44,8 @@ function(kg_python_module name)
 endfunction()
 
 kg_python_module(_native
-  SOURCES native/Array.cpp native/LoadedProgram.cpp native/Mirror.cpp
-          native/Module.cpp
+  SOURCES native/Array.cpp native/CallCache.cpp native/LoadedProgram.cpp
+          native/Mirror.cpp native/Module.cpp
   LINKS KGOperations)
 set_source_files_properties(native/Module.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_VERSION="${PROJECT_VERSION}")

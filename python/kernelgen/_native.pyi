@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, final
 
@@ -19,6 +19,48 @@ class Error(RuntimeError):
 @final
 class Packed:
     """A packed weight, to pass in place of the plain one. It holds its memory."""
+
+@final
+class BoundLaunch:
+    """A launch that has been checked and planned, for `CallCache` to repeat."""
+
+@final
+class CallCache:
+    """An operator's calls, by all of their arguments but the arrays' addresses.
+
+    Arguments must be exactly of `array_types` or `dtype`, or be None, bool, int, float
+    or str. It forgets every call when it has `capacity` and is given another.
+    """
+
+    def __init__(
+        self,
+        array_types: Sequence[type],
+        dtype: type,
+        note_update: Callable[[tuple[Any]], object],
+        capacity: int,
+    ) -> None: ...
+    def remember(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        launch: BoundLaunch,
+        plain: Mapping[str, int],
+        packed: Mapping[str, int],
+        results: Sequence[tuple[str | None, Callable[[], Any]]],
+        updated: Sequence[int],
+        /,
+    ) -> None:
+        """Numbers are places among the arguments, and names are the launch's.
+
+        A packed argument has its `Packed` first in its `kernelgen_packed`. Each result
+        comes with what allocates it. `note_update` is told of each updated argument.
+        """
+
+    def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """None, a result or a tuple of them; NotImplemented if nothing was launched."""
+
+    def clear(self) -> None: ...
+    def __len__(self) -> int: ...
 
 @final
 class Program:
@@ -51,6 +93,15 @@ class Program:
         `stream` is a hipStream_t or a cudaStream_t.
         """
 
+    def _launch_and_bind(
+        self,
+        tensors: dict[str, Any],
+        allocate: Callable[[int], Any],
+        stream: Callable[[], int],
+        /,
+    ) -> BoundLaunch:
+        """Launches now and later ask these for a workspace and a stream."""
+
     def packed_size(self, name: str) -> int:
         """The bytes of that tensor when packed, or 0 if this target does not."""
 
@@ -66,4 +117,7 @@ class Bundle:
         self, shapes: Mapping[str, Sequence[int]], arch: str
     ) -> dict[str, list[int]]: ...
     def load_on_gpu(self, device: str, index: int, arch: str) -> Program: ...
+    def load_idle(self, arch: str, units: int) -> Program:
+        """It takes host arrays and does all but launch, for timing the host."""
+
     def load_on_emulator(self, arch: str, factory: object) -> Program: ...

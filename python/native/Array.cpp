@@ -17,25 +17,9 @@ struct ExchangeApi {
   uint32_t major, minor;
   const ExchangeApi *older;
   void *allocate, *exportOwned, *importOwned;
-  /// It may be null. A failure sets a Python error.
-  int (*view)(void *object, dl::dltensor *tensor);
+  /// It may be null.
+  QuickView view;
 };
-
-/// The table of a type that can describe its arrays without running Python.
-/// PyTorch's `__dlpack__` takes microseconds for each tensor.
-const ExchangeApi *exchangeApiOf(nb::handle type) {
-  constexpr const char *tag = "dlpack_exchange_api";
-  static nb::handle attribute =
-      PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  nb::object capsule = nb::getattr(type, attribute, nb::none());
-  if (!PyCapsule_IsValid(capsule.ptr(), tag))
-    return nullptr;
-  const auto *api = static_cast<const ExchangeApi *>(
-      PyCapsule_GetPointer(capsule.ptr(), tag));
-  while (api && api->major != dl::major_version)
-    api = api->older;
-  return api && api->view ? api : nullptr;
-}
 
 dl::dtype_code codeOf(DataType type) {
   switch (type) {
@@ -100,6 +84,20 @@ std::string describe(std::optional<Place> place) {
 
 } // namespace
 
+QuickView quickViewOf(nb::handle type) {
+  constexpr const char *tag = "dlpack_exchange_api";
+  static nb::handle attribute =
+      PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  nb::object capsule = nb::getattr(type, attribute, nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), tag))
+    return nullptr;
+  const auto *api = static_cast<const ExchangeApi *>(
+      PyCapsule_GetPointer(capsule.ptr(), tag));
+  while (api && api->major != dl::major_version)
+    api = api->older;
+  return api ? api->view : nullptr;
+}
+
 dl::dltensor Array::viewSlowly(std::string_view name, bool written) {
   // NumPy exports none of ml_dtypes' types, but can view them as integers.
   nb::object source = owner;
@@ -134,9 +132,9 @@ Array::Array(nb::handle object, std::string_view name, Place place,
              bool written)
     : owner(nb::borrow(object)) {
   dl::dltensor view;
-  if (const ExchangeApi *api = exchangeApiOf(object.type()); !api) {
+  if (QuickView viewQuickly = quickViewOf(object.type()); !viewQuickly) {
     view = viewSlowly(name, written);
-  } else if (api->view(object.ptr(), &view) != 0) {
+  } else if (viewQuickly(object.ptr(), &view) != 0) {
     // PyTorch appends a C++ backtrace.
     std::string reason = nb::str(nb::python_error().value()).c_str();
     badType("'", name, "' cannot be shared through DLPack: ",
@@ -152,7 +150,7 @@ Array::Array(nb::handle object, std::string_view name, Place place,
     badInput("'", name, "' has ", view.ndim, " dimensions; the limit is ",
              maxRank);
   type = view.dtype;
-  address = reinterpret_cast<DeviceAddress>(view.data) + view.byte_offset;
+  address = addressOf(view);
   hasStrides = view.strides != nullptr;
   std::copy_n(view.shape, rank, shape.begin());
   std::copy_n(view.strides, hasStrides ? rank : 0, strides.begin());

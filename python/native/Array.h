@@ -19,6 +19,17 @@ struct Place {
   int ordinal = 0;
 };
 
+/// Describes an array without running Python, or fails with a Python error.
+using QuickView = int (*)(void *object, nb::dlpack::dltensor *tensor);
+
+/// Null unless the type has DLPack's C exchange API. PyTorch's `__dlpack__`
+/// takes microseconds for each tensor.
+QuickView quickViewOf(nb::handle type);
+
+inline DeviceAddress addressOf(const nb::dlpack::dltensor &view) {
+  return reinterpret_cast<DeviceAddress>(view.data) + view.byte_offset;
+}
+
 /// A view of an array, which it keeps alive. Nothing is ever copied or
 /// converted. Making, copying or destroying one needs the GIL.
 class Array {

@@ -4,6 +4,7 @@
 
 #include "Mirror.h"
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Math.h"
 
 #include <nanobind/stl/string_view.h>
 
@@ -73,13 +74,73 @@ private:
 
 } // namespace
 
+BoundLaunch::BoundLaunch(const LoadedProgram &program, CallTensors tensors,
+                         const CallScalars &scalars, nb::callable allocate,
+                         nb::callable stream)
+    : program(program), call(program.program.bind(tensors, scalars)),
+      described(tensors.size()), allocate(std::move(allocate)),
+      stream(std::move(stream)) {
+  for (size_t index = 0; index < tensors.size(); ++index)
+    if (const std::optional<TensorRef> &tensor = tensors[index])
+      described[index] = {{tensor->shape.begin(), tensor->shape.end()},
+                          {tensor->strides.begin(), tensor->strides.end()},
+                          std::string(tensor->layout)};
+}
+
+const Dispatcher &BoundLaunch::dispatcher() const {
+  return program.dispatcher();
+}
+
+DeviceAddress BoundLaunch::addressOf(size_t tensor,
+                                     const Packed &packed) const {
+  const std::optional<Described> &bound = described[tensor];
+  if (!bound || packed.layout != bound->layout || packed.shape != bound->shape)
+    return 0;
+  std::string_view name = dispatcher().tensors()[tensor].name;
+  Workspace memory =
+      Array(packed.memory, name, program.place, false).asMemory(name);
+  return memory.bytes < dispatcher().packingOf(tensor)->bytes ? 0
+                                                              : memory.address;
+}
+
+void BoundLaunch::launch(CallAddresses addresses) const {
+  std::optional<Array> scratch;
+  if (int64_t bytes = call.workspaceBytes()) {
+    // An allocator may align less than kernels need.
+    scratch.emplace(allocate(bytes + workspaceAlignment), "workspace",
+                    program.place, /*written=*/true);
+    addresses[workspaceSlot] =
+        roundUp(scratch->asMemory("workspace").address, workspaceAlignment);
+  }
+  auto current = reinterpret_cast<Stream>(nb::cast<uintptr_t>(stream()));
+  nb::gil_scoped_release released;
+  if (program.isEmulator)
+    emulate(addresses);
+  else
+    call.launch(addresses, current);
+}
+
+void BoundLaunch::emulate(const CallAddresses &addresses) const {
+  std::vector<std::optional<TensorRef>> tensors(described.size());
+  for (size_t index = 0; index < tensors.size(); ++index)
+    if (const std::optional<Described> &tensor = described[index])
+      tensors[index] = {dispatcher().tensors()[index].type, tensor->shape,
+                        addresses[index], tensor->strides, tensor->layout};
+  program.emulate(tensors, call.workspaceBytes(),
+                  [&](CallTensors copies, Workspace workspace) {
+                    call.launch(addressesOf(copies, workspace.address),
+                                nullptr);
+                  });
+}
+
 LoadedProgram::LoadedProgram(const Bundle &bundle, const TargetSpec &target,
-                             std::unique_ptr<Device> device, Place place)
-    : place(place), device(std::move(device)),
+                             std::unique_ptr<Device> device, Place place,
+                             bool isEmulator)
+    : place(place), isEmulator(isEmulator), device(std::move(device)),
       program(bundle, target, *this->device) {}
 
 bool LoadedProgram::needsWorkspace() const {
-  return place.api &&
+  return !isEmulator &&
          std::ranges::any_of(dispatcher().target().plans, [](const Plan &plan) {
            return !plan.workspace.empty();
          });
@@ -88,7 +149,7 @@ bool LoadedProgram::needsWorkspace() const {
 int64_t LoadedProgram::workspaceSize(const nb::dict &tensors) const {
   CallSizes sizes =
       dispatcher().bindSizes(CallArrays(dispatcher(), tensors, place).list());
-  return place.api ? dispatcher().workspaceBytes(sizes) : 0;
+  return isEmulator ? 0 : dispatcher().workspaceBytes(sizes);
 }
 
 void LoadedProgram::launch(const nb::dict &tensors, nb::handle workspace,
@@ -101,16 +162,31 @@ void LoadedProgram::launch(const nb::dict &tensors, nb::handle workspace,
                  .asMemory("workspace");
 
   nb::gil_scoped_release released;
-  if (!place.api)
-    return emulate(call.list(), call.numbers());
-  program.launch(call.list(), memory, nullptr, reinterpret_cast<Stream>(stream),
-                 call.numbers());
+  auto run = [&](CallTensors placed, Workspace scratch) {
+    program.launch(placed, scratch, nullptr, reinterpret_cast<Stream>(stream),
+                   call.numbers());
+  };
+  if (!isEmulator)
+    return run(call.list(), memory);
+  emulate(call.list(),
+          dispatcher().workspaceBytes(dispatcher().bindSizes(call.list())),
+          run);
 }
 
-void LoadedProgram::emulate(CallTensors tensors,
-                            const CallScalars &scalars) const {
+BoundLaunch LoadedProgram::launchAndBind(const nb::dict &tensors,
+                                         nb::callable allocate,
+                                         nb::callable stream) const {
+  CallArrays call(dispatcher(), tensors, place);
+  BoundLaunch bound(*this, call.list(), call.numbers(), std::move(allocate),
+                    std::move(stream));
+  bound.launch(addressesOf(call.list()));
+  return bound;
+}
+
+void LoadedProgram::emulate(
+    CallTensors tensors, int64_t workspaceBytes,
+    const std::function<void(CallTensors, Workspace)> &run) const {
   std::span<const TensorSpec> specs = dispatcher().tensors();
-  CallSizes sizes = dispatcher().bindSizes(tensors);
   std::vector<Mirror::Range> ranges;
   for (size_t index = 0; index < specs.size(); ++index)
     if (const std::optional<TensorRef> &tensor = tensors[index])
@@ -126,11 +202,9 @@ void LoadedProgram::emulate(CallTensors tensors,
   for (std::optional<TensorRef> &copy : copies)
     if (copy)
       copy->address = mirror.find(copy->address);
-  DeviceBuffer workspace(*device, "workspace",
-                         dispatcher().workspaceBytes(sizes));
+  DeviceBuffer workspace(*device, "workspace", workspaceBytes);
   workspace.poison();
-  program.launch(copies, {workspace.address(), workspace.bytes()}, nullptr,
-                 nullptr, scalars);
+  run(copies, {workspace.address(), workspace.bytes()});
   for (size_t index = 0; index < specs.size(); ++index)
     if (tensors[index] && specs[index].role != TensorRole::Input)
       mirror.copyBack(specs[index], *tensors[index]);
@@ -150,7 +224,7 @@ Packed LoadedProgram::pack(std::string_view name, nb::handle plain,
   Workspace to = destination.asMemory("memory");
   {
     nb::gil_scoped_release released;
-    if (place.api)
+    if (!isEmulator)
       program.pack(index, from, to, reinterpret_cast<Stream>(stream));
     else
       emulatePacking(index, from, to);

@@ -4,12 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LoadedProgram.h"
+#include "CallCache.h"
+#include "IdleDevice.h"
 #include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Support/Error.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -61,7 +64,13 @@ LoadedProgram *loadOnEmulator(const Bundle &bundle, std::string_view arch,
   auto create = reinterpret_cast<std::unique_ptr<Device> (*)()>(
       factory.data("kernelgen._emulator.factory"));
   nb::gil_scoped_release released;
-  return new LoadedProgram(bundle, target, create(), {});
+  return new LoadedProgram(bundle, target, create(), {}, /*isEmulator=*/true);
+}
+
+LoadedProgram *loadIdle(const Bundle &bundle, std::string_view arch,
+                        int64_t units) {
+  return new LoadedProgram(bundle, bundle.target(arch),
+                           std::make_unique<IdleDevice>(units), {});
 }
 
 void translate(const std::exception_ptr &thrown, void *otherKinds) {
@@ -100,6 +109,18 @@ NB_MODULE(_native, module) {
   // NOLINTNEXTLINE(bugprone-unused-raii)
   nb::class_<Packed>(module, "Packed", nb::is_final());
 
+  // NOLINTNEXTLINE(bugprone-unused-raii)
+  nb::class_<BoundLaunch>(module, "BoundLaunch", nb::is_final());
+
+  nb::class_<CallCache>(module, "CallCache", nb::is_final())
+      .def(nb::init<std::vector<nb::type_object>, nb::type_object, nb::callable,
+                    size_t>(),
+           "array_types"_a, "dtype"_a, "note_update"_a, "capacity"_a)
+      .def("replay", &CallCache::replay)
+      .def("remember", &CallCache::remember)
+      .def("clear", &CallCache::clear)
+      .def("__len__", &CallCache::size);
+
   nb::class_<LoadedProgram>(module, "Program", nb::is_final())
       .def_prop_ro("arch",
                    [](const LoadedProgram &program) {
@@ -109,6 +130,8 @@ NB_MODULE(_native, module) {
       .def("workspace_size", &LoadedProgram::workspaceSize, "tensors"_a)
       .def("launch", &LoadedProgram::launch, "tensors"_a,
            "workspace"_a = nb::none(), "stream"_a = 0)
+      .def("_launch_and_bind", &LoadedProgram::launchAndBind,
+           nb::keep_alive<0, 1>())
       .def("packed_size", &LoadedProgram::packedSize, "name"_a)
       .def("pack", &LoadedProgram::pack, "name"_a, "plain"_a, "memory"_a,
            "stream"_a = 0);
@@ -120,6 +143,7 @@ NB_MODULE(_native, module) {
       .def("output_shapes", outputShapes, "shapes"_a, "arch"_a)
       .def("load_on_gpu", loadOnGpu, "device"_a, "index"_a, "arch"_a,
            nb::keep_alive<0, 1>(), WithoutGil())
+      .def("load_idle", loadIdle, "arch"_a, "units"_a, nb::keep_alive<0, 1>())
       .def("load_on_emulator", loadOnEmulator, "arch"_a, "factory"_a,
            nb::keep_alive<0, 1>());
 }

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 import kernelgen
 import kernelgen.torch as kg
@@ -17,6 +16,7 @@ from kernelgen._bundle import NUMPY_TYPES
 from kernelgen.serving._folders import Folders
 from kernelgen.serving._settings import VARIABLE, Settings, settings
 from kernelgen.serving._verdicts import Checker
+from kernelgen.torch._launch import launcher
 
 _TYPE_NAMES = {getattr(torch, name): ours for ours, name in NUMPY_TYPES.items()}
 _SECONDS_ON_A_GPU, _SECONDS_IN_THE_EMULATOR = 300, 3600
@@ -37,20 +37,8 @@ class Kernel:
 
     def __init__(self, bundle: Bundle, program: Program, device: torch.device) -> None:
         self.bundle, self.path = bundle, str(bundle.path)
-        self._program, self._device = program, device
-
-    def launch(self, **tensors: Tensor | float | None) -> None:
-        """Writes to the caller's outputs, which no operator does. It is not traced."""
-        program = self._program
-        if self._device.type == "cpu":
-            program.launch(tensors)
-            return
-        workspace = None
-        if program.needs_workspace:
-            size = program.workspace_size(tensors)
-            workspace = torch.empty(size, dtype=torch.uint8, device=self._device)
-        stream = torch._C._cuda_getCurrentRawStream(self._device.index)
-        program.launch(tensors, workspace, stream)
+        # It writes to the caller's outputs, which no operator does.
+        self.launch = launcher(program, device)
 
 
 class Card:

@@ -75,19 +75,22 @@ def _define(
         # Symbolic sizes have no hash.
         bind = binder.bind if type(first) is FakeTensor else remembered
         options, scalars, outputs = bind(tuple(described), tuple(keywords.items()))
-        results = []
+        results, fills = [], {}
         for output, shape, dtype, fill, like in outputs:
             if like:
                 made = torch.empty_like(tensors[like], memory_format=_DENSE)
             else:
                 made = first.new_empty(shape, dtype=dtype)
             tensors[output] = made
-            results.append(made if fill is None else made.fill_(fill))
+            results.append(made)
+            if fill is not None:
+                made.fill_(fill)
+                fills[output] = fill
         if options is None:
             _launch.is_fake(tensors, first)
         else:
             out = results[0] if results else first
-            _launch.launch(kernel, options, bundle, tensors, out, scalars)
+            _launch.launch(kernel, options, bundle, tensors, out, scalars, fills)
         for changed in updated:
             if changed in tensors:
                 torch.autograd.graph.increment_version(tensors[changed])

@@ -1,10 +1,11 @@
 """Finds the program for a call, and launches it on PyTorch's stream and memory."""
 
 import contextlib
+import functools
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from torch._subclasses import FakeTensor
 
 import kernelgen
 from kernelgen import Bundle, Program, _native
+from kernelgen.torch import _replay
 from kernelgen.torch._checks import require_tensors
 
 Options = dict[str, Any]
@@ -33,6 +35,7 @@ class emulate:
         if not isinstance(arch, str | None):
             raise TypeError(f"'arch' is {arch!r}; it must be a string or None")
         self._previous, _emulated = _emulated, arch
+        _replay.forget()
 
     def __enter__(self) -> None:
         pass
@@ -40,6 +43,7 @@ class emulate:
     def __exit__(self, *exception: object) -> None:
         global _emulated
         _emulated = self._previous
+        _replay.forget()
 
 
 @contextlib.contextmanager
@@ -54,8 +58,8 @@ def rehearsal() -> Iterator[None]:
 
 class _Loaded(NamedTuple):
     program: Program
-    workspace_bytes: dict[torch.Size, int] | None
-    """By the shape of the output, which holds all of a product's run-time sizes."""
+    allocate: Callable[[int], Tensor]
+    stream: Callable[[], int]
     compiled_in: dict[str, float]
     """The numbers that a stored bundle has no scalar for."""
 
@@ -83,11 +87,13 @@ def launch(
     tensors: dict[str, Any],
     out: Tensor,
     scalars: dict[str, float] | None = None,
+    fills: Mapping[str, float] | None = None,
 ) -> None:
     """`options` are the build's flags. `out` is an output, and gives the device.
 
     `scalars` are the numbers that the call states. So that none costs a build, the
-    options have None for a number, or 1 to turn it on.
+    options have None for a number, or 1 to turn it on. `fills` are what the caller
+    has filled outputs with.
     """
     if is_fake(tensors, out):
         return
@@ -102,22 +108,33 @@ def launch(
         loaded = _loaded[key] = _load(
             kernel, options, bundle, tensors, scalars or {}, device
         )
-    program, sizes, compiled_in = loaded
-    if scalars:
-        if compiled_in:
-            _check_same(compiled_in, {name: scalars[name] for name in compiled_in})
-            scalars = {n: x for n, x in scalars.items() if n not in compiled_in}
-        tensors = tensors | scalars
+    program, allocate, stream, compiled_in = loaded
+    scalars = scalars or {}
+    if compiled_in:
+        _check_same(compiled_in, {name: scalars[name] for name in compiled_in})
+        scalars = {n: x for n, x in scalars.items() if n not in compiled_in}
     if out.is_cpu:
-        program.launch({name: _aligned(tensor) for name, tensor in tensors.items()})
-        return
-    workspace = None
-    if sizes is not None:
-        if (size := sizes.get(out.shape)) is None:
-            size = sizes[out.shape] = program.workspace_size(tensors)
-        # The allocator hands this out again only to later work on the same stream.
-        workspace = torch.empty(size, dtype=torch.uint8, device=device)
-    program.launch(tensors, workspace, torch._C._cuda_getCurrentRawStream(device.index))
+        tensors = {name: _aligned(tensor) for name, tensor in tensors.items()}
+    bound = program._launch_and_bind(tensors | scalars, allocate, stream)
+    _replay.note(_replay.Launch(bound, tensors, fills or {}))
+
+
+def launcher(program: Program, device: torch.device) -> Callable[..., None]:
+    """Takes a launch's tensors and scalars by name, outputs too. It is not traced."""
+    allocate, stream = _allocator(device), _stream(device)
+
+    def run(**given: Any) -> None:
+        bound = program._launch_and_bind(given, allocate, stream)
+        tensors = {name: x for name, x in given.items() if isinstance(x, Tensor)}
+        _replay.note(_replay.Launch(bound, tensors, {}))
+
+    recorder = _replay.Recorder(run, ())
+
+    def call(**given: Tensor | float | None) -> None:
+        if recorder.cache.replay((), given) is NotImplemented:
+            recorder.run((), given)
+
+    return call
 
 
 def _aligned(tensor: Any) -> Any:
@@ -153,7 +170,18 @@ def _load(
     _check_same(built, {n: x for n, x in needed.items() if n not in replaced})
     program = _program(bundle, device, arch)
     compiled_in = {name: built[name] for name in scalars.keys() - replaced}
-    return _Loaded(program, {} if program.needs_workspace else None, compiled_in)
+    return _Loaded(program, _allocator(device), _stream(device), compiled_in)
+
+
+def _allocator(device: torch.device) -> Callable[[int], Tensor]:
+    """PyTorch hands a workspace out again only to later work on the same stream."""
+    return _replay.blank(torch.uint8, device).new_empty  # type: ignore[no-any-return]
+
+
+def _stream(device: torch.device) -> Callable[[], int]:
+    if device.type == "cpu":
+        return int  # Which gives 0.
+    return functools.partial(torch._C._cuda_getCurrentRawStream, device.index)
 
 
 def _arch(device: torch.device, name: str) -> str:

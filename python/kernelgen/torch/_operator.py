@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from kernelgen import Bundle
+from kernelgen.torch._launch import _is_rehearsal
+from kernelgen.torch._replay import Recorder
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -42,9 +44,12 @@ def operator(
     """Registers a function of tensors, then keywords, that is its own fake too.
 
     PyTorch's dispatcher takes longer than a launch, so a call that nothing watches
-    goes straight to the function.
+    goes around it. One like an earlier call goes around the function too, which must
+    keep the rules in _replay.py.
     """
-    op = _register(function, mutates)
+    recorder = Recorder(function, mutates)
+    replay = recorder.cache.replay
+    op = _register(function, mutates, recorder)
     signature = inspect.signature(function)
 
     @functools.cache
@@ -61,17 +66,15 @@ def operator(
             kwargs["bundle"] = _folder(kwargs["bundle"])
         if torch.compiler.is_compiling():
             return op(*args, **kwargs)
-        values = (*args, *kwargs.values()) if kwargs else args
-        if not is_ordinary(tuple(kwargs), *map(type, values)):
+        is_direct = _is_unwatched(args, kwargs)
+        if is_direct and (result := replay(args, kwargs)) is not NotImplemented:
+            return result
+        if not is_ordinary(tuple(kwargs), *map(type, (*args, *kwargs.values()))):
             return _call_converting(op, args, kwargs)
-        if (
-            _included_keys().raw_repr() & ~_USUAL_KEYS
-            or torch._C._is_torch_function_mode_enabled()
-            or _is_differentiated(values)
-        ):
+        if not is_direct:
             return op(*args, **kwargs)
         try:
-            return function(*args, **kwargs)
+            return recorder.run(args, kwargs)
         except RuntimeError:
             _check_layouts(signature.bind(*args, **kwargs).arguments)
             raise
@@ -79,19 +82,38 @@ def operator(
     return call
 
 
-def _register(function: Callable[..., Any], mutates: Sequence[str]) -> Any:
-    name = function.__name__
+def _is_unwatched(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return not (
+        _included_keys().raw_repr() & ~_USUAL_KEYS
+        or torch._C._is_torch_function_mode_enabled()
+        or _is_rehearsal.get()
+        or _is_differentiated(args, kwargs)
+    )
+
+
+def _register(
+    function: Callable[..., Any], mutates: Sequence[str], recorder: Recorder
+) -> Any:
+    name, replay = function.__name__, recorder.cache.replay
     schema = torch.library.infer_schema(function, mutates_args=mutates, op_name=name)
     _LIBRARY.define(schema, tags=_TAGS)
     op = getattr(torch.ops.kernelgen, name).default
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        result = NotImplemented if _is_rehearsal.get() else replay(args, kwargs)
+        return recorder.run(args, kwargs) if result is NotImplemented else result
 
     def below_autograd(*args: Any, **kwargs: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
             return op(*args, **kwargs)
 
     def autograd(*args: Any, **kwargs: Any) -> Any:
+        # A second pass through the dispatcher would double the call's cost.
+        is_direct = _is_unwatched(args, kwargs)
+        if is_direct and (result := replay(args, kwargs)) is not NotImplemented:
+            return result
         run = functools.partial(below_autograd, **kwargs)
-        if _is_differentiated(args):
+        if _is_differentiated(args, kwargs):
             # The gradient would pass through an updated tensor as if it were not.
             for argument, x in zip(op._schema.arguments, args, strict=False):
                 if argument.name in mutates and x is not None and x.requires_grad:
@@ -102,7 +124,7 @@ def _register(function: Callable[..., Any], mutates: Sequence[str]) -> Any:
             return _ForwardOnly.apply(name, run, *args)
         return run(*args)
 
-    _LIBRARY.impl(name, function, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     _LIBRARY.impl(name, autograd, "Autograd")
     torch.library.register_fake(op, function, lib=_LIBRARY)
     return op
@@ -132,9 +154,9 @@ def _check_layouts(arguments: dict[str, Any]) -> None:
             raise TypeError(f"'{name}' is {kind}; it must be dense") from None
 
 
-def _is_differentiated(values: tuple[Any, ...]) -> bool:
+def _is_differentiated(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return forward_ad._current_level >= 0 or (  # type: ignore[no-any-return]
-        torch.is_grad_enabled() and torch._C._any_requires_grad(*values)
+        torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs)
     )
 
 

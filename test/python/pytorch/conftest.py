@@ -5,7 +5,7 @@ import collections
 import kernelgen.torch as kg
 import pytest
 import torch
-from kernelgen.torch import _launch
+from kernelgen.torch import _launch, _replay
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +16,14 @@ def emulated_and_seeded():
 
 
 @pytest.fixture
-def launches(monkeypatch):
+def no_replay(monkeypatch):
+    """Every call goes through `_launch.launch`, where a test can watch it."""
+    monkeypatch.setattr(_replay, "note", lambda launch: None)
+    _replay.forget()
+
+
+@pytest.fixture
+def launches(monkeypatch, no_replay):
     """How often each of our kernels has run."""
     counts, launch = collections.Counter(), _launch.launch
 

@@ -117,7 +117,7 @@ def angles(positions, pairs=16):
 
 
 @pytest.fixture
-def launches(monkeypatch):
+def launches(monkeypatch, no_replay):
     """The options and tensors of each operation's latest launch."""
     seen, launch = {}, _launch.launch
 

@@ -37,13 +37,13 @@ BLOCKS = {"block_shape": [128, 128]}
 
 
 @pytest.fixture(autouse=True)
-def launched(monkeypatch):
+def launched(monkeypatch, no_replay):
     """The options and tensors of the latest launch."""
     latest, launch = {}, _launch.launch
 
-    def noted(kernel, options, bundle, tensors, out):
+    def noted(kernel, options, bundle, tensors, *rest):
         latest.update(options | tensors)
-        launch(kernel, options, bundle, tensors, out)
+        launch(kernel, options, bundle, tensors, *rest)
 
     monkeypatch.setattr(_launch, "launch", noted)
     return latest
