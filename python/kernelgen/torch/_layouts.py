@@ -56,6 +56,28 @@ def _fields(words: Tensor, bits: int) -> Tensor:
     return data if bits == 8 else torch.stack([data & 15, data >> 4], -1).flatten(-2)
 
 
+def _words(fields: Tensor, bits: int) -> Tensor:
+    data = fields if bits == 8 else fields[:, ::2] | fields[:, 1::2] << 4
+    return data.contiguous().view(torch.int32)
+
+
+def as_stored(codes: Tensor, order: Tensor | None, name: str, cols: int) -> Tensor:
+    """Our integer codes, as the `qweight` or `weight_packed` that they were read from.
+
+    `cols` are that tensor's, which tell GPTQ's from AWQ's.
+    """
+    bits = 4 if codes.dtype == torch.uint8 else 8
+    fields = _fields(codes, bits) ^ (128 if bits == 8 else 0)
+    if order is not None:
+        fields = fields[:, order.argsort()]
+    if name == "weight_packed":
+        return _words(fields, bits)
+    if cols == len(codes):
+        return _words(fields, bits).T.contiguous()
+    places = [_AWQ_ORDER.index(place) for place in range(8)]
+    return _words(fields.T.unflatten(1, (-1, 8))[..., places].flatten(1), bits)
+
+
 class MatrixReader:
     """Reads one module's tensors, and refuses any that the format does not explain."""
 

@@ -10,10 +10,12 @@ from transformers.integrations.moe import ExpertsInterface
 from kernelgen.transformers._attention import attention_forward, check_attention
 from kernelgen.transformers._batching import allow_batching
 from kernelgen.transformers._experts import experts_forward
+from kernelgen.transformers._linear import FEW_ROWS
 from kernelgen.transformers._mask import make_mask
 from kernelgen.transformers._part import NAME
 from kernelgen.transformers._plan import KINDS, Plan, Report
 from kernelgen.transformers._rehearsal import rehearse
+from kernelgen.transformers._weights import restore
 
 __all__ = ["Report", "report", "use"]
 
@@ -25,11 +27,12 @@ ExpertsInterface.register(NAME, experts_forward)
 allow_batching()
 
 
-def use(model: _Model, *, leave: Collection[str] = ()) -> _Model:
+def use(model: _Model, *, leave: Collection[str] = (), pack: bool = True) -> _Model:
     """Switches all of a model that kernelgen can run, and returns it.
 
     `leave` names kinds of layers to keep in PyTorch: "experts", "linear", "norm",
-    "rope" and "routing". It raises, and changes nothing, if the model's attention
+    "rope" and "routing". With `pack`, quantised weights are held only in the form that
+    the kernels read best. It raises, and changes nothing, if the model's attention
     cannot be switched.
     """
     leave = [leave] if isinstance(leave, str) else leave
@@ -37,10 +40,13 @@ def use(model: _Model, *, leave: Collection[str] = ()) -> _Model:
         if kind not in KINDS:
             raise ValueError(f"'leave' has {kind!r}; it takes {', '.join(KINDS)}")
     check_attention(model)
-    plan = Plan(model, leave)
-    rehearse(model, plan.install)
-    plan.lay_out()
+    restore(model)
+    plan = Plan(model, leave, pack)
+    rehearse(model, plan.install, 2)
+    if plan.quantises():
+        rehearse(model, plan.install, FEW_ROWS + 1)
     plan.install()
+    plan.lay_out()
     found = vars(model)["kernelgen_report"] = plan.report()
     logging.getLogger(NAME).warning("%s", found)
     return model

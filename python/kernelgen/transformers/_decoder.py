@@ -18,7 +18,7 @@ from kernelgen.transformers._attention import attend_pages, attention_forward
 from kernelgen.transformers._batching import batch_pages
 from kernelgen.transformers._cache import grow, growing_layer
 from kernelgen.transformers._experts import activation_name
-from kernelgen.transformers._linear import Linear, Product
+from kernelgen.transformers._linear import Linear, Product, Quantised
 from kernelgen.transformers._mask import Mask
 from kernelgen.transformers._norm import Norm
 from kernelgen.transformers._part import Left, Part, bare, has_forward_of, may_fuse
@@ -68,13 +68,22 @@ class _Joining(Part):
         if self._product is not None:
             self._product.lay_out()
 
-    def _joined(self, x: Tensor) -> Tensor | None:
-        if self._product is None:
-            return None
+    def _product_for(self, x: Tensor | Quantised) -> Product | None:
+        """If it may stand for the projections."""
+        if self._product is None or isinstance(x, Quantised):
+            return self._product
         for name, layer in zip(self._NAMES, self._product.layers, strict=True):
             if not (layer.stands_for(getattr(self.module, name)) and layer.takes(x)):
                 return None
-        return self._product(x)
+        return self._product
+
+    def normed(self, module: Module, x: Tensor) -> Tensor | Quantised:
+        """Its input, from the norm before it."""
+        if self._product is not None and self._product.layers[0].quantises:
+            product, norm = self._product_for(x), bare(module, Norm)
+            if product and norm and (quantised := product.quantised(norm, x)):
+                return quantised
+        return module(x)
 
 
 def _project(module: Module, x: Tensor, residual: Tensor | None) -> Tensor:
@@ -94,11 +103,16 @@ class Mlp(_Joining):
             raise Left("has an activation that kernelgen lacks")
         self.join(parts, act)
 
-    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+    def _product_for(self, x: Tensor | Quantised) -> Product | None:
         act = self.module.act_fn
         is_same = act is self._act and not getattr(act, "_forward_hooks", None)
-        if is_same and may_fuse(x) and (gated := self._joined(x)) is not None:
-            return _project(self.module.down_proj, gated, residual)
+        if is_same and (isinstance(x, Quantised) or may_fuse(x)):
+            return super()._product_for(x)
+        return None
+
+    def __call__(self, x: Tensor | Quantised, residual: Tensor | None = None) -> Tensor:
+        if product := self._product_for(x):
+            return _project(self.module.down_proj, product(x), residual)
         out: Tensor = self.theirs(x)
         return out if residual is None else residual + out
 
@@ -127,7 +141,7 @@ class Attention(_Joining):
         self,
         residual: Tensor | None,
         /,
-        hidden_states: Tensor,
+        hidden_states: Tensor | Quantised,
         position_embeddings: Step,
         attention_mask: Mask | None = None,
         cache: Any = None,
@@ -171,10 +185,14 @@ class Attention(_Joining):
         owner = self.module.config if is_mistral else self.module
         return getattr(owner, "sliding_window", None)
 
-    def _heads(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
+    def _heads(
+        self, x: Tensor | Quantised
+    ) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
         """q, k and v [B, S, H, D] that `rope` may overwrite, and its norms."""
         module = self.module
-        if (qkv := self._joined(x)) is None:
+        if product := self._product_for(x):
+            qkv = product(x)
+        else:
             qkv = torch.cat([getattr(module, name)(x) for name in self._NAMES], -1)
         qkv = qkv.unflatten(-1, (-1, module.head_dim))
         kv_heads = qkv.shape[2] // (module.num_key_value_groups + 2)
@@ -200,10 +218,9 @@ class Layer(Part):
         attention = bare(module.self_attn, Attention)
         if args or attention is None or not attention.takes(kwargs):
             return self.theirs(x, *args, **kwargs)
-        x = attention.run(x, module.input_layernorm(x), **kwargs)
-        normed = module.post_attention_layernorm(x)
+        x = attention.run(x, attention.normed(module.input_layernorm, x), **kwargs)
         if mlp := bare(module.mlp, Mlp):
-            return mlp(normed, x)
-        out = module.mlp(normed)
+            return mlp(mlp.normed(module.post_attention_layernorm, x), x)
+        out = module.mlp(module.post_attention_layernorm(x))
         # gpt-oss's also gives the router's scores.
         return x + (out[0] if isinstance(out, tuple) else out)

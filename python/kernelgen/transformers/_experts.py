@@ -10,8 +10,7 @@ from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 
 from kernelgen.torch import moe
 from kernelgen.torch._checks import as_ids
-from kernelgen.transformers._part import Left, Part, require_own_tensors
-from kernelgen.transformers._schemes import fine_grained_format
+from kernelgen.transformers._part import Left
 
 _ACTIVATIONS: dict[type, str] = {
     torch.nn.SiLU: "silu",
@@ -19,6 +18,7 @@ _ACTIVATIONS: dict[type, str] = {
     activations.GELUActivation: "gelu",
     activations.GELUTanh: "gelu_tanh",
     activations.NewGELUActivation: "gelu_tanh",
+    activations.ReLUSquaredActivation: "relu2",
 }
 
 
@@ -45,39 +45,6 @@ def check_experts(experts: Any) -> None:
     _options(experts)
     if any(size % 8 for size in experts.down_proj.shape[1:]):
         raise Left("have a size that is no multiple of 8")
-
-
-class Fp8Experts(Part):
-    """Transformers' fine-grained fp8, whose experts have an interface of their own."""
-
-    def __init__(self, module: Any) -> None:
-        super().__init__(module)
-        require_own_tensors(module)
-        act = activation_name(module.act_fn)
-        unusual = "swiglu_alpha", "limit_after_act", "gate_softcap"
-        if not (act and module.has_gate) or any(getattr(module, x, 1) for x in unusual):
-            raise Left("have an activation that kernelgen lacks")
-        weights = fine_grained_format(module, module.down_proj_scale_inv)
-        if weights != "fp8_block" or module.down_proj.dtype != torch.float8_e4m3fn:
-            raise Left("are not fp8 in blocks with f32 scales")
-        if any(size % 128 for size in module.down_proj.shape[1:]):
-            raise Left("have a size that is no multiple of 128")
-        self.options = {"weights": weights, "act": act, "clamp": module.limit}
-
-    def __call__(
-        self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
-    ) -> Tensor:
-        experts = self.module
-        return moe(
-            hidden_states.contiguous(),
-            experts.gate_up_proj,
-            experts.down_proj,
-            as_ids("top_k_index", top_k_index),
-            top_k_weights.float().contiguous(),
-            experts.gate_up_proj_scale_inv.float(),
-            experts.down_proj_scale_inv.float(),
-            **self.options,
-        )
 
 
 def activation_name(act: object) -> str | None:

@@ -1,6 +1,7 @@
 """RMS norms. Each family has a class of its own, so they are known by a probe."""
 
 import inspect
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,7 +36,7 @@ class Norm(Part):
         arguments = inspect.signature(type(module).forward).parameters
         if len(held) != 1 or len(arguments) != 2 or not isinstance(eps, float):
             raise Left("is no plain RMS norm")
-        self.options = {"eps": eps, "unit_offset": self._probe(eps)}
+        self.options: dict[str, Any] = {"eps": eps, "unit_offset": self._probe(eps)}
 
     def _probe(self, eps: float) -> bool:
         """Whether its factor is 1 + weight. The rows' sizes show what eps does."""

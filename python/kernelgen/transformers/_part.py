@@ -72,8 +72,8 @@ def has_forward_of(module: Module, known: type[Module]) -> bool:
 
 
 def require_own_tensors(module: Module) -> None:
-    for tensor in module.parameters(recurse=False):
-        if type(tensor) is not torch.nn.Parameter or tensor.is_meta:
+    for tensor in *module.parameters(recurse=False), *module.buffers(recurse=False):
+        if type(tensor) not in (torch.nn.Parameter, torch.Tensor) or tensor.is_meta:
             raise Left("has sharded, wrapped or offloaded weights")
 
 

@@ -10,14 +10,21 @@ import torch
 from torch.nn import Module
 from transformers import PreTrainedModel
 
-from kernelgen.transformers import _decoder, _experts
+from kernelgen.transformers import _decoder, _experts, _weights
 from kernelgen.transformers._linear import Linear
 from kernelgen.transformers._norm import Norm, may_be_norm
 from kernelgen.transformers._part import NAME, Left, Part
+from kernelgen.transformers._quantised_experts import (
+    Fp8Experts,
+    Mxfp4Experts,
+    Mxfp4Mlp,
+    QuantisedExperts,
+)
 from kernelgen.transformers._router import Router, is_router
 from kernelgen.transformers._schemes import (
+    is_awq_or_gptq,
     is_compressed,
-    is_fine_grained,
+    is_integration,
     keep_compressed,
 )
 from kernelgen.transformers._step import Rotary
@@ -50,8 +57,10 @@ class Report:
 class Plan:
     """Making one changes nothing."""
 
-    def __init__(self, model: PreTrainedModel, leave: Collection[str]) -> None:
-        self._model, self._leave = model, leave
+    def __init__(
+        self, model: PreTrainedModel, leave: Collection[str], may_pack: bool
+    ) -> None:
+        self._model, self._leave, self._may_pack = model, leave, may_pack
         self._parts: dict[Module, Part] = {}
         self._taken: dict[Module, str] = {}
         self._left: dict[Module, str] = {}
@@ -82,11 +91,11 @@ class Plan:
         self._left.pop(part.module, None)
 
     def _choose_leaf(self, module: Module) -> None:
-        if isinstance(module, torch.nn.Linear):
-            # Once it is ours, nothing would unpack it for PyTorch.
+        if isinstance(module, torch.nn.Linear) or is_awq_or_gptq(module):
+            # Once it is ours, the forward that quantises its input is gone.
             if not (is_compressed(module) and isinstance(module.forward, Part)):
                 self._require("linear", module)
-            layer = Linear(module, self._model.dtype)
+            layer = Linear(module, self._model.dtype, self._may_pack)
             self._take(layer, f"{layer.scheme.weights} linear".removeprefix("plain "))
         elif may_be_norm(module):
             self._require("norm", module)
@@ -131,12 +140,16 @@ class Plan:
         for module in layers:
             with self._noting(module):
                 self._require("experts", module)
-                if is_fine_grained(module, "FP8Experts"):
-                    experts = _experts.Fp8Experts(module)
+                if kind := _quantised_experts(module):
+                    experts = kind(module, self._model.dtype)
                     self._take(experts, f"{experts.options['weights']} experts")
                     continue
                 _experts.check_experts(module)
                 plain.append(module)
+        for module in self._model.modules():
+            is_mxfp4 = is_integration(module, "mxfp4.Mxfp4GptOssMLP")
+            if is_mxfp4 and module.experts in self._parts:
+                self._parts[module] = Mxfp4Mlp(module)
         served = (x for x in layers if hasattr(x, "is_concatenated"))
         is_whole = bool(plain) and all(module in plain for module in served)
         for module in plain:
@@ -149,8 +162,7 @@ class Plan:
     def install(self) -> None:
         model = self._model
         for module in model.modules():
-            is_ours = isinstance(vars(module).get("forward"), Part)
-            if is_ours and not is_compressed(module):
+            if isinstance(vars(module).get("forward"), Part):
                 del module.forward
         keep_compressed(model, set(self._parts))
         for part in self._parts.values():
@@ -161,7 +173,18 @@ class Plan:
         elif model.config._experts_implementation == NAME:
             model.set_experts_implementation("eager")
 
+    def quantises(self) -> bool:
+        """Whether any product has a format for few rows, and another for more."""
+        return any(isinstance(x, Linear) and x.quantises for x in self._parts.values())
+
     def lay_out(self) -> None:
+        _weights.disown(self._model)
+        for part in self._parts.values():
+            if isinstance(part, QuantisedExperts):
+                part.adopt(self._may_pack)
+        layers = (x for x in self._parts.values() if isinstance(x, Linear))
+        for product in dict.fromkeys(x.owner for x in layers if not x.is_plain):
+            product.adopt(self._may_pack)
         if self._experts:
             _experts.lay_out_experts(self._model)
 
@@ -184,6 +207,12 @@ class Plan:
             if reason:
                 left[name] = f"{type(module).__name__} {reason}"
         return Report(taken, left)
+
+
+def _quantised_experts(module: Module) -> type[Fp8Experts | Mxfp4Experts] | None:
+    if is_integration(module, "finegrained_fp8.FP8Experts"):
+        return Fp8Experts
+    return Mxfp4Experts if is_integration(module, "mxfp4.Mxfp4GptOssExperts") else None
 
 
 def _computes(module: Module) -> bool:

@@ -14,15 +14,15 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from kernelgen.torch._launch import rehearsal
 
 
-def rehearse(model: PreTrainedModel, switch: Callable[[], None]) -> None:
+def rehearse(model: PreTrainedModel, switch: Callable[[], None], count: int) -> None:
     """A model that needs more than tokens fails alike when eager, and so passes."""
 
     def make_eager() -> None:
         model.set_attn_implementation("eager")
         model.set_experts_implementation("eager")
 
-    error = _failure(model, switch)
-    if error is not None and repr(error) != repr(_failure(model, make_eager)):
+    error = _failure(model, switch, count)
+    if error is not None and repr(error) != repr(_failure(model, make_eager, count)):
         # These come from treating our mask as a tensor.
         if isinstance(error, AttributeError | TypeError):
             raise NotImplementedError(
@@ -31,12 +31,14 @@ def rehearse(model: PreTrainedModel, switch: Callable[[], None]) -> None:
         raise error
 
 
-def _failure(model: PreTrainedModel, switch: Callable[[], None]) -> Exception | None:
+def _failure(
+    model: PreTrainedModel, switch: Callable[[], None], count: int
+) -> Exception | None:
     with _restored(model), torch.no_grad(), rehearsal():
         model.eval()
         switch()
         try:
-            tokens = torch.ones(1, 2, dtype=torch.long, device=model.device)
+            tokens = torch.ones(1, count, dtype=torch.long, device=model.device)
             inputs = {"input_ids": tokens}
             if model.config.is_encoder_decoder:
                 inputs["decoder_input_ids"] = tokens

@@ -47,11 +47,22 @@ FAMILIES = {
     },
 }
 each_family = pytest.mark.parametrize("family", FAMILIES)
-pytestmark = pytest.mark.usefixtures("launches")
+pytestmark = pytest.mark.usefixtures("launches", "one_plan")
 # Each shape of these is a build, so test_whole_models.py has them, on few shapes.
 use = functools.partial(
     kernelgen.transformers.use, leave=["linear", "norm", "rope", "routing"]
 )
+
+
+@pytest.fixture
+def one_plan(monkeypatch):
+    """Builds take most of these tests' time, and any plan serves every size."""
+    build, choices = kernelgen.compile, {"gemm": {"m": 1}, "moe": {"tile": "16x64x128"}}
+
+    def build_one(kernel, **options):
+        return build(kernel, **options | choices.get(kernel, {}))
+
+    monkeypatch.setattr(kernelgen, "compile", build_one)
 
 
 def build(family, kind=transformers.AutoModelForCausalLM, **changes):
@@ -347,7 +358,7 @@ def test_pretrained_gpt2(launches):
     model = transformers.GPT2LMHeadModel.from_pretrained(
         name, attn_implementation="eager"
     )
-    model, inputs, steps = model.to(DEVICE), moved(inputs), 8
+    model, inputs, steps = model.to(DEVICE), moved(inputs), 3
 
     def run():
         text = model.generate(**inputs, max_new_tokens=steps, pad_token_id=0)

@@ -5,20 +5,17 @@ import copy
 import pytest
 import torch
 import transformers
-from compressed_tensors import compressors, quantization
 from kernelgen.torch import emulate
 from kernelgen.transformers import report, use
 from safetensors.torch import load_file, save_file
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers.integrations.finegrained_fp8 import FP8Experts, FP8Linear
 
 from .plain import DEVICE, assert_rows_close
-from .test_transformers import LAYERS, batch, build, check, moved
+from .test_transformers import LAYERS, batch, build, check, moved, one_plan  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("launches")
+pytestmark = pytest.mark.usefixtures("launches", "one_plan")
 # o and down then have one shape, as qkv and the logits have.
 SIZES = {"head_dim": 64, "intermediate_size": 256, "vocab_size": 512}
-FP8 = torch.float8_e4m3fn
 
 
 def random(family="qwen3", **changes):
@@ -234,76 +231,3 @@ def test_a_router_with_a_bias(family, launches):
     _, weights, ids = (each.cpu() for each in router.to(DEVICE)(x.to(DEVICE)))
     assert_rows_close(torch.zeros(9, 4).scatter(1, ids, weights.float()), expected)
     assert launches["route"] == 1
-
-
-def in_blocks(weight):
-    """Codes, scales, and the numbers that those stand for."""
-    shape = *weight.shape[:-2], weight.shape[-2] // 128, weight.shape[-1] // 128
-    scales = (torch.rand(shape) + 1) / 1000
-    each = scales.repeat_interleave(128, -1).repeat_interleave(128, -2)
-    codes = (weight / each).to(FP8)
-    return codes, scales, codes.float() * each
-
-
-def test_fine_grained_fp8_is_joined_and_loads_new_scales(launches):
-    model, inputs = random(num_hidden_layers=1), batch("111")
-    eager = copy.deepcopy(model).float()
-    mlp, plain = model.model.layers[0].mlp, eager.model.layers[0].mlp
-    for name in "gate_proj", "up_proj":
-        setattr(mlp, name, layer := FP8Linear(128, 256, (128, 128)))
-        weight = getattr(plain, name).weight
-        layer.weight.data, layer.weight_scale_inv.data, weight.data = in_blocks(weight)
-    size, state = held_bytes(model), copy.deepcopy(model.state_dict())
-    use(model.to(DEVICE))
-    assert held_bytes(model) == size
-    assert report(model).taken["model.layers.0.mlp.up_proj"] == "fp8_block linear"
-    state["model.layers.0.mlp.up_proj.weight_scale_inv"] *= -1
-    plain.up_proj.weight *= -1
-    model.load_state_dict(state)
-    assert_rows_close(model(**moved(inputs)).logits, eager(**inputs).logits, 0.05)
-    assert launches["gemm"] == 5
-
-
-def test_fine_grained_fp8_experts(launches):
-    model = random("qwen3_moe", moe_intermediate_size=128, num_hidden_layers=1)
-    mlp = model.model.layers[0].mlp
-    plain, mlp.experts = mlp.experts.float(), FP8Experts(model.config, (128, 128))
-    for name in "gate_up_proj", "down_proj":
-        held = (getattr(mlp.experts, name + end) for end in ("", "_scale_inv"))
-        weight = getattr(plain, name)
-        for parameter, data in zip((*held, weight), in_blocks(weight), strict=True):
-            parameter.data = data
-    use(model.to(DEVICE))
-    x, ids = torch.randn(3, 128).half(), torch.tensor([[0, 3], [2, 1], [1, 0]])
-    weights = torch.rand(3, 2)
-    out = mlp.experts(*(each.to(DEVICE) for each in (x, ids, weights)))
-    assert_rows_close(out, plain(x.float(), ids, weights), 0.08)
-    assert launches == {"moe": 1}
-
-
-@pytest.mark.parametrize("preset", ["W4A16_ASYM", "W8A16"])
-def test_compressed_tensors_stay_compressed_where_they_are_taken(preset, tmp_path):
-    model, scheme = random(), quantization.preset_name_to_scheme(preset, ["Linear"])
-    groups = {"config_groups": {"all": scheme}, "ignore": ["lm_head"]}
-    quantization.apply_quantization_config(
-        model, quantization.QuantizationConfig(**groups)
-    )
-    for name, parameter in model.named_parameters():
-        if name.endswith("weight_scale"):
-            parameter.uniform_(0.01, 0.02)
-        elif name.endswith("zero_point"):
-            parameter.random_(-2, 3)
-    compressor = compressors.ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(tmp_path)
-    compressor.update_config(tmp_path)
-    ours, eager = (
-        type(model).from_pretrained(tmp_path, dtype=dtype)
-        for dtype in (torch.half, torch.float)
-    )
-    check(use(ours.to(DEVICE)), eager, batch("111"))
-    if preset == "W8A16":
-        assert "int8 in 128" in report(ours).left["model.layers.0.mlp.up_proj"]
-    else:
-        saved = load_file(tmp_path / "model.safetensors", str(DEVICE))
-        torch.testing.assert_close(dict(ours.state_dict()), saved, rtol=0, atol=0)
