@@ -7,6 +7,7 @@ import kernelgen
 import kernelgen.torch as kg
 import pytest
 import torch
+from kernelgen import _command
 from safetensors.torch import load_file
 from torch.nn.functional import silu
 
@@ -68,9 +69,11 @@ def test_a_checkpoint_means_what_its_quantiser_says(name, tmp_path):
     config = json.loads((folder / "config.json").read_text())
     config |= {"model_type": "olmoe", "hidden_size": 256, "intermediate_size": 128}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    stated = kernelgen.compile("moe", arch="gfx950", model=tmp_path, tile="16x64x128")
-    assert stated.problem["weights"] == weights
-    assert stated.problem.get("zero_points", False) == zero_points
+    step = json.loads(_command.run(["model", str(tmp_path), "--list", "--json"]))
+    problems = (operation["problem"] for operation in step["operations"])
+    (stated,) = (problem for problem in problems if problem["kind"] == "moe")
+    assert stated["weights"] == weights
+    assert stated.get("zero_points", False) == zero_points
 
     checkpoint, exact = kg.Checkpoint(folder), EXACT.get(weights, weights)
     checkpoint.linear(GATE, weights=weights, zero_points=zero_points)

@@ -60,6 +60,8 @@ def one_plan(monkeypatch):
     build, choices = kernelgen.compile, {"gemm": {"m": 1}, "moe": {"tile": "16x64x128"}}
 
     def build_one(kernel, **options):
+        if kernel == "attention" and options["head_dim"] == 64:
+            options["tile"] = "64x64x64"
         return build(kernel, **options | choices.get(kernel, {}))
 
     monkeypatch.setattr(kernelgen, "compile", build_one)
