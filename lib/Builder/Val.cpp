@@ -73,7 +73,10 @@ struct Val::Unified {
 };
 
 Val::Unified Val::unify(ArrayRef<Val> operands) {
-  const Val &first = *llvm::find_if(operands, [](Val val) { return val.ir; });
+  const Val *known = llvm::find_if(operands, [](Val val) { return val.ir; });
+  if (known == operands.end())
+    internalError("a kernel combines literals alone; make one a constant");
+  const Val &first = *known;
   const Val &widest = *std::ranges::max_element(operands, {}, elementCount);
   Type element = kg::elementOf(first.ir.getType());
   Unified unified{{}, first, isa<FloatType>(element)};
@@ -164,8 +167,13 @@ Val Val::reshape(int64_t cols, Where where) const {
 Val Val::transpose() const { return make<kg::TransposeOp>(ir); }
 
 Val Val::extract(Point origin, Point shape, Where where) const {
+  std::optional<Layout> part = layout().part(shape);
+  if (!part)
+    internalError(where.file_name(), ':', where.line(),
+                  ": not every thread holds some of each ", shape[Row], 'x',
+                  shape[Col], " part");
   locate(*builder, where);
-  Type type = kg::tileType(*layout().part(shape), kg::elementOf(ir.getType()));
+  Type type = kg::tileType(*part, kg::elementOf(ir.getType()));
   return type == ir.getType()
              ? *this
              : make<kg::ExtractOp>(type, ir, origin[Row], origin[Col]);
@@ -240,6 +248,9 @@ Val Val::log2() const { return make<math::Log2Op>(ir); }
 Val Val::bitWidth() const { return 32 - make<math::CountLeadingZerosOp>(ir); }
 
 Val operator+(Operand a, Operand b) {
+  if (!a.ir && !b.ir)
+    return std::visit([](auto x, auto y) { return Val(x + y); }, a.literal,
+                      b.literal);
   return Val::unify({a, b}).apply<arith::AddIOp, arith::AddFOp>();
 }
 
@@ -251,6 +262,9 @@ Val operator-(Operand a, Operand b) {
 }
 
 Val operator*(Operand a, Operand b) {
+  if (!a.ir && !b.ir)
+    return std::visit([](auto x, auto y) { return Val(x * y); }, a.literal,
+                      b.literal);
   return Val::unify({a, b}).apply<arith::MulIOp, arith::MulFOp>();
 }
 

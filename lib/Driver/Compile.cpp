@@ -17,6 +17,7 @@
 #include "mlir/IR/Threading.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 
@@ -254,6 +255,22 @@ CompiledBundle compileProblem(const Problem &problem,
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(UnknownLoc::get(&session.context()));
   return compileSource(session, {*module, problem}, options);
+}
+
+std::vector<std::future<CompiledBundle>>
+compileProblems(std::span<const Problem> problems,
+                const CompileOptions &options) {
+  std::vector<std::packaged_task<CompiledBundle()>> tasks;
+  std::vector<std::future<CompiledBundle>> results;
+  for (const Problem &problem : problems)
+    results.push_back(
+        tasks.emplace_back([&] { return compileProblem(problem, options); })
+            .get_future());
+  llvm::ThreadPoolTaskGroup group(Session::threads());
+  for (auto &task : tasks)
+    group.async([&task] { task(); });
+  group.wait();
+  return results;
 }
 
 CompiledBundle compileFile(const std::filesystem::path &path,

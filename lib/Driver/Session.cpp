@@ -11,6 +11,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 
@@ -96,7 +97,13 @@ WalkResult checkAttributes(Operation *op) {
 
 } // namespace
 
+llvm::ThreadPoolInterface &Session::threads() {
+  static llvm::DefaultThreadPool pool;
+  return pool;
+}
+
 Session::Session() {
+  mlirContext.setThreadPool(threads());
   DialectRegistry registry;
   registerDialects(registry);
   // Kernels are lowered on several threads, where no dialect may be loaded.

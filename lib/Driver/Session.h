@@ -17,6 +17,9 @@ namespace kernelgen {
 
 class Session {
 public:
+  /// All sessions share these threads.
+  static llvm::ThreadPoolInterface &threads();
+
   Session();
 
   mlir::MLIRContext &context() { return mlirContext; }
@@ -28,7 +31,7 @@ public:
 private:
   void record(mlir::Diagnostic &diagnostic);
 
-  mlir::MLIRContext mlirContext;
+  mlir::MLIRContext mlirContext{mlir::MLIRContext::Threading::DISABLED};
   std::mutex mutex;
   std::string messages;
 };

@@ -32,6 +32,7 @@ Val normalCdf(Val x) {
 Val factorOf(Activation activation, Val gate) {
   switch (activation) {
   case Activation::Silu:
+  case Activation::Situ:
     return sigmoid(gate);
   case Activation::Gelu:
     return normalCdf(gate);
@@ -53,13 +54,27 @@ Val atMost(Val x, Val limit) { return select(x > limit, limit, x); }
 
 Val sigmoid(Val x) { return logistic(x * -log2e); }
 
+Val softCap(Val x, Val cap) { return (x * cap.reciprocal()).tanh() * cap; }
+
+GateScalars::GateScalars(KernelBuilder &k, Activation activation,
+                         const GateBounds &bounds) {
+  if (bounds.clamp != 0)
+    clamp = k.scalar("clamp");
+  if (activation == Activation::Situ)
+    gateCap = k.scalar("gate_cap");
+  if (gateCap && bounds.upCap != 0)
+    upCap = k.scalar("up_cap");
+}
+
 Val activate(Activation activation, Val gate, Val up,
-             std::optional<Val> limit) {
-  if (limit) {
-    gate = atMost(gate, *limit);
-    up = clampMagnitude(up, *limit);
+             const GateScalars &bounds) {
+  if (bounds.clamp) {
+    gate = atMost(gate, *bounds.clamp);
+    up = clampMagnitude(up, *bounds.clamp);
   }
-  return gate * factorOf(activation, gate) * up;
+  Val linear = bounds.gateCap ? softCap(gate, *bounds.gateCap) : gate;
+  return linear * factorOf(activation, gate) *
+         (bounds.upCap ? softCap(up, *bounds.upCap) : up);
 }
 
 Val clampedSwiglu(Val limit, Val gate, Val up) {

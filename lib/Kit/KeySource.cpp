@@ -30,10 +30,16 @@ Val VarlenSequences::firstTile(Val sequence, int64_t height) const {
 }
 
 Val VarlenSequences::find(KernelBuilder &k, Val tile, int64_t height) const {
+  return findLast(
+      k, [&](Val sequence) { return firstTile(sequence, height) <= tile; });
+}
+
+Val VarlenSequences::findLast(KernelBuilder &k,
+                              llvm::function_ref<Val(Val)> holds) const {
   Val bits = (count - 1).bitWidth();
   auto tryBit = [&](Val done, const Vals &found) -> Vals {
     Val next = min(found[0] + (1 << (bits - 1 - done)), count - 1);
-    return {select(firstTile(next, height) <= tile, next, found[0])};
+    return {select(holds(next), next, found[0])};
   };
   return k.loop(0, bits, 1, {k.constant(I32, 0)}, tryBit)[0];
 }

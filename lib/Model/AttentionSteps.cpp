@@ -36,6 +36,12 @@ private:
   }
   int64_t readRotaryWidth() const;
   void addRope();
+  void addLatentRope();
+  void addLatentPrefill();
+  void addOutputGate() {
+    builder.addElementwise("attention_gate", heads.share * attention.valueDim,
+                           {{"gate", true}});
+  }
 
   StepBuilder &builder;
   const ConfigFile &config, &keys;
@@ -91,15 +97,59 @@ void AttentionSteps::addRope() {
       builder.lack("scaling q by its position (attn_temperature_tuning)");
     return builder.add("cache_write", "cache-write", settings);
   }
-  settings.insert({{"heads", attention.heads},
+  Settings turning{{"heads", attention.heads},
+                   {"kv_heads", attention.kvHeads},
+                   {"head_dim", attention.headDim},
                    {"rotary_dim", readRotaryWidth()},
-                   {"interleaved", family.has(PairedRope)}});
+                   {"interleaved", family.has(PairedRope)}};
   // Llama-4 normalises after turning, but with no weight, so the two commute.
-  if (family.has(HeadNorms) || config.isOn("use_qk_norm"))
+  bool hasNorms = family.has(HeadNorms) || config.isOn("use_qk_norm");
+  if (builder.options.unfused) {
+    if (hasNorms)
+      builder.addNorm({"qk_norm", attention.headDim});
+    builder.add("rope", "rope", turning);
+    return builder.add("cache_write", "cache-write", settings);
+  }
+  settings.merge(turning);
+  if (hasNorms)
     settings.insert({{"qk_norm", true},
                      {"eps", config["rms_norm_eps"].asNumber()},
                      {"unit_offset", family.has(UnitOffset)}});
   builder.add("rope", "rope", settings);
+}
+
+void AttentionSteps::addLatentRope() {
+  bool turns = hasRope(keys, layer);
+  Settings turning{
+      {"heads", heads.share},
+      {"interleaved", family.has(PairedRope) ||
+                          (turns && config["rope_interleave"].asBool())}};
+  if (turns && !builder.options.unfused) {
+    turning.insert({{"norm", true}, {"eps", latentEps}});
+    return builder.add("rope", "mla-rope", builder.withCache(turning));
+  }
+  builder.addNorm({.role = "kv_a_norm", .cols = latentWidth, .eps = latentEps});
+  turning.insert({{"kv_heads", int64_t{1}}, {"head_dim", latentRotaryWidth}});
+  if (turns)
+    builder.add("rope", "rope", turning);
+  builder.add("cache_write", "cache-write",
+              builder.withCache({{"kv_heads", int64_t{1}},
+                                 {"head_dim", latentWidth},
+                                 {"value_dim", latentRotaryWidth}}));
+}
+
+/// A server expands a prompt's keys. It attends to those in the cache apart,
+/// and merges the two by their `lse`.
+void AttentionSteps::addLatentPrefill() {
+  for (bool causal : {true, false})
+    builder.add(causal ? "prefill" : "cached_prefill", "attention",
+                {{"heads", heads.share},
+                 {"head_dim", attention.headDim},
+                 {"value_dim", attention.valueDim},
+                 {"scale", attention.scale},
+                 {"causal", causal},
+                 {"varlen", true},
+                 {"lse", true}});
 }
 
 void AttentionSteps::addGrouped() {
@@ -138,8 +188,14 @@ void AttentionSteps::addGrouped() {
   addRope();
   builder.add("attention", "paged-attention",
               builder.withCache(pagedSettings(attention)));
-  if (family.has(QueryGate) || family.has(HeadGate))
-    builder.lack("the sigmoid gate on attention's result");
+  if (family.has(HeadGate))
+    builder.addElementwise("attention_gate", attention.valueDim,
+                           {{"row_gate", true}});
+  if (family.has(QueryGate)) {
+    addOutputGate();
+    builder.note("q_proj holds each head's query and then its gate. Move all "
+                 "the gates' rows after the queries'.");
+  }
   builder.addLinear(single("o_proj", hidden, heads * attention.valueDim));
   if (family.has(OutputNorms))
     builder.addNorm({"attention_output_norm", hidden.whole});
@@ -164,10 +220,9 @@ void AttentionSteps::addLatent() {
     readers = {{"qkv_a_proj",
                 {part("q_a_proj", StepBuilder::whole(*rank)), kv},
                 hidden}};
-  if (config.isOn("mla_use_output_gate")) {
+  bool isGated = config.isOn("mla_use_output_gate");
+  if (isGated)
     readers.push_back(single("g_proj", out, hidden));
-    builder.lack("the sigmoid gate on attention's result");
-  }
   builder.addInputNorm("input_norm", readers);
   if (rank) {
     Extent cols = StepBuilder::whole(*rank);
@@ -175,34 +230,28 @@ void AttentionSteps::addLatent() {
                     {single("q_b_proj", q, cols)});
   }
 
-  if (hasRope(keys, layer)) {
-    builder.add("rope", "mla-rope",
-                builder.withCache(
-                    {{"heads", heads.share},
-                     {"interleaved", family.has(PairedRope) ||
-                                         config["rope_interleave"].asBool()},
-                     {"norm", true},
-                     {"eps", latentEps}}));
-  } else {
-    builder.addNorm(
-        {.role = "kv_a_norm", .cols = latentWidth, .eps = latentEps});
-    builder.add("cache_write", "cache-write",
-                builder.withCache({{"kv_heads", int64_t{1}},
-                                   {"head_dim", latentWidth},
-                                   {"value_dim", latentRotaryWidth}}));
-  }
+  addLatentRope();
+  if (builder.options.unfused)
+    addLatentPrefill();
   if (readReach(keys, layer) == Reach::Indexed)
     builder.lack("the sparse indexer; mla sees every key, which is right only "
                  "up to index_topk keys");
-  builder.addLinear(single(
-      "kv_b_proj",
-      heads * (attention.headDim - latentRotaryWidth + attention.valueDim),
-      latent));
-  builder.lack("the products for each head that absorb kv_b_proj into mla's q "
-               "and result");
+  int64_t unturned = attention.headDim - latentRotaryWidth;
+  builder.addLinear(
+      single("kv_b_proj", heads * (unturned + attention.valueDim), latent));
+  auto absorb = [&](const std::string &role, int64_t n, int64_t k) {
+    builder.add(role, "head-gemm", {{"heads", heads.share}, {"n", n}, {"k", k}},
+                {strCat(family.names.attention, ".kv_b_proj")});
+  };
+  absorb("q_absorb", latentWidth, unturned);
   builder.add(
       "attention", "mla",
       builder.withCache({{"heads", heads.share}, {"scale", attention.scale}}));
+  absorb("v_absorb", attention.valueDim, latentWidth);
+  builder.note("q_absorb takes each head's key rows of kv_b_proj, transposed, "
+               "and v_absorb its value rows, both in 16 bits.");
+  if (isGated)
+    addOutputGate();
   builder.addLinear(single("o_proj", hidden, out));
 }
 
@@ -220,11 +269,18 @@ void AttentionSteps::addCompressed() {
   builder.addNorm({"kv_norm", width.whole});
   builder.lack("compressed sparse attention, with its compressor, indexer and "
                "rotary positions");
-  builder.lack("the product for each group of heads (o_a_proj)");
-  builder.addLinear(
-      single("o_b_proj", hidden,
-             builder.split(config["o_groups"]) *
-                 StepBuilder::whole(config["o_lora_rank"]).whole));
+  Extent groups = builder.split(config["o_groups"]);
+  int64_t groupRank = StepBuilder::whole(config["o_lora_rank"]).whole;
+  if (heads.whole * width.whole % groups.whole != 0)
+    groups.key.mustBe("a divisor of all heads' width, ",
+                      heads.whole * width.whole);
+  builder.add("o_a_proj", "head-gemm",
+              {{"heads", groups.share},
+               {"n", groupRank},
+               {"k", heads.whole * width.whole / groups.whole}},
+              {strCat(family.names.attention, ".o_a_proj")});
+  builder.note("o_a_proj takes its weights in 16 bits.");
+  builder.addLinear(single("o_b_proj", hidden, groups * groupRank));
 }
 
 } // namespace

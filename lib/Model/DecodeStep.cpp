@@ -10,9 +10,11 @@ namespace {
 /// vLLM pads a vocabulary to a multiple of this before it shares it out.
 constexpr int64_t vocabularyGranule = 64;
 
-bool differsFromOne(const ConfigFile &config, std::string_view key) {
+double factorOf(const ConfigFile &config, std::string_view key) {
   std::optional<JsonField> factor = config.findOwn(key);
-  return factor && factor->asNumber() != 1;
+  if (factor && factor->asNumber() <= 0)
+    factor->mustBe("above 0");
+  return factor ? factor->asNumber() : 1;
 }
 
 void addLayer(StepBuilder &builder, int64_t layer) {
@@ -29,10 +31,14 @@ void addLayer(StepBuilder &builder, int64_t layer) {
     builder.lack("hyper-connections, which mix the residual streams");
   if (config.findOwn("attn_res_block_size"))
     builder.lack("attention over earlier blocks' residuals");
-  if (differsFromOne(config, "residual_multiplier"))
-    builder.lack("scaling each block's result by residual_multiplier");
-  if (builder.family.has(LayerScalar))
-    builder.lack("scaling each layer's result by layer_scalar");
+  int64_t hidden = builder.hidden().whole;
+  if (double factor = factorOf(config, "residual_multiplier"); factor != 1)
+    builder.addElementwise("block_scale", hidden, {{"scale", factor}});
+  if (builder.family.has(LayerScalar)) {
+    builder.addElementwise("layer_scale", hidden, {});
+    builder.note("Run layer_scale on a layer's result and on the residual, "
+                 "with its layer_scalar as the scale.");
+  }
   if (auto width = config.findOwn("hidden_size_per_layer_input");
       width && width->asInteger(0) > 0)
     builder.lack("per-layer embeddings, with their gate and projections");
@@ -59,10 +65,13 @@ void addHead(StepBuilder &builder) {
               .kind = isTied ? LinearKind::NeverQuantised : LinearKind::Head};
   builder.addNorm({"final_norm", head.cols.whole, builder.normAddsResidual()},
                   {head});
+  Settings logits;
   if (config.findOwn("final_logit_softcapping"))
-    builder.lack("the soft cap of the logits");
-  if (differsFromOne(config, "logits_scaling"))
-    builder.lack("dividing the logits by logits_scaling");
+    logits["softcap"] = factorOf(config, "final_logit_softcapping");
+  if (double divisor = factorOf(config, "logits_scaling"); divisor != 1)
+    logits["scale"] = 1 / divisor;
+  if (!logits.empty())
+    builder.addElementwise("logits", tokens.share, logits);
 }
 
 /// Returns how many layers draft tokens.

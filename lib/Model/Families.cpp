@@ -234,15 +234,15 @@ constexpr auto families = std::to_array<Family>({
        "norm_topk_prob": true, "routed_scaling_factor": 2.446,
        "n_shared_experts": 1, "first_k_dense_replace": 1,
        "linear_attn_config": null, "linear_head_dim": 128,
+       "linear_conv_kernel_dim": 4,
        "linear_num_heads": 32, "mla_use_output_gate": false,
        "routed_expert_hidden_size": null, "latent_moe_use_norm": false,
-       "attn_res_block_size": null})",
+       "attn_res_block_size": null, "activation_situ_beta": null,
+       "activation_situ_linear_beta": null})",
      .fixed = R"({
        "scoring_func": "sigmoid", "topk_method": "noaux_tc",
        "mla_use_nope": true, "use_grouped_topk": true})",
-     .unused = R"(
-       activation_situ_beta activation_situ_linear_beta linear_conv_kernel_dim
-       model_max_length)",
+     .unused = "model_max_length",
      .spellings = R"({
        "moe_renormalize": "norm_topk_prob", "num_expert_group": "n_group",
        "num_experts_per_token": "num_experts_per_tok",
@@ -419,11 +419,11 @@ constexpr auto families = std::to_array<Family>({
        "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512,
        "full_attention_interval": 4, "partial_rotary_factor": 0.25,
        "linear_key_head_dim": 128, "linear_value_head_dim": 128,
-       "linear_num_key_heads": 16, "linear_num_value_heads": 32})",
+       "linear_num_key_heads": 16, "linear_num_value_heads": 32,
+       "linear_conv_kernel_dim": 4})",
      .fixed = R"({
        "attn_output_gate": true})",
-     .unused = R"(
-       linear_conv_kernel_dim mamba_ssm_dtype mtp_use_dedicated_embeddings)",
+     .unused = "mamba_ssm_dtype mtp_use_dedicated_embeddings",
      .names = {.shared = "mlp.shared_expert"},
      .traits =
          UnitOffset | HeadNorms | QueryGate | SharedGate | InnerLanguageModel,
@@ -435,11 +435,11 @@ constexpr auto families = std::to_array<Family>({
        "num_key_value_heads": 4, "head_dim": 256, "full_attention_interval": 4,
        "partial_rotary_factor": 0.25, "linear_key_head_dim": 128,
        "linear_value_head_dim": 128, "linear_num_key_heads": 16,
-       "linear_num_value_heads": 32})",
+       "linear_num_value_heads": 32,
+       "linear_conv_kernel_dim": 4})",
      .fixed = R"({
        "attn_output_gate": true})",
-     .unused = R"(
-       linear_conv_kernel_dim mamba_ssm_dtype mtp_use_dedicated_embeddings)",
+     .unused = "mamba_ssm_dtype mtp_use_dedicated_embeddings",
      .traits = UnitOffset | HeadNorms | QueryGate | InnerLanguageModel,
      .recurrence = Recurrence::GatedDelta},
     {.modelType = "qwen3_moe",
@@ -462,8 +462,9 @@ constexpr auto families = std::to_array<Family>({
        "decoder_sparse_step": 1, "mlp_only_layers": null,
        "full_attention_interval": 4, "partial_rotary_factor": 0.25,
        "linear_key_head_dim": 128, "linear_value_head_dim": 128,
-       "linear_num_key_heads": 16, "linear_num_value_heads": 32})",
-     .unused = "linear_conv_kernel_dim mamba_ssm_dtype",
+       "linear_num_key_heads": 16, "linear_num_value_heads": 32,
+       "linear_conv_kernel_dim": 4})",
+     .unused = "mamba_ssm_dtype",
      .names = {.shared = "mlp.shared_expert"},
      .traits =
          UnitOffset | HeadNorms | QueryGate | SharedGate | JoinedDeltaInputs,

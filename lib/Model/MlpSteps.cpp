@@ -6,12 +6,6 @@
 namespace kernelgen {
 namespace {
 
-/// Kimi-K3's activation, which no operation has.
-bool lacksActivation(const StepBuilder &builder) {
-  return builder.config.declares("routed_expert_hidden_size") &&
-         builder.config["hidden_act"].asString() == "situ";
-}
-
 struct DenseMlp {
   Linear up, down;
 };
@@ -32,16 +26,14 @@ DenseMlp describeMlp(StepBuilder &builder, const std::string &prefix,
   else if (isGated)
     up.parts.insert(up.parts.begin(), part("gate_proj", inner));
 
-  if (lacksActivation(builder)) {
-    builder.lack("the activation situ, between a dense MLP's products");
-  } else {
-    up.epilogue["out_act"] =
-        std::string(activationNames.nameOf(readActivation(builder.moeConfig)));
-    if (isGated)
-      up.epilogue["gated"] = true;
-    if (std::optional<JsonField> limit = builder.config.findOwn("swiglu_limit"))
-      up.epilogue["clamp"] = limit->asNumber();
-  }
+  Activation activation = readActivation(builder.moeConfig);
+  GateBounds bounds = readBounds(builder.moeConfig);
+  up.epilogue = {{"out_act", std::string(activationNames.nameOf(activation))}};
+  if (isGated)
+    up.epilogue.insert({{"gated", true}, {"clamp", bounds.clamp}});
+  if (activation == Activation::Situ)
+    up.epilogue.insert(
+        {{"gate_cap", bounds.gateCap}, {"up_cap", bounds.upCap}});
   return {up, {prefix + "down_proj", {part("down_proj", hidden)}, inner}};
 }
 
@@ -83,7 +75,8 @@ int64_t placeSharedExperts(StepBuilder &builder, const RouteProblem &route,
       config.findOwn("shared_expert_intermediate_size").value_or(each.key);
   auto [up, down] = describeMlp(builder, "shared_", builder.family.names.shared,
                                 {width, width / builder.ranks, key});
-  bool joins = width % each.whole == 0 &&
+  bool joins = !builder.options.unfused && !builder.options.expertParallel &&
+               width % each.whole == 0 &&
                route.topK + width / each.whole <= maxTopK &&
                !config.findOwn("routed_expert_hidden_size");
   for (const Linear *linear : {&up, &down})
@@ -102,12 +95,13 @@ int64_t placeSharedExperts(StepBuilder &builder, const RouteProblem &route,
   if (width % builder.ranks != 0)
     key.mustBe("a multiple of --tp ", builder.ranks);
   // The residual is the routed experts' result.
-  if (builder.family.has(SharedGate))
-    builder.lack("the sigmoid gate on a shared expert that runs apart");
-  else
-    down.epilogue["residual"] = true;
+  bool isGated = builder.family.has(SharedGate);
+  down.epilogue["residual"] = !isGated;
   builder.addLinear(up);
   builder.addLinear(down);
+  if (isGated)
+    builder.addElementwise("shared_sum", builder.hidden().whole,
+                           {{"row_gate", true}, {"residual", true}});
   return 0;
 }
 
@@ -117,16 +111,20 @@ void addExperts(StepBuilder &builder, int64_t layer) {
   RouteProblem route = readRouter(config);
   Extent hidden = builder.hidden();
   auto addPlain = [&](const std::string &role, const std::string &module,
-                      const Extent &rows, const Extent &cols, LinearKind kind) {
-    builder.addLinear({role, {{module, rows}}, cols, {}, kind});
+                      const Extent &rows, const Extent &cols) {
+    builder.addLinear(
+        {role, {{module, rows}}, cols, {}, LinearKind::NeverQuantised});
   };
-  addPlain("router", std::string(names.router),
-           StepBuilder::whole(config["num_experts"]), hidden,
-           LinearKind::Router);
-  if (builder.family.has(SharedGate))
-    addPlain("shared_gate", strCat(names.shared, "_gate"), {1, 1, hidden.key},
-             hidden, LinearKind::Router);
-  builder.note("moe takes f32 logits, so widen the router's 16-bit result.");
+  auto addLogits = [&](const std::string &role, const std::string &module,
+                       const Extent &rows, bool inF32) {
+    builder.addLinear({role,
+                       {{module, rows}},
+                       hidden,
+                       {{"out_f32", inF32}},
+                       LinearKind::Router});
+  };
+  addLogits("router", std::string(names.router),
+            StepBuilder::whole(config["num_experts"]), /*inF32=*/true);
   if (readMlp(config, layer) == Mlp::Hashed)
     builder.lack("routing by a table of tokens, which gives moe its topk_ids "
                  "and topk_weights");
@@ -136,11 +134,11 @@ void addExperts(StepBuilder &builder, int64_t layer) {
   Extent width = narrow ? StepBuilder::whole(*narrow) : hidden;
   if (narrow) {
     addPlain("expert_input_proj", "block_sparse_moe.routed_expert_down_proj",
-             width, hidden, LinearKind::NeverQuantised);
+             width, hidden);
     if (config.isOn("latent_moe_use_norm"))
       builder.addNorm({"expert_output_norm", width.whole});
     addPlain("expert_output_proj", "block_sparse_moe.routed_expert_up_proj",
-             hidden, width, LinearKind::NeverQuantised);
+             hidden, width);
   }
 
   Format format =
@@ -151,13 +149,16 @@ void addExperts(StepBuilder &builder, int64_t layer) {
   if (!builder.checkpoint.isEmpty())
     checkExperts(builder, route.experts, width.whole, format);
   int64_t shared = placeSharedExperts(builder, route, format);
-  if (lacksActivation(builder)) {
-    builder.add("route", route);
-    return builder.lack("experts (moe) with the activation situ");
-  }
+  if (builder.family.has(SharedGate))
+    addLogits("shared_gate", strCat(names.shared, "_gate"), {1, 1, hidden.key},
+              /*inF32=*/shared > 0);
   auto [moe, notes] =
-      readMoeLayer(config, builder.ranks,
+      readMoeLayer(config, builder.options.expertParallel ? 1 : builder.ranks,
                    {format, shared, builder.type, std::nullopt, layer});
+  if (builder.options.expertParallel && builder.ranks > 1)
+    moe.localExperts = builder.split(config["num_experts"]).share;
+  if (builder.options.unfused)
+    builder.add("route", route);
   std::vector modules{std::string(names.experts)};
   if (shared > 0)
     modules.emplace_back(names.shared);

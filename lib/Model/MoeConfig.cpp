@@ -15,13 +15,14 @@ enum class Choice { Greedy, BestGroups, BiasedGroups };
 constexpr EnumNames<Choice, 3> choiceNames{
     {"greedy", "group_limited_greedy", "noaux_tc"}};
 
-constexpr std::array<std::pair<std::string_view, Activation>, 6> activations{{
+constexpr std::array<std::pair<std::string_view, Activation>, 7> activations{{
     {"silu", Activation::Silu},
     {"swish", Activation::Silu},
     {"gelu", Activation::Gelu},
     {"gelu_new", Activation::GeluTanh},
     {"gelu_pytorch_tanh", Activation::GeluTanh},
     {"relu2", Activation::Relu2},
+    {"situ", Activation::Situ},
 }};
 
 ConfigFile openConfig(const fs::path &path, int64_t tensorParallel) {
@@ -157,6 +158,22 @@ Activation readActivation(const ConfigFile &config) {
                                     [](const auto &row) { return row.first; }));
 }
 
+GateBounds readBounds(const ConfigFile &config) {
+  GateBounds bounds;
+  if (config.declares("swiglu_limit"))
+    bounds.clamp = readPositive(config["swiglu_limit"]);
+  if (readActivation(config) != Activation::Situ)
+    return bounds;
+  if (!config.declares("activation_situ_beta"))
+    config["hidden_act"].mustBe("another than situ, which ",
+                                config.family().modelType, " does not have");
+  std::optional<JsonField> gate = config.find("activation_situ_beta");
+  std::optional<JsonField> up = config.find("activation_situ_linear_beta");
+  bounds.gateCap = gate ? readPositive(*gate) : 1;
+  bounds.upCap = up ? readPositive(*up) : 0;
+  return bounds;
+}
+
 RouteProblem readRouter(const ConfigFile &config) {
   int64_t experts = config["num_experts"].asInteger(1, maxExperts);
   int64_t topK =
@@ -226,9 +243,10 @@ MoeModel readMoeLayer(const ConfigFile &config, int64_t ranks,
          .interleaved = family.has(OssExperts),
          .weightOnInput = family.has(WeightOnInput),
          .ungated = family.has(Ungated)};
-  if (config.declares("swiglu_limit") && !overrides.activation)
-    (family.has(OssExperts) ? moe.swigluLimit : moe.clamp) =
-        readPositive(config["swiglu_limit"]);
+  if (!overrides.activation)
+    moe.bounds = readBounds(config);
+  if (family.has(OssExperts))
+    moe.swigluLimit = std::exchange(moe.bounds.clamp, 0);
   moe.sharedExperts = overrides.sharedExperts
                           ? *overrides.sharedExperts
                           : countSharedExperts(config, maxTopK - topK);

@@ -17,6 +17,7 @@ enum class Mlp { Dense, Sparse, Hashed, None };
 Mlp readMlp(const ConfigFile &config, int64_t layer);
 
 Activation readActivation(const ConfigFile &config);
+GateBounds readBounds(const ConfigFile &config);
 RouteProblem readRouter(const ConfigFile &config);
 
 /// The key with a routed expert's width.

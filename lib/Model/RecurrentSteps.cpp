@@ -1,4 +1,4 @@
-//===- RecurrentSteps.cpp - The products around a recurrence --------------===//
+//===- RecurrentSteps.cpp - A recurrent layer, as operations --------------===//
 
 #include "StepBuilder.h"
 
@@ -9,12 +9,32 @@ int64_t sizeOf(const StepBuilder &builder, std::string_view key) {
   return StepBuilder::whole(builder.config[key]).whole;
 }
 
+/// `rule` has the shape of one rank's heads, and how the family gates them.
+void addDeltaRule(StepBuilder &builder, Settings rule, const JsonField &taps) {
+  const ConfigFile &config = builder.config;
+  auto size = [&](const char *name) { return std::get<int64_t>(rule[name]); };
+  builder.add("conv", "causal-conv",
+              {{"channels", 2 * size("k_heads") * size("k_dim") +
+                                size("v_heads") * size("v_dim")},
+               {"taps", taps.asInteger(2, 8)},
+               {"fresh", true}});
+  rule.insert({{"l2norm", true},
+               {"raw_gates", true},
+               {"norm", true},
+               {"eps", config["rms_norm_eps"].asNumber()},
+               {"fresh", true}});
+  builder.add("delta_rule", "delta-rule", rule);
+  builder.note("conv takes all of q, k and v side by side, and its weights as "
+               "[taps, channels].");
+}
+
 void addGatedDelta(StepBuilder &builder) {
   Extent hidden = builder.hidden();
   Extent heads = builder.split(builder.config["linear_num_value_heads"]);
-  Extent keys = builder.split(builder.config["linear_num_key_heads"]) *
-                sizeOf(builder, "linear_key_head_dim");
-  Extent values = heads * sizeOf(builder, "linear_value_head_dim");
+  Extent keyHeads = builder.split(builder.config["linear_num_key_heads"]);
+  int64_t keyDim = sizeOf(builder, "linear_key_head_dim");
+  int64_t valueDim = sizeOf(builder, "linear_value_head_dim");
+  Extent keys = keyHeads * keyDim, values = heads * valueDim;
   Linear qkvz{"in_proj_qkvz",
               {{"linear_attn.in_proj_qkv", keys * 2 + values},
                {"linear_attn.in_proj_z", values}},
@@ -26,10 +46,18 @@ void addGatedDelta(StepBuilder &builder) {
   if (builder.family.has(JoinedDeltaInputs)) {
     qkvz.parts = {{"linear_attn.in_proj_qkvz", (keys + values) * 2}};
     ba.parts = {{"linear_attn.in_proj_ba", heads * 2}};
+    builder.note("in_proj_qkvz and in_proj_ba hold their parts by key head. "
+                 "Bring each part's rows together.");
   }
   builder.addInputNorm("input_norm", {qkvz, ba});
-  builder.lack("linear attention: the gated delta rule, its convolution and "
-               "its gated norm");
+  if (builder.config["hidden_act"].asString() != "silu")
+    builder.config["hidden_act"].mustBe("silu, which causal-conv is built for");
+  addDeltaRule(builder,
+               {{"k_heads", keyHeads.share},
+                {"v_heads", heads.share},
+                {"k_dim", keyDim},
+                {"v_dim", valueDim}},
+               builder.config["linear_conv_kernel_dim"]);
   builder.addLinear({"out_proj", {{"linear_attn.out_proj", hidden}}, values});
 }
 
@@ -64,8 +92,18 @@ void addKimiDelta(StepBuilder &builder) {
   builder.addLinear(single("f_b_proj", all, width));
   if (!hasFullGate)
     builder.addLinear(single("g_b_proj", all, width));
-  builder.lack("linear attention: Kimi's delta rule, its convolution and its "
-               "gated norm");
+  Settings rule{
+      {"k_heads", heads.share}, {"v_heads", heads.share},
+      {"k_dim", width.whole},   {"v_dim", width.whole},
+      {"channel_decay", true},  {"norm_gate", std::string("sigmoid")}};
+  if (std::optional<JsonField> bound = find("gate_lower_bound")) {
+    if (bound->asNumber() >= 0)
+      bound->mustBe("below 0");
+    rule["decay_bound"] = -bound->asNumber();
+  }
+  addDeltaRule(builder, rule,
+               find("short_conv_kernel_size")
+                   .value_or(config["linear_conv_kernel_dim"]));
   builder.addLinear(single("o_proj", hidden, all));
 }
 

@@ -128,11 +128,21 @@ StepBuilder::productsOf(const Linear &linear) {
     products.back().modules.push_back(module);
     std::get<int64_t>(products.back().settings["n"]) += rows.share;
   }
+  if (options.unfused)
+    return products;
   if (products.size() == 1)
     products[0].settings.insert(linear.epilogue.begin(), linear.epilogue.end());
   else if (isGated)
     lack("the activation of a gate and an up that differ in format");
   return products;
+}
+
+void StepBuilder::addElementwise(const std::string &role, int64_t cols,
+                                 Settings steps) {
+  if (options.unfused)
+    return;
+  steps["cols"] = cols;
+  add(role, "elementwise", steps);
 }
 
 void StepBuilder::addLinear(const Linear &linear) {
@@ -149,7 +159,7 @@ void StepBuilder::addNorm(const Norm &norm,
   const FormatSpec &spec = specOf(format);
   // Each product has a static scale of its own.
   bool quantises =
-      spec.canStoreActivations() &&
+      !options.unfused && spec.canStoreActivations() &&
       (products.size() == 1 || spec.activations.scaling != Scaling::Static) &&
       std::ranges::count(products, format, &Product::format) ==
           std::ssize(products);
@@ -171,9 +181,9 @@ void StepBuilder::addNorm(const Norm &norm,
 void StepBuilder::addInputNorm(const std::string &role,
                                const std::vector<Linear> &readers) {
   if (family.has(NoInputNorms)) {
-    lack("the residual's sum, which no norm follows");
     for (const Linear &reader : readers)
       addLinear(reader);
+    addElementwise("residual_sum", hidden().whole, {{"residual", true}});
     return;
   }
   addNorm({role, hidden().whole, normAddsResidual()}, readers);

@@ -61,6 +61,8 @@ public:
   /// The model's type is implied.
   void add(const std::string &role, std::string_view kind, Settings settings,
            const std::vector<std::string> &modules = {});
+  /// A server does such steps itself, so an unfused step has none.
+  void addElementwise(const std::string &role, int64_t cols, Settings steps);
   void addLinear(const Linear &linear);
   /// `readers` are all that take its result. If they take the same codes, it
   /// gives those.

@@ -73,7 +73,11 @@ double DoubtMeter::operator()(Row doubts) const {
   return std::sqrt(sum);
 }
 
-float activate(Activation activation, float gate) {
+double softCap(double x, double cap) {
+  return cap == 0 ? x : cap * std::tanh(x / cap);
+}
+
+float activate(Activation activation, float gate, double cap) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   double g = gate;
   switch (activation) {
@@ -86,16 +90,21 @@ float activate(Activation activation, float gate) {
            (1 + std::tanh(sqrt2 * inv_sqrtpi * (g + 0.044715 * g * g * g)));
   case Activation::Relu2:
     return g < 0 ? 0 : g * g;
+  case Activation::Situ:
+    return softCap(g, cap) / (1 + std::exp(-g));
   }
   return std::numeric_limits<float>::quiet_NaN();
 }
 
-std::pair<float, float> gateAndUp(Activation activation, float limit,
-                                  float gate, float up) {
-  if (limit == 0)
-    return {activate(activation, gate), up};
-  return {activate(activation, std::min(gate, limit)),
-          std::clamp(up, -limit, limit)};
+std::pair<float, float> gateAndUp(Activation activation,
+                                  const GateBounds &bounds, float gate,
+                                  float up) {
+  if (auto limit = static_cast<float>(bounds.clamp); limit != 0) {
+    gate = std::min(gate, limit);
+    up = std::clamp(up, -limit, limit);
+  }
+  return {activate(activation, gate, bounds.gateCap),
+          activation == Activation::Situ ? softCap(up, bounds.upCap) : up};
 }
 
 } // namespace kernelgen

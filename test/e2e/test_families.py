@@ -56,7 +56,7 @@ SMALL = {
     **{"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_num_heads": 1},
 }
 # Parts of operations that the report names as missing.
-LACKED = "indexer|compressor|o_a_proj|per_layer"
+LACKED = "indexer|compressor|per_layer"
 TOKENS = 6
 SCORES = {
     "softmax": lambda x: x.softmax(1),
@@ -124,6 +124,10 @@ def check_products(step, number, layer):
         shapes = [matrices.pop(as_loaded(module)) for module in use["modules"]]
         assert sum(rows for rows, _ in shapes) == problem["n"]
         assert {cols for _, cols in shapes} == {problem["k"]}
+    for problem, use in uses_in(step, number, "head-gemm"):
+        if use["role"] == "o_a_proj":
+            rows = problem["heads"] * problem["n"]
+            assert matrices.pop(use["modules"][0]) == (rows, problem["k"])
     stacks = [w for n, w in layer.named_parameters() if n.endswith("experts.down_proj")]
     experts = [problem for problem, _ in uses_in(step, number, "moe")]
     assert len(stacks) == len(experts)
@@ -261,6 +265,21 @@ def check_attention(step, number, seen):
     check_rope(step, number, q)
 
 
+def check_recurrence(step, number, layer):
+    """test_delta_rule.py runs these layers' kernels."""
+    theirs = [m for m in layer.modules() if "Delta" in type(m).__name__]
+    ours = [p for p, _ in uses_in(step, number, "causal-conv", "delta-rule")]
+    assert len(ours) == 2 * len(theirs)
+    for module in theirs:
+        conv, rule = sorted(ours, key=lambda problem: problem["kind"])
+        norm = getattr(module, "norm", None) or module.o_norm
+        assert module.conv1d.weight.shape == (conv["channels"], 1, conv["taps"])
+        assert (len(norm.weight), norm.activation) == (rule["v_dim"], rule["norm_gate"])
+        assert norm.variance_epsilon == pytest.approx(rule["eps"])
+        decays = rule["v_heads"] * (rule["k_dim"] if rule["channel_decay"] else 1)
+        assert len(getattr(module, "forget_gate", module).dt_bias) == decays
+
+
 def run(model):
     """Gives what each layer's attention is called with."""
     seen = {}
@@ -304,3 +323,4 @@ def test_each_layer_is_that_of_the_model(kernel_gen, family, given):
         check_attention(step, number, seen)
         check_activation(step, number, layer)
         check_experts(step, number, layer)
+        check_recurrence(step, number, layer)

@@ -94,7 +94,46 @@ def test_shared_experts_join_the_others_only_in_their_format(model):
     step = model(MOE, **FP8, ignored_layers=["shared_expert"])
     assert serving(step, "experts", 0)[0]["shared_experts"] == 0
     assert formats(step, "shared_down_proj", 0) == ["plain"]
-    assert "gate on a shared expert" in step["missing"][0]["what"]
+    (adding,) = serving(step, "shared_sum", 0)
+    assert adding["row_gate"]
+    assert adding["residual"]
+    assert [
+        serving(step, x, 0)[0].get("out_f32") for x in ("router", "shared_gate")
+    ] == [True, None]
+
+
+def test_a_server_gets_each_step_apart(model):
+    step = model(MOE, "--list --unfused --ep --tp 2", **FP8)
+    fused = {"gated", "quantised", "quantise", "qk_norm", "out_f32", "shared_experts"}
+    for operation in step["operations"]:
+        assert not any(map(operation["problem"].get, fused))
+    (experts,) = serving(step, "experts", 0)
+    assert (experts["inter"], experts["local_experts"]) == (128, 2)
+    assert not serving(step, "rope", 0)[0]["page_size"]
+    assert serving(step, "cache_write", 0)
+    assert serving(step, "route", 0)
+    assert "num_experts" in model(MOE | {"num_experts": 5}, "--list --ep --tp 2", 2)
+
+
+def test_steps_on_single_elements_take_the_configs_numbers(model):
+    step = model(
+        {"model_type": "granite", "logits_scaling": 8, "residual_multiplier": 0.25}
+    )
+    assert serving(step, "logits")[0]["scale"] == 1 / 8
+    assert serving(step, "block_scale", 0)[0]["scale"] == 0.25
+    assert serving(model({"model_type": "gemma2"}), "logits")[0]["softcap"] == 30
+
+
+def test_situ_takes_its_caps_from_the_config(model):
+    config = {"model_type": "kimi_linear", "hidden_act": "situ"}
+    for given, caps in [
+        ({}, (1, 0)),
+        ({"activation_situ_beta": 3, "activation_situ_linear_beta": 9}, (3, 9)),
+    ]:
+        step = model(config | given)
+        for problem in serving(step, "gate_up_proj", 0) + serving(step, "experts", 1):
+            assert (problem["gate_cap"], problem["up_cap"]) == caps
+    assert "hidden_act" in model(DENSE | {"hidden_act": "situ"}, status=2)
 
 
 def test_what_is_lacking_is_named(model):

@@ -116,11 +116,15 @@ std::string textOfIndex(const Json &index) {
 
 std::map<std::string, CompiledBundle>
 compileAll(const DecodeStep &step, const CompileOptions &options) {
+  std::vector<Problem> problems;
+  for (const auto &[problem, uses] : step.operations)
+    problems.push_back(problem);
+  auto results = compileProblems(problems, options);
   std::map<std::string, CompiledBundle> bundles;
+  auto result = results.begin();
   for (const auto &[problem, uses] : step.operations) {
     try {
-      bundles[bundleNameOf(problem, options)] =
-          compileProblem(problem, options);
+      bundles[bundleNameOf(problem, options)] = (result++)->get();
     } catch (const Error &error) {
       throw Error(error.kind(),
                   strCat("in the ", problem.declaration().name, " for ",
@@ -206,6 +210,10 @@ void addModelCommand(CLI::App &app) {
       .add_option("--kv-dtype", decode.cacheType,
                   "Of the cache: fp8 or fp8-fnuz (default: --dtype)")
       ->type_name("WORD");
+  command.add_flag("--ep", decode.expertParallel,
+                   "The ranks of --tp share out whole experts");
+  command.add_flag("--unfused", decode.unfused,
+                   "Build each step apart, as vLLM and SGLang call them");
   command
       .add_flag("--list", options->list, "Print the report, and build nothing")
       ->excludes("--verify");

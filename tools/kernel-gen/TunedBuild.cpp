@@ -8,6 +8,7 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <mutex>
 
 namespace kernelgen {
 namespace {
@@ -85,6 +86,9 @@ void addTuningOptions(CLI::App &command, CompileOptions &options) {
     options.tuned = [&command, path, units](const Problem &problem,
                                             const Manifest &manifest,
                                             const Target &target) {
+      // A model's bundles are built side by side, and each prints its lines.
+      static std::mutex printing;
+      std::scoped_lock lock(printing);
       return lookUp(TuningDatabase(path),
                     {target.id(),
                      command.count("--tuning-units") != 0

@@ -9,6 +9,7 @@
 #include "kernelgen/Target/Target.h"
 
 #include <functional>
+#include <future>
 
 namespace kernelgen {
 
@@ -37,6 +38,11 @@ struct CompiledBundle {
 
 CompiledBundle compileProblem(const Problem &problem,
                               const CompileOptions &options);
+
+/// Side by side. Each result is ready, or throws what compileProblem did.
+std::vector<std::future<CompiledBundle>>
+compileProblems(std::span<const Problem> problems,
+                const CompileOptions &options);
 
 /// Compiles a file of one problem op, or of kernels in tile ops.
 CompiledBundle compileFile(const std::filesystem::path &path,

@@ -29,6 +29,8 @@ struct VarlenSequences {
   Val firstTile(Val sequence, int64_t height) const;
   /// The sequence that has that tile.
   Val find(KernelBuilder &k, Val tile, int64_t height) const;
+  /// The last sequence of which `holds` is true, as it is of all before; or 0.
+  Val findLast(KernelBuilder &k, llvm::function_ref<Val(Val)> holds) const;
 };
 
 /// How keys and values are stored.

@@ -15,6 +15,10 @@ struct DecodeOptions {
   int64_t tensorParallel = 1, pageSize = 16;
   /// As `--dtype` and `--kv-dtype` take them. Both default to the model's type.
   std::optional<std::string> type, cacheType;
+  /// Each step is an operation of its own, as a server's layers call them.
+  bool unfused = false;
+  /// Ranks share out whole experts, and not each expert's width.
+  bool expertParallel = false;
 };
 
 /// One rank's work for a batch of tokens.

@@ -39,11 +39,13 @@ private:
 /// relative to the root mean square of their row.
 inline constexpr double usualSumError = 0x1p-16;
 
-float activate(Activation activation, float gate);
-/// The two factors of a gated activation, with a clamp at `limit` unless that
-/// is 0.
-std::pair<float, float> gateAndUp(Activation activation, float limit,
-                                  float gate, float up);
+float activate(Activation activation, float gate, double cap = 0);
+/// The two factors of a gated activation.
+std::pair<float, float> gateAndUp(Activation activation,
+                                  const GateBounds &bounds, float gate,
+                                  float up);
+/// cap tanh(x / cap), or x if the cap is 0.
+double softCap(double x, double cap);
 
 /// Replaces logits by their softmax, or zeros if all are -inf. Returns the
 /// logarithm of the denominator.

@@ -58,6 +58,7 @@ AttentionCore::AttentionCore(const Site &site, const AttentionProblem &problem,
     : KernelBuilder(site, schedule.waveCount()), p(problem), schedule(schedule),
       tile(schedule.tile), format(format),
       atom(chooseAtom(target().arch(), p.type, schedule, format)),
+      scoreAtom(p.int8 ? *target().arch().findAtom(I8, schedule.atom) : atom),
       scoreLayout(layOutScores(atom, schedule)),
       valueLayout(atom.accumulatorLayout({tile.m, tile.k}, schedule.waves)),
       coding(widensInShared(schedule, format) ? Coding::None : format.coding),
@@ -147,14 +148,22 @@ OnlineSoftmax::Partial AttentionCore::walkKeys(const Walk &walk,
     return walk.source.fetch(keyOf(step), tile.n, walk.valueCol, tile.k);
   };
   std::optional<Val> factors;
+  if (walk.scales)
+    factors =
+        walk.scales->queries.load(scoreLayout.collapsed(Col), walk.row, 0);
   auto withQueries = [&](mlir::ValueRange left, const Vals &inits) {
     auto compute = [&](Val step, const Memories &fetched, const Vals &before) {
       Memories tiles = wide.empty() ? fetched : widen(fetched, wide);
       Memory values = format.valuesInKeys ? tiles.front() : tiles.back();
-      Val scores = constant(F32, 0).broadcast(scoreLayout);
+      Val scores =
+          constant(scoreAtom.factors.sumType(), 0).broadcast(scoreLayout);
       for (auto [a, b] : llvm::zip(left, tiles))
         scores = multiply(a, b, scores);
-      if (factors)
+      if (walk.scales)
+        scores = scores.to(F32) *
+                 (*factors * walk.scales->keys.loadNumber(
+                                 keyOf(step) / keysOfScale, 0, inside));
+      else if (factors)
         scores = scores * *factors;
       scores = adjust(scores, walk.mask, keyOf(step), alibi);
       auto addProduct = [&](Val weights, Val sums) {
@@ -177,16 +186,17 @@ OnlineSoftmax::Partial AttentionCore::walkKeys(const Walk &walk,
   };
   State state = softmax->start(scoreLayout, valueLayout);
   if (schedule.waves[Row] > 1) {
-    state = State::of(withOperands(pieces, atom, scoreLayout, walk.querySlots,
-                                   state.carried(), withQueries));
+    state =
+        State::of(withOperands(pieces, scoreAtom, scoreLayout, walk.querySlots,
+                               state.carried(), withQueries));
   } else {
     // The waves have nothing to do until the first keys come, and a producer
     // would fetch those later.
-    Vals queries = loadOperands(pieces, atom, scoreLayout);
+    Vals queries = loadOperands(pieces, scoreAtom, scoreLayout);
     if (atom.factors.type != p.type)
       factors = narrowToHalves(queries);
-    state = State::of(
-        withQueries(keepOperands(queries, atom, scoreLayout), state.carried()));
+    state = State::of(withQueries(keepOperands(queries, scoreAtom, scoreLayout),
+                                  state.carried()));
   }
   if (p.causal) {
     state.values = addNonFinite(state.values, walk, attempt.carefully);

@@ -54,6 +54,10 @@ protected:
                    const Vals &carried,
                    llvm::function_ref<Vals(Val, Val, const Vals &)> body);
 
+  /// Of queries and keys that are integers; see HeadCodes.
+  struct CodeScales {
+    Memory queries, keys;
+  };
   /// A tile of queries from `row` on, and the keys from `first` up to `end`.
   struct Walk {
     Memory queries;
@@ -64,6 +68,7 @@ protected:
     /// ALiBi's: a number, or one for each row.
     std::optional<Val> slope;
     unsigned querySlots;
+    std::optional<CodeScales> scales;
   };
   OnlineSoftmax::Partial walkKeys(const Walk &walk, Attempt &attempt);
 
@@ -71,7 +76,8 @@ protected:
   Schedule schedule;
   TileSize tile;
   KeyFormat format;
-  const MatrixAtom &atom;
+  /// They differ only if the scores are sums of integers.
+  const MatrixAtom &atom, &scoreAtom;
   Layout scoreLayout, valueLayout;
   std::optional<OnlineSoftmax> softmax;
 

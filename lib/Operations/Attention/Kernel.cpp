@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernel.h"
+#include "Codes.h"
 #include "Core.h"
 
 namespace kernelgen {
@@ -31,10 +32,13 @@ private:
 
   Expr batch = Expr::named("batch"), bounds = Expr::named("bounds");
   Expr lengthQ, lengthK;
-  Tensor q, k, v, out;
+  /// Codes stand in for both, or for neither.
+  std::optional<Tensor> q, k;
+  Tensor v, out;
   std::optional<Tensor> sinks, slopes, lse;
   Val rowsQ, rowsK;
   std::optional<VarlenSequences> startsQ, startsK;
+  std::optional<HeadCodes> codesQ, codesK;
 };
 
 AttentionBuilder::AttentionBuilder(const Site &site,
@@ -42,13 +46,18 @@ AttentionBuilder::AttentionBuilder(const Site &site,
                                    const Schedule &schedule)
     : AttentionCore(site, problem, schedule),
       lengthQ(Expr::named(p.varlen ? "total_q" : "seq_q")),
-      lengthK(Expr::named(p.varlen ? "total_k" : "seq_k")), q(tensor("q")),
-      k(tensor("k")), v(tensor("v")), out(tensor("out")), rowsQ(size(lengthQ)),
-      rowsK(size(lengthK)) {
+      lengthK(Expr::named(p.varlen ? "total_k" : "seq_k")),
+      q(p.int8 ? std::nullopt : std::optional(tensor("q"))),
+      k(p.int8 ? std::nullopt : std::optional(tensor("k"))), v(tensor("v")),
+      out(tensor("out")), rowsQ(size(lengthQ)), rowsK(size(lengthK)) {
   if (p.varlen) {
     Val count = size(bounds - 1);
     startsQ = {tensor("cu_seqlens_q"), count, rowsQ};
     startsK = {tensor("cu_seqlens_k"), count, rowsK};
+  }
+  if (p.int8) {
+    codesQ.emplace(*this, p, HeadCodes::Side::Queries);
+    codesK.emplace(*this, p, HeadCodes::Side::Keys);
   }
   if (p.sinks)
     sinks = tensor("sinks");
@@ -87,10 +96,16 @@ Vals AttentionBuilder::attendAll(const Attempt &attempt) {
 
 Vals AttentionBuilder::attend(const Item &item, Attempt attempt) {
   Val kvHead = item.head / (p.heads / p.kvHeads);
-  Memory queries = item.queries.headOf(q, item.head, p.headDim);
-  KeySource source{item.keys.headOf(k, kvHead, p.headDim),
-                   item.keys.headOf(v, kvHead, p.valueDim), p.headDim,
-                   p.valueDim};
+  Memory queries = codesQ ? codesQ->codesOf(item.sequence, item.head)
+                          : item.queries.headOf(*q, item.head, p.headDim);
+  KeySource source{codesK ? codesK->codesOf(item.sequence, kvHead)
+                          : item.keys.headOf(*k, kvHead, p.headDim),
+                   item.keys.headOf(v, kvHead, p.valueDim),
+                   codesK ? codesK->width : p.headDim, p.valueDim};
+  std::optional<CodeScales> scales;
+  if (p.int8)
+    scales = {codesQ->scalesOf(item.sequence, item.head),
+              codesK->scalesOf(item.sequence, kvHead)};
   std::optional<Val> slope, sink;
   if (p.alibi)
     slope = slopes->view(item.sequence.to(I64) * p.heads, 1, p.heads, 0)
@@ -100,7 +115,7 @@ Vals AttentionBuilder::attend(const Item &item, Attempt attempt) {
   Val end = mask.end();
   OnlineSoftmax::Partial all =
       walkKeys({queries, item.row, source, mask, mask.first(), end,
-                item.valueCol, slope, p.headDim <= 128 ? 2U : 1U},
+                item.valueCol, slope, p.headDim <= 128 ? 2U : 1U, scales},
                attempt);
   if (p.sinks)
     sink = sinks->array(p.heads).loadNumber(0, item.head, inside);

@@ -19,10 +19,12 @@ About about() {
 have any size that f32 can hold. A sink is neither scaled nor capped. ALiBi comes
 after the cap.
 
+`--int8` multiplies q and k [as 8-bit integers](int8.md#attention), for diffusion models.
+
 Strides are multiples of 16 bytes. Starts are clamped to the tensors, and rows in no
 sequence are not written. `sm_90a` always has a persistent grid.)",
       .size = "seq_q",
-      .kernels = R"(attention_[0-9]+x[0-9]+x[0-9]+)",
+      .kernels = R"(attention_([0-9]+x[0-9]+x[0-9]+|quantise_))",
       .examples =
           {("--heads 2 --kv-heads 1 --causal --seqlen 8192 --dtype "
             "bf16|fp16 --head-dim 64|128|192|256"),
@@ -35,6 +37,7 @@ sequence are not written. `sm_90a` always has a persistent grid.)",
             "--lookahead 30 --alibi"),
            ("--heads 1 --head-dim 40 --value-dim 72 --seqlen 1 --causal "
             "--chunk 100"),
+           "--heads 2 --kv-heads 1 --head-dim 120 --seqlen 8192 --int8",
            "--heads 2 --head-dim 128"},
       .extremes =
           {"--heads 1 --head-dim 8|512 --causal --chunk 1 --seqlen 1",
@@ -155,6 +158,9 @@ Parameters AttentionProblem::parameters() {
       .attribute("packed")
       .stored("packed");
   addScores(list);
+  list.flag("int8", int8,
+            "Quantise q and k, which makes the scores approximate")
+      .addedLater();
   list.lengths("seqlen", lengths,
                "Build only the plans for these lengths; they still serve any")
       .wantedSizes()
@@ -182,6 +188,13 @@ void AttentionProblem::check() const {
     badInput("window is ", window, "; only causal attention may have one");
   if (chunk != 0 && window + lookahead != 0)
     badInput("chunk is ", chunk, "; it excludes a window and a lookahead");
+  // Keys share scales, and their centre moves all of a query's scores.
+  if (int8 && (causal || varlen || sinks || lse || softcap != 0))
+    badInput(
+        "int8 is true; it excludes causal, varlen, sinks, lse and softcap");
+  if (constexpr int64_t widest = 256; int8 && headDim > widest)
+    badInput("head-dim is ", headDim, "; with int8 it must be at most ",
+             widest);
 }
 
 } // namespace kernelgen

@@ -20,6 +20,10 @@ inline constexpr int64_t maxSequenceLength = (int64_t{1} << 30) - 1024;
 /// offset.
 inline constexpr int64_t maxKeyStride = int64_t{1} << 21;
 
+/// With `int8`, a centre is first taken from every key: the mean of so many of
+/// them, evenly spaced. Then so many keys share a scale.
+inline constexpr int64_t centreSamples = 32, keysOfScale = 64;
+
 /// out = softmax(scale q k^T) v, with zeros for a query that sees no key.
 struct AttentionProblem {
   DataType type = DataType::BF16;
@@ -29,7 +33,7 @@ struct AttentionProblem {
   bool sinks = false, varlen = false, lse = false;
   double scale = 0, softcap = 0;
   int64_t lookahead = 0, chunk = 0;
-  bool alibi = false;
+  bool alibi = false, int8 = false;
   std::vector<int64_t> lengths;
   std::string exp2 = "auto", grid = "default", schedule;
 

@@ -1,5 +1,6 @@
 //===- Plans.cpp - Which tile serves which lengths ------------------------===//
 
+#include "Codes.h"
 #include "Kernel.h"
 
 #include "kernelgen/Kit/Planner.h"
@@ -127,12 +128,19 @@ void planAttention(Planner &planner) {
       if (problem.exp2 != "auto")
         kernel.setExp2(problem.exp2);
     };
-    planner.plan(
-        strCat("rows", schedule.tile.m, suffix), predicateOf(variant, problem),
-        planner.kernel("attention_" + schedule.tile.str() + suffix, build),
-        strCat(variant.tile.reason, "; exp2 is ", nameOf(variant.rule.arm),
-               ": ", variant.rule.source),
-        schedule.tile.m);
+    std::vector<std::string> launches;
+    if (problem.int8)
+      launches = {planner.kernel("attention_quantise_q", buildCodes, problem,
+                                 HeadCodes::Side::Queries),
+                  planner.kernel("attention_quantise_k", buildCodes, problem,
+                                 HeadCodes::Side::Keys)};
+    launches.push_back(
+        planner.kernel("attention_" + schedule.tile.str() + suffix, build));
+    planner.plan(strCat("rows", schedule.tile.m, suffix),
+                 predicateOf(variant, problem), launches,
+                 strCat(variant.tile.reason, "; exp2 is ",
+                        nameOf(variant.rule.arm), ": ", variant.rule.source),
+                 schedule.tile.m);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "Reference.h"
 
+#include "kernelgen/Reference/Quantise.h"
 #include "kernelgen/Reference/Verify.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Math.h"
@@ -188,6 +189,29 @@ void addSequence(Stage &stage, Tile tile, const AttentionProblem &problem,
 double toleranceOf(const AttentionProblem &problem) {
   return (problem.type == DataType::BF16 ? 0x1p-7 : 0x1p-10) *
          (problem.valueDim < 32 ? 2 : 1);
+}
+
+std::vector<float> asCodes(Row query) {
+  return quantise({Coding::I8, Scaling::Row}, query).values();
+}
+
+void turnIntoCodes(std::vector<std::vector<float>> &keys) {
+  if (keys.empty())
+    return;
+  int64_t count = std::ssize(keys), width = std::ssize(keys[0]);
+  std::vector<float> sums(width);
+  for (int64_t i = 0; i < centreSamples; ++i)
+    std::ranges::transform(sums, keys[count * i / centreSamples], sums.begin(),
+                           std::plus());
+  for (int64_t first = 0; first < count; first += keysOfScale) {
+    std::vector<float> run(std::min(keysOfScale, count - first) * width);
+    for (size_t i = 0; i < run.size(); ++i)
+      run[i] =
+          keys[first + i / width][i % width] - sums[i % width] / centreSamples;
+    run = asCodes(run);
+    for (size_t i = 0; i < run.size(); ++i)
+      keys[first + i / width][i % width] = run[i];
+  }
 }
 
 AttendedRow plainAttention(const AttentionProblem &problem,

@@ -29,6 +29,10 @@ struct AttendedRow {
 AttendedRow plainAttention(const AttentionProblem &problem,
                            const AttentionInputs &inputs, Row q, int64_t query);
 
+/// A query, and one head's keys, as `int8` multiplies them.
+std::vector<float> asCodes(Row query);
+void turnIntoCodes(std::vector<std::vector<float>> &keys);
+
 double toleranceOf(const AttentionProblem &problem);
 
 struct SequenceLengths {

@@ -106,6 +106,13 @@ int64_t coverOfValues(const AttentionProblem &problem) {
                            KeySource::granule);
 }
 
+/// A step's keys share a scale. AMD's integer instructions have one size.
+void fitToCodes(Schedule &schedule) {
+  schedule.tile.n = std::min(schedule.tile.n, keysOfScale);
+  if (schedule.atom == 32)
+    schedule.atom = 16;
+}
+
 } // namespace
 
 std::vector<ScheduleRow> attentionSchedules(Family family,
@@ -117,8 +124,11 @@ std::vector<ScheduleRow> attentionSchedules(Family family,
     if (row.family != family ||
         row.headDim < std::max(problem.headDim, coverOfValues(problem)))
       continue;
-    for (Schedule *each : {&row.small, &row.large})
+    for (Schedule *each : {&row.small, &row.large}) {
       each->tile.k = std::min(each->tile.k, coverOfValues(problem));
+      if (problem.int8)
+        fitToCodes(*each);
+    }
     if (row.small.tile.m == row.large.tile.m)
       return {{row.large, std::nullopt, "no more queries fit"}};
     return {
@@ -158,6 +168,11 @@ Schedule parseAttentionSchedule(std::string_view text, const Target &target,
   if (s.waves[Col] != 1)
     badInput("attention cannot use ", s.waves[Row], "x", s.waves[Col],
              " waves: they may only divide the queries");
+  if (problem.int8 && s.tile.n > keysOfScale)
+    badInput("int8 attention takes at most ", keysOfScale,
+             " keys at a time, which share a scale");
+  if (problem.int8 && !target.arch().findAtom(DataType::I8, s.atom))
+    badInput(target.chip().name, " has no int8 instruction of size ", s.atom);
   if (s.split > 1)
     badInput("attention takes no split");
   checkShape(s, target, problem.type, /*matrices=*/1);

@@ -162,6 +162,8 @@ void AttentionTrial::judgeGroup(const PlacedSequence &sequence, int64_t kvHead,
     keys.push_back(data.key(sequence, index, kvHead));
     values.push_back(data.value(sequence, index, kvHead));
   }
+  if (problem.int8)
+    turnIntoCodes(keys);
   AttentionInputs inputs{.queries = sequence.queries,
                          .keys = sequence.keys,
                          .k = [&](int64_t index) { return Row(keys[index]); },
@@ -178,9 +180,11 @@ void AttentionTrial::judgeGroup(const PlacedSequence &sequence, int64_t kvHead,
       bool isEnd = index == 0 || index + 1 + (hasNaN ? problem.lookahead : 0) >=
                                      sequence.queries;
       std::optional<AttendedRow> expected;
-      if (isEnd || random.between(0, 1) < share)
+      if (isEnd || random.between(0, 1) < share) {
+        std::vector<float> query = data.query(sequence, index, head);
         expected = plainAttention(problem, inputs,
-                                  data.query(sequence, index, head), index);
+                                  problem.int8 ? asCodes(query) : query, index);
+      }
       judgeRow(sequence, index, head, expected);
     }
   }

@@ -49,8 +49,8 @@ public:
     rows = size(m);
     Val rowTiles = size(maxRowTiles);
     hasBias = size(Expr::named("has_bias"));
-    if (p.clamp != 0)
-      limit = scalar("clamp");
+    if (p.gated)
+      bounds = {*this, *p.outActivation, p.bounds};
 
     int64_t span = schedule.tile.n / p.matrices();
     wholeCols = p.outCols() % span == 0;
@@ -109,7 +109,7 @@ private:
     Epilogue epilogue = dequantise(col);
     if (p.gated)
       epilogue.gate([&](Val gate, Val up) {
-        return activate(*p.outActivation, gate, up, limit);
+        return activate(*p.outActivation, gate, up, bounds);
       });
     auto write = [&](Val result, const Piece &piece) {
       Val first = partOf(col, piece).col;
@@ -146,7 +146,7 @@ private:
   std::optional<QuantisedMatrix> b;
   std::optional<Tensor> integers, integerScales, bias, residual, out;
   Val rows, hasBias;
-  std::optional<Val> limit;
+  GateScalars bounds;
 };
 
 void buildGemm(const Site &site, const GemmProblem &p, ProductKind kind,

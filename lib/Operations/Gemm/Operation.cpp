@@ -21,6 +21,7 @@ whose sum is exact: `out = fma(sum * a_scale, b_scale, bias)` in f32.)",
                    ("--dtype int8 --n 128 --k 5376|33024 --m 1 --input bf16 "
                     "--act swiglu --rotate 256"),
                    "--n 77 --k 360 --dtype fp16 --tile 64x128x64",
+                   "--n 48 --k 64 --m 1 --gated --out-act situ --out-f32",
                    ("--n 256 --k 384 --m 1 --weights int4_g128 --zero-points "
                     "--gated --residual"),
                    "--n 200 --k 256 --m 1 --weights nvfp4|fp8_static",
@@ -47,7 +48,7 @@ Signature signature() {
       read("b_input_scale", "f32", {"1"}).when("static"),
       read("b_order", "i32", {"k"}, "The column of a for each of b")
           .when("permuted"),
-      read("bias", "result", {"n"}).optional(),
+      read("bias", "bias_type", {"n"}).optional(),
       read("residual", "dtype", {"m", "out_cols"}).when("residual"),
       written("out", "result", {"m", "out_cols"}).when("residual == 0"),
       written("out", "result", {"m", "out_cols"})
@@ -69,12 +70,16 @@ void addOutput(Parameters &list, GemmProblem &p) {
                  [&p] { return std::string(p.gated ? "silu" : "none"); })
       .onlyWith(floats, ofFloats)
       .addedLater();
-  list.positive("clamp", p.clamp,
+  list.positive("clamp", p.bounds.clamp,
                 "Clamp gate and up at this, and then activate")
       .orNone()
       .onlyWith("--gated", [&p] { return p.gated; })
       .addedLater();
+  p.bounds.addCaps(list, [&p] { return p.outActivation == Activation::Situ; });
   list.flag("residual", p.residual, "Add the tensor residual last")
+      .onlyWith(floats, ofFloats)
+      .addedLater();
+  list.flag("out_f32", p.outF32, "Leave out in f32, as a router's logits are")
       .onlyWith(floats, ofFloats)
       .addedLater();
 }
@@ -158,6 +163,7 @@ Settings GemmProblem::derived() const {
           {"quantises", input.has_value()},
           {"input_cols", inputCols()},
           {"scales", singleScale ? 1 : n},
+          {"bias_type", name(biasType())},
           {"result", name(resultType())}};
 }
 
@@ -173,6 +179,10 @@ void GemmProblem::check() const {
              " weights, it must be a multiple of ", 2 * blockRows);
   if (gated && !outActivation)
     badInput("out-act is none; a gate needs an activation");
+  if (!gated && outActivation == Activation::Situ)
+    badInput("out-act is situ; it needs --gated");
+  if (outF32 && residual)
+    badInput("out-f32 is true; it excludes residual");
   if (rotation != 0 && k % rotation != 0)
     badInput("k is ", k, "; it must be a multiple of the rotation's group, ",
              rotation);

@@ -43,9 +43,8 @@ struct GemmProblem {
   /// The rows of `b` are the gate's, then up's.
   bool gated = false;
   std::optional<Activation> outActivation;
-  /// As for MoeProblem.
-  double clamp = 0;
-  bool residual = false;
+  GateBounds bounds;
+  bool residual = false, outF32 = false;
 
   int64_t rows = 0;
   std::string schedule;
@@ -54,8 +53,8 @@ struct GemmProblem {
   Format format() const { return isInteger() ? Format::Int8 : weights; }
   int64_t matrices() const { return gated ? 2 : 1; }
   int64_t outCols() const { return n / matrices(); }
-  /// The type of `bias` and `out`.
-  DataType resultType() const { return isInteger() ? outType : type; }
+  DataType biasType() const { return isInteger() ? outType : type; }
+  DataType resultType() const { return outF32 ? DataType::F32 : biasType(); }
   int64_t inputCols() const {
     return activation == InputActivation::Swiglu ? 2 * k : k;
   }

@@ -31,9 +31,10 @@ public:
 
   Verdict run(bool withBias) {
     DataType type = problem.resultType();
-    RandomMatrix bias(type, 1, problem.n, withBias ? 0.5 : 0, random);
+    RandomMatrix bias(problem.biasType(), 1, problem.n, withBias ? 0.5 : 0,
+                      random);
     if (withBias)
-      upload("bias", bias, type, 1, problem.n);
+      upload("bias", bias, problem.biasType(), 1, problem.n);
     checkBytes(call, "out", m * problem.outCols() * bytesOf(type));
     Expected expected = problem.isInteger() ? prepareIntegers(bias.row(0))
                                             : prepareFloats(bias.row(0));
@@ -104,8 +105,8 @@ private:
   void activateRow(std::vector<float> &row) const {
     int64_t cols = problem.outCols();
     for (int64_t i = 0; i < cols; ++i) {
-      auto [gate, up] = gateAndUp(*problem.outActivation, problem.clamp, row[i],
-                                  problem.gated ? row[cols + i] : 1);
+      auto [gate, up] = gateAndUp(*problem.outActivation, problem.bounds,
+                                  row[i], problem.gated ? row[cols + i] : 1);
       row[i] = gate * up;
     }
     row.resize(cols);
@@ -113,7 +114,7 @@ private:
 
   Expected prepareFloats(Row bias) {
     // The sums lie where the activation bends, or where it is clamped.
-    double spread = std::clamp(problem.clamp / 2, 1.0, 8.0);
+    double spread = std::clamp(problem.bounds.clamp / 2, 1.0, 8.0);
     RandomWeights b(specOf(problem.weights), problem.type, problem.n, problem.k,
                     spread / std::sqrt(problem.k), random, problem.matrices());
     b.upload(call, "b", 0, problem.n);

@@ -135,12 +135,14 @@ void MoeProblem::check() const {
   if (swigluLimit != 0 && activation != Activation::Silu)
     badInput("act is ", activationNames.nameOf(activation),
              "; with a swiglu-limit it must be silu");
-  if (swigluLimit != 0 && clamp != 0)
-    badInput("clamp is ", clamp,
+  if (swigluLimit != 0 && bounds.clamp != 0)
+    badInput("clamp is ", bounds.clamp,
              "; it excludes swiglu-limit, which clamps too");
-  if (ungated && (swigluLimit != 0 || clamp != 0 || interleaved))
+  if (ungated && (swigluLimit != 0 || bounds.clamp != 0 || interleaved))
     badInput("ungated is true; it excludes swiglu-limit, clamp and "
              "interleaved, which need a gate and an up");
+  if (ungated && activation == Activation::Situ)
+    badInput("ungated is true; situ needs a gate and an up");
 }
 
 } // namespace kernelgen

@@ -42,9 +42,7 @@ struct MoeProblem {
   /// Unless 0, the weights hold only this many, and `expert_map` gives each
   /// routed and shared expert's place among them, or -1.
   int64_t localExperts = 0;
-  /// Unless 0, the gate is at most this before the activation, and up at most
-  /// this in magnitude.
-  double clamp = 0;
+  GateBounds bounds;
   /// `w1` has no up, so the hidden values are the activations themselves.
   bool ungated = false;
   /// The shared experts' weight is the sigmoid of `shared_logits`.
@@ -86,11 +84,12 @@ struct MoeProblem {
                   "Use gpt-oss's activation, clamped at this")
         .orNone()
         .fromModel();
-    list.positive("clamp", clamp,
+    list.positive("clamp", bounds.clamp,
                   "Clamp gate and up at this, and then activate")
         .orNone()
         .fromModel()
         .addedLater();
+    bounds.addCaps(list, [this] { return activation == Activation::Situ; });
     list.flag("ungated", ungated, "An expert is w2 · act(w1 · x), with no up")
         .fromModel()
         .addedLater();

@@ -33,7 +33,7 @@ std::pair<float, float> factorsOf(const MoeProblem &problem, float gate,
                                   float up) {
   auto limit = static_cast<float>(problem.swigluLimit);
   if (limit == 0)
-    return gateAndUp(problem.activation, problem.clamp, gate, up);
+    return gateAndUp(problem.activation, problem.bounds, gate, up);
   double g = std::min(gate, limit);
   return {g / (1 + std::exp(-1.702 * g)), std::clamp(up, -limit, limit) + 1};
 }

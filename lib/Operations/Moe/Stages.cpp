@@ -145,8 +145,9 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant) {
     routing = pickWeights(k, p);
   Val tokens = k.size(stage.tokens, variant.maxTokens);
   std::optional<Val> limit;
-  if (p.swigluLimit != 0 || p.clamp != 0)
-    limit = k.scalar(p.clamp != 0 ? "clamp" : "swiglu_limit");
+  if (p.swigluLimit != 0)
+    limit = k.scalar("swiglu_limit");
+  GateScalars bounds(k, p.activation, p.bounds);
   int64_t width = k.tileShape()[Col], span = 2 * width / p.matrices();
   int64_t cols = hidden.form.paddedCols;
   bool wholeCols = p.inter % span == 0 && cols == p.inter;
@@ -170,8 +171,8 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant) {
                      .gather(stage.picksAt(row, stage.column)) *
                  scales;
       auto gated = [&](Val gate, Val up) {
-        return p.swigluLimit != 0 ? clampedSwiglu(*limit, gate, up)
-                                  : activate(p.activation, gate, up, limit);
+        return limit ? clampedSwiglu(*limit, gate, up)
+                     : activate(p.activation, gate, up, bounds);
       };
       auto write = [&](Val result, const Epilogue::Piece &at) {
         if (p.ungated)

@@ -53,7 +53,7 @@ Verdict check(const Program &program, const MoeProblem &problem,
   // Stage 1's sums lie where the activation bends, or where it is clamped, and
   // the outputs lie near 1.
   double spread =
-      std::clamp((problem.swigluLimit + problem.clamp) / 2, 1.0, 8.0);
+      std::clamp((problem.swigluLimit + problem.bounds.clamp) / 2, 1.0, 8.0);
   const FormatSpec &format = specOf(problem.format);
   auto x = unevenRows(type, routing.sample.distinct, hidden, random);
   int64_t w1Rows = problem.matrices() * inter;

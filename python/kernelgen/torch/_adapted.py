@@ -38,6 +38,12 @@ def _stated(**numbers: float | None) -> dict[str, float]:
     return {name: float(x) for name, x in numbers.items() if x}
 
 
+def _caps(act: str | None, gate: float | None, up: float | None) -> dict[str, Any]:
+    """Only a 0 changes the build. Another activation's refuses a cap."""
+    caps = {"gate_cap": gate, "up_cap": up}
+    return {name: None if x and act == "situ" else x for name, x in caps.items()}
+
+
 @operator
 def moe(
     x: Tensor,
@@ -63,6 +69,8 @@ def moe(
     interleaved: bool = False,
     swiglu_limit: float | None = None,
     clamp: float | None = None,
+    gate_cap: float | None = None,
+    up_cap: float | None = None,
     ungated: bool = False,
     weight_on_input: bool = False,
     shared_experts: int = 0,
@@ -109,6 +117,7 @@ def moe(
         "interleaved": interleaved,
         "swiglu_limit": 1.0 if swiglu_limit else None,
         "clamp": 1.0 if clamp else None,
+        **_caps(act, gate_cap, up_cap),
         "ungated": ungated,
         "weight_on_input": weight_on_input,
         "shared_experts": shared_experts,
@@ -119,7 +128,9 @@ def moe(
     adds_nothing = held == 0 or topk + shared_experts == 0 or (rows == 0 and not biases)
     if (adds_nothing or hidden == 0) and x.shape[1:] == (hidden,):
         return out.zero_()
-    scalars = _stated(swiglu_limit=swiglu_limit, clamp=clamp)
+    scalars = _stated(
+        swiglu_limit=swiglu_limit, clamp=clamp, gate_cap=gate_cap, up_cap=up_cap
+    )
     _launch.launch("moe", options, bundle, tensors, out, scalars)
     return out
 
@@ -141,22 +152,26 @@ def linear(
     gated: bool = False,
     act: str | None = None,
     clamp: float | None = None,
+    gate_cap: float | None = None,
+    up_cap: float | None = None,
     out_dtype: torch.dtype | None = None,
     bundle: str | None = None,
 ) -> Tensor:
     """`act(a @ b.T + bias) + residual`, for `a` [M, K]. `weights` names b's format.
 
     `a` may be the codes of `rms_norm_quantised`. The layer's type is then `out_dtype`,
-    or bfloat16.
+    or bfloat16. Otherwise `out_dtype` may be float32, as for a router's logits.
     """
     rows, k = _shape("a", a, 2)
     n = b.shape[0] if b.dim() == 4 else _shape("b", b, 2)[0]
     quantised = a.element_size() == 1
-    layer = out_dtype or (torch.bfloat16 if quantised else a.dtype)
+    out_f32 = out_dtype == torch.float32 and not quantised
+    result = out_dtype or (torch.bfloat16 if quantised else a.dtype)
+    layer = a.dtype if out_f32 else result
     options = {
         "n": n,
         "k": k,
-        "dtype": type_name("out_dtype" if out_dtype else "a", layer, _HALVES),
+        "dtype": type_name("a" if layer == a.dtype else "out_dtype", layer, _HALVES),
         "weights": weights,
         "zero_points": b_zero is not None,
         "quantised": quantised or None,
@@ -164,16 +179,28 @@ def linear(
         "gated": gated,
         "out_act": act,
         "clamp": 1.0 if clamp else None,
+        **_caps(act, gate_cap, up_cap),
         "residual": residual is not None,
+        "out_f32": out_f32,
     }
-    out = a.new_empty(rows, n // 2 if gated else n, dtype=layer)
+    out = a.new_empty(rows, n // 2 if gated else n, dtype=result)
     tensors = {"a_codes" if quantised else "a": a, "out": out}
     if is_fake(tensors, out) or n == 0:
         return out
     if k == b.shape[1] == 0:
         # Zeros leave the bias and what follows it, as no terms would.
-        zeros = out.new_zeros(rows, 8), out.new_zeros(n, 8), None
-        return linear(*zeros, bias, residual, gated=gated, act=act, clamp=clamp)
+        zeros = (a.new_zeros(count, 8, dtype=layer) for count in (rows, n))
+        bounds = {"clamp": clamp, "gate_cap": gate_cap, "up_cap": up_cap}
+        return linear(
+            *zeros,
+            None,
+            bias,
+            residual,
+            gated=gated,
+            act=act,
+            out_dtype=result,
+            **bounds,
+        )
     # A static scale leaves `rms_norm_quantised` none to give.
     if a_scales is not None and weights != "fp8_static":
         tensors["a_scales"] = a_scales
@@ -186,7 +213,8 @@ def linear(
         b_order=b_order,
     )
     try:
-        _launch.launch("gemm", options, bundle, tensors, out, _stated(clamp=clamp))
+        scalars = _stated(clamp=clamp, gate_cap=gate_cap, up_cap=up_cap)
+        _launch.launch("gemm", options, bundle, tensors, out, scalars)
     except (TypeError, ValueError) as error:
         raise renamed(error, a_codes="a") from None
     return out

@@ -1,0 +1,149 @@
+//===- Scan.cpp - Carrying a state over a prompt's chunks -----------------===//
+
+#include "Chunked.h"
+
+#include "kernelgen/Support/Math.h"
+
+namespace kernelgen {
+namespace {
+
+using enum DataType;
+
+/// Narrow waves that stage the next chunk in their registers have few left.
+bool lacksRegisters(const Architecture &arch) {
+  return arch.staging == Staging::Registers && arch.waveSize == 32;
+}
+
+/// In shared memory. Some of that is kept for the result on its way out, and
+/// for padding.
+int64_t stepsThatFit(const DeltaProblem &p, int64_t length,
+                     const Architecture &arch) {
+  int64_t cols = 3 * coverOf(p.keyDim) + 2 * length + scanCols;
+  return arch.sharedBytes * 3 / 4 / (length * cols * bytesOf(p.type));
+}
+
+/// Everything is transposed here, so that the state is the left operand of its
+/// products, and stays in the registers that sum it.
+class ScanBuilder : public ChunkedBuilder {
+public:
+  ScanBuilder(const Site &site, const DeltaProblem &problem, int64_t length)
+      : ChunkedBuilder(site, problem, length, scanCols), v(tensor("v")),
+        out(tensor("out")), scale(scalar("scale")),
+        piece(lacksRegisters(site.arch()) ? std::min<int64_t>(depth, 64)
+                                          : depth),
+        stateLayout(sumsOf({scanCols, piece})),
+        layout(sumsOf({scanCols, length})) {
+    int64_t parts = divideUp(p.valueDim, scanCols);
+    setGrid({Expr::named("batch") * (p.valueHeads * parts)});
+    Val item = blockId(0) / parts;
+    Head head{batch.at(item / p.valueHeads), item % p.valueHeads};
+    when(head.entry.runs & (head.entry.tokens.count > mostDecodeTokens),
+         [&] { addPrompt(head, blockId(0) % parts * scanCols); });
+  }
+
+private:
+  /// A chunk's tiles: those that all share, and then each piece's.
+  enum Common : uint8_t { Solver, Scores, Values, CommonTiles };
+  enum OfPiece : uint8_t { Keys, Queries, LateKeys, Fades, PieceTiles };
+
+  void addPrompt(const Head &head, Val col) {
+    const Batch::Entry &entry = head.entry;
+    Vals state;
+    for (int64_t row = 0; row < depth; row += piece)
+      state.push_back(stateOf(head, entry.slot, entry.resumes)
+                          .load(stateLayout.transposed(), row, col)
+                          .transpose());
+    // If there might be none, the first state would stay in registers too.
+    Val chunks = max((entry.tokens.count + (length - 1)) / length, 1);
+    state = stream(
+        chunks,
+        std::clamp<int64_t>(stepsThatFit(p, length, target().arch()), 1, 2),
+        /*ragged=*/false, state,
+        [&](Val chunk) { return fetch(head, chunk, col); },
+        [&](Val chunk, const Memories &tiles, const Vals &before) {
+          return addChunk(tiles, before, [&](Val result) {
+            valueRows(out, head).store(result, chunk * length, col);
+          });
+        });
+    // With views of their own, runs of rows share a few offsets. All of those
+    // that loaded the state would stay in registers throughout.
+    int64_t run = stateLayout.part({scanCols, 16}) ? 16 : 32;
+    for (int64_t row = 0; row < p.keyDim; row += run)
+      stateOf(head, entry.slot, entry.runs, row)
+          .store(state[row / piece]
+                     .extract({0, row % piece}, {scanCols, run})
+                     .transpose(),
+                 0, col);
+  }
+
+  Memories fetch(const Head &head, Val chunk, Val col) {
+    Memory rows = rowsOf(head, chunk * length);
+    Hints whole{.colsInside = true};
+    Memories tiles{
+        rows.fetch({length, length}, 0, solver, whole),
+        rows.fetch({length, length}, 0, scores, whole),
+        valueRows(v, head).fetch({length, scanCols}, chunk * length, col,
+                                 {.colsInside = p.valueDim % scanCols == 0})};
+    for (int64_t first = 0; first < depth; first += piece) {
+      for (int64_t part : {keys, queries, lateKeys})
+        tiles.push_back(rows.fetch({length, piece}, 0, part + first, whole));
+      // A copy engine takes a row for each wave, though one is wanted.
+      tiles.push_back(
+          fadesOf(head).fetch({waves(), piece}, chunk, first, whole));
+    }
+    return tiles;
+  }
+
+  Vals addChunk(const Memories &tiles, Vals state,
+                llvm::function_ref<void(Val)> write) {
+    auto tileOf = [&](size_t index, OfPiece kind) {
+      return tiles[CommonTiles + index * PieceTiles + kind];
+    };
+    Val recalled = zeros(layout), seen = zeros(layout);
+    for (auto [index, part] : llvm::enumerate(state)) {
+      Val rounded = part.roundNumbersTo(p.type);
+      recalled = multiply(rounded, tileOf(index, Keys), recalled);
+      seen = multiply(rounded, tileOf(index, Queries), seen);
+    }
+    Val errors =
+        tiles[Values].transpose().load(layout, 0, 0, inside).to(F32) - recalled;
+    Val changes =
+        multiply(errors.to(p.type), tiles[Solver], zeros(layout)).to(p.type);
+    Val result = (multiply(changes, tiles[Scores], seen) * scale).to(p.type);
+    write(result.transpose().convert(coalesced({length, scanCols}, 8)));
+
+    Layout line = stateLayout.collapsed(Row);
+    for (auto [index, part] : llvm::enumerate(state)) {
+      Val fade =
+          tileOf(index, Fades)
+              .load(p.channelDecay ? line : line.collapsed(Col), 0, 0, inside);
+      part =
+          multiply(changes, tileOf(index, LateKeys).transpose(), part * fade);
+    }
+    return state;
+  }
+
+  Tensor v, out;
+  Val scale;
+  /// The rows of the state that are an operand at once.
+  int64_t piece;
+  Layout stateLayout, layout;
+};
+
+} // namespace
+
+std::optional<int64_t> chunkLength(const DeltaProblem &problem,
+                                   const Architecture &arch) {
+  // A wave holds its part of the state twice: as sums, and as an operand.
+  if (problem.keyDim > 128)
+    return std::nullopt;
+  if (lacksRegisters(arch))
+    return 16;
+  return stepsThatFit(problem, 64, arch) >= 2 ? 64 : 32;
+}
+
+void buildScan(const Site &site, const DeltaProblem &problem, int64_t length) {
+  ScanBuilder(site, problem, length);
+}
+
+} // namespace kernelgen
