@@ -12,8 +12,6 @@ from torch import Tensor
 from kernelgen.serving._card import Card
 from kernelgen.serving._rows import dense
 
-LATENT, ROTARY = 512, 64
-
 
 class Pages(NamedTuple):
     """A batch, as docs/serving.md has it: int32 tensors that start on 16 bytes."""
@@ -132,6 +130,8 @@ class PagedAttention(_Cached):
 class LatentAttention:
     """DeepSeek's, with the projections absorbed. The cache is [pages, tokens, 576]."""
 
+    LATENT, ROTARY = 512, 64
+
     def __init__(
         self,
         card: Card,
@@ -144,7 +144,7 @@ class LatentAttention:
     ) -> None:
         cache = {"page_size": page_size, "dtype": dtype, "kv_dtype": kv_dtype or dtype}
         self._halves = _Cached(
-            card, kv_heads=1, head_dim=LATENT, value_dim=ROTARY, **cache
+            card, kv_heads=1, head_dim=self.LATENT, value_dim=self.ROTARY, **cache
         )
         self._scale = float(scale)
         self._attend = card.kernel("mla", heads=heads, scale=self._scale, **cache)
@@ -158,8 +158,8 @@ class LatentAttention:
         scale: Tensor | None = None,
     ) -> None:
         """`latent` is [tokens, 512], and `k` the 64 columns that have turned."""
-        halves = cache[:, :, None].split([LATENT, ROTARY], -1)
-        rows = latent.reshape(-1, 1, LATENT), k.reshape(-1, 1, ROTARY)
+        halves = cache[:, :, None].split([self.LATENT, self.ROTARY], -1)
+        rows = latent.reshape(-1, 1, self.LATENT), k.reshape(-1, 1, self.ROTARY)
         self._halves.write(*rows, slots, *halves, k_scale=scale, v_scale=scale)  # type: ignore[misc]
 
     def __call__(

@@ -88,6 +88,10 @@ class Card:
             raise Left(found)
         return found
 
+    def lacks_kernels(self) -> bool:
+        """Whether any was refused or failed, which may be so for one rank alone."""
+        return any(isinstance(found, str) for found in self._known.values())
+
     def fingerprint(self) -> str:
         """Of the kernels so far, for a server that caches graphs with their paths."""
         paths = [k.path for k in self._known.values() if isinstance(k, Kernel)]

@@ -40,7 +40,7 @@ class _Weighted:
             own = next((n for n, x in theirs.items() if _is_same(x, tensor)), None)
             self._attributes[name] = own or f"kernelgen_{name}"
             if own is None:
-                module.register_buffer(self._attributes[name], tensor, persistent=False)
+                module.register_buffer(self._attributes[name], tensor)
         for name in theirs.keys() - self._attributes.values():
             # Servers read a weight's type and device. Another module may share it.
             empty = Parameter(theirs[name].data.new_empty(0), requires_grad=False)

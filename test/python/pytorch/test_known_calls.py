@@ -36,7 +36,7 @@ CONFIGS = {
 
 
 def quant_config(**fields):
-    """Stands for a FusedMoEQuantConfig. test_vllm.py has the real one."""
+    """Stands for a FusedMoEQuantConfig. test/servers has the real one."""
     names = """quant_dtype weight_quant_dtype per_act_token_quant per_out_ch_quant
         block_shape w1_scale w2_scale a1_scale a2_scale a1_gscale a2_gscale w1_zp w2_zp
         g1_alphas g2_alphas w1_bias w2_bias gemm1_alpha gemm1_beta gemm1_clamp_limit"""
@@ -92,16 +92,101 @@ def test_fused_experts_as_gpt_oss():
     assert_rows_close(out, layer.expected(plain.gpt_oss_gate))
 
 
+@pytest.mark.parametrize(("bits", "zeros"), [(4, True), (8, True), (8, False)])
+def test_fused_experts_on_unsigned_codes(bits, zeros):
+    """In groups of 64, for which 8-bit weights are widened."""
+    layer, fields = Layer(), {}
+    for name in ("w1", "w2"):
+        count, rows, cols = layer.tensors[name].shape
+        codes = torch.randint(2**bits, (count, rows, cols), dtype=torch.uint8)
+        points = torch.randint(2**bits, (count, rows, cols // 64), dtype=torch.uint8)
+        scales = ((torch.rand(points.shape) + 0.5) / 2**bits / 8).bfloat16()
+        values = exact(codes).unflatten(2, (-1, 64)) - (
+            points[..., None] if zeros else 128
+        )
+        setattr(layer, name, (values * scales[..., None]).flatten(2))
+        if bits == 4:
+            codes = codes[..., ::2] | codes[..., 1::2] << 4
+            points = points[:, ::2] | points[:, 1::2] << 4
+        layer.tensors[name] = codes.to(plain.DEVICE)
+        fields[f"{name}_scale"] = scales.to(plain.DEVICE)
+        fields[f"{name}_zp"] = points.to(plain.DEVICE) if zeros else None
+    fields |= {"weight_quant_dtype": "int4" if bits == 4 else INT8}
+    out = experts(layer, config=fields | {"block_shape": [0, 64]})
+    assert_rows_close(out, layer.expected(), 2e-2)
+
+
+def test_fused_experts_pads_odd_sizes():
+    layer = Layer()
+    layer.tensors["x"][:, -3:] = 0
+    for name, cut in ("w1", (slice(None), [127, 255])), ("w2", (..., -1)):
+        getattr(layer, name)[cut] = 0
+    expected = layer.expected()[:, :-3]
+    x, w1, w2 = map(layer.tensors.get, ["x", "w1", "w2"])
+    w1 = w1.unflatten(1, (2, -1))[:, :, :-1, :-3].flatten(1, 2)
+    layer.tensors |= {"x": x[:, :-3], "w1": w1, "w2": w2[:, :-3, :-1]}
+    assert_rows_close(experts(layer), expected)
+
+
+@pytest.fixture
+def passed(monkeypatch):
+    """What `moe` would be given."""
+    arguments = {}
+    monkeypatch.setattr(
+        "kernelgen.vllm._calls.moe", lambda x, **given: arguments.update(given)
+    )
+    return arguments
+
+
+@pytest.mark.parametrize(
+    ("activation", "fields", "wanted"),
+    [
+        ("relu2_no_mul", {}, {"act": "relu2", "ungated": True}),
+        ("silu", {"gemm1_clamp_limit": 10}, {"act": "silu", "clamp": 10.0}),
+        (
+            "silu",
+            CONFIGS["fp8"]
+            | {"a1_scale": torch.tensor([2.0, 3]), "a2_scale": torch.tensor(4.0)},
+            {"weights": "fp8_static", "w1_input_scale": [3], "w2_input_scale": [4]},
+        ),
+        (
+            "silu",
+            {
+                "quant_dtype": "nvfp4",
+                "weight_quant_dtype": "nvfp4",
+                "is_scale_swizzled": False,
+            }
+            | dict.fromkeys(["g1_alphas", "g2_alphas"], torch.arange(4.0))
+            | {"a1_gscale": torch.full((4,), 2), "a2_gscale": torch.full((4,), 3)},
+            {
+                "weights": "nvfp4",
+                "w1_global_scale": [[0, 0], [2, 2], [4, 4], [6, 6]],
+                "w2_global_scale": [0, 3, 6, 9],
+            },
+        ),
+    ],
+)
+def test_fused_experts_translates(activation, fields, wanted, passed):
+    experts(
+        Layer("fp8" if "quant_dtype" in fields else "plain"), activation, config=fields
+    )
+    found = {
+        n: x.tolist() if isinstance(x, torch.Tensor) else x
+        for n, x in passed.items()
+        if n in wanted
+    }
+    assert found == wanted
+
+
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [
-        ("activation", {"activation": "relu2_no_mul"}),
+        ("activation", {"activation": "situ"}),
         ("activation", {"activation": "swigluoai_uninterleave"}),
         ("a1_scale", {"config": {"a1_scale": 1}}),
         ("w2_zp", {"config": {"w2_zp": 1}}),
-        ("gemm1_clamp_limit", {"config": {"gemm1_clamp_limit": 10.0}}),
-        ("quant_config", {"config": {"weight_quant_dtype": INT8}}),
-        ("quant_config", {"config": CONFIGS["fp8"] | {"per_act_token_quant": False}}),
+        ("gemm1_alpha", {"config": {"gemm1_alpha": 2.0}}),
+        ("quant_config", {"config": {"weight_quant_dtype": "mxfp6_e3m2"}}),
         (
             "apply_router_weight_on_input",
             {"config": {"w1_bias": 1}, "apply_router_weight_on_input": True},

@@ -1,156 +1,162 @@
-"""`fused_experts` on vLLM's own objects, as its own code prepares them."""
+"""What of the plug-in for vLLM needs no vLLM. test/servers has the rest."""
 
-import importlib.util
-import inspect
-import os
-from types import SimpleNamespace
+import sys
+import tomllib
+from importlib.metadata import EntryPoint
+from types import ModuleType, SimpleNamespace
 
-import kernelgen.vllm
 import pytest
 import torch
-from kernelgen.torch import _launch
+from kernelgen import serving
+from kernelgen.vllm._paged import Batch, Paged
 
+from ..conftest import ROOT
 from . import plain
-from .plain import Layer, assert_rows_close
+from .plain import DEVICE, HEADS, KV_HEADS, assert_rows_close, integers
 
-if importlib.util.find_spec("vllm") is None:
-    pytest.skip("vLLM is not installed; see docs/pytorch.md", allow_module_level=True)
-os.environ |= {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-}
-
-from vllm.model_executor.layers.fused_moe import (
-    config,
-    fused_moe,
-    moe_align_block_size,
-    unquantized_fused_moe_method,
-)
-from vllm.model_executor.layers.fused_moe.activation import MoEActivation
-from vllm.model_executor.layers.quantization.utils import w8a8_utils
-
-PER_TOKEN = {"per_act_token_quant": True}
-PER_ROW = PER_TOKEN | {"per_out_ch_quant": True}
-DYNAMIC = {"a1_scale": None, "a2_scale": None}
-BLOCKS = {"block_shape": [128, 128]}
+ASKED = "on" if plain.HAS_GPU else "emulate=gfx942"
+LOADER = "vllm.model_executor.model_loader.base_loader"
 
 
-@pytest.fixture(autouse=True)
-def launched(monkeypatch, no_replay):
-    """The options and tensors of the latest launch."""
-    latest, launch = {}, _launch.launch
-
-    def noted(kernel, options, bundle, tensors, *rest):
-        latest.update(options | tensors)
-        launch(kernel, options, bundle, tensors, *rest)
-
-    monkeypatch.setattr(_launch, "launch", noted)
-    return latest
+@pytest.fixture
+def register():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    group = "vllm.general_plugins"
+    return EntryPoint("", project["entry-points"][group]["kernelgen"], group).load()
 
 
-def holding(monkeypatch, fp8):
-    monkeypatch.setattr(
-        config, "current_platform", SimpleNamespace(fp8_dtype=lambda: fp8)
-    )
+@pytest.fixture
+def vllm(monkeypatch):
+    """A vLLM that has nothing but a loader."""
+
+    class BaseModelLoader:
+        def load_model(self, vllm_config, model_config):
+            return "vLLM's model"
+
+    for name in "vllm", LOADER:
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    sys.modules[LOADER].BaseModelLoader = BaseModelLoader
+    sys.modules["vllm"].__version__ = "0.34.1.dev5+rocm"
+    monkeypatch.setenv(serving.VARIABLE, ASKED)
+    return sys.modules["vllm"]
 
 
-def experts(layer, make, activation=MoEActivation.SILU, **fields):
-    tensors = dict(layer.tensors)
-    arguments = map(tensors.pop, ["x", "w1", "w2", "topk_weights", "topk_ids"])
-    return kernelgen.vllm.fused_experts(
-        *list(arguments), activation, quant_config=make(**tensors, **fields)
-    )
+def loader():
+    return sys.modules[LOADER].BaseModelLoader
 
 
-def test_the_signatures_are_vllms():
-    for theirs in (fused_moe.fused_experts, moe_align_block_size.moe_align_block_size):
-        names = list(inspect.signature(theirs).parameters)
-        ours = inspect.signature(getattr(kernelgen.vllm, theirs.__name__))
-        assert list(ours.parameters)[: len(names)] == names
+@pytest.mark.parametrize("version", ["0.31.9", "0.37.0rc1", "1.32", "dev"])
+def test_an_unknown_version_keeps_its_kernels(version, vllm, register, caplog):
+    vllm.__version__, theirs = version, loader().load_model
+    register()
+    assert loader().load_model is theirs
+    assert f"it knows vLLM 0.32 to 0.36, and this is {version}" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("name", "make", "fields"),
-    [
-        ("plain", lambda: config.FUSED_MOE_UNQUANTIZED_CONFIG, {}),
-        ("int8", config.int8_w8a8_moe_quant_config, DYNAMIC | PER_TOKEN),
-        ("int8", config.int8_w8a8_moe_quant_config, DYNAMIC | PER_ROW),
-        ("fp8", config.fp8_w8a8_moe_quant_config, PER_TOKEN),
-        ("fp8", config.fp8_w8a8_moe_quant_config, PER_ROW),
-        ("fp8_block", config.fp8_w8a8_moe_quant_config, BLOCKS),
-        (
-            "mxfp8",
-            config.FusedMoEQuantConfig.make,
-            {"quant_dtype": "mxfp8", "block_shape": [1, 32]},
-        ),
-        ("mxfp4", config.mxfp4_w4a16_moe_quant_config, {}),
-        ("mxfp4_a8", config.mxfp4_mxfp8_moe_quant_config, {}),
-        ("mxfp4_a4", config.mxfp4_moe_quant_config, {}),
-        ("mxfp4_a4", config.ocp_mx_moe_quant_config, {"quant_dtype": "mxfp4"}),
-        ("int4", config.int4_w4a16_moe_quant_config, {"block_shape": [0, 32]}),
-        ("int4_g64", config.int4_w4a16_moe_quant_config, {"block_shape": [0, 64]}),
-        (
-            "int4_g128",
-            config.gptq_marlin_moe_quant_config,
-            {"weight_bits": 4, "group_size": 128},
-        ),
-    ],
-)
-def test_each_format(name, make, fields, monkeypatch, launched):
-    holding(monkeypatch, torch.float8_e4m3fn)
-    layer = Layer(name)
-    assert_rows_close(experts(layer, make, **fields), layer.expected(), 4e-2)
-    assert launched["weights"] == name
+def test_a_version_that_lacks_a_part_keeps_its_kernels(vllm, register, caplog):
+    register()
+    register()
+    config = SimpleNamespace(device_config=SimpleNamespace(device=DEVICE))
+    assert loader()().load_model(vllm_config=config, model_config=0) == "vLLM's model"
+    assert caplog.text.count("is not as its version says") == 1
 
 
-@pytest.mark.parametrize(("name", "fields"), [("fp8", PER_ROW), ("fp8_block", BLOCKS)])
-def test_the_fnuz_weights_of_an_mi300(name, fields, monkeypatch, launched):
-    plain.skip_unless_multiplied(f"{name}_fnuz")
-    holding(monkeypatch, torch.float8_e4m3fnuz)
-    layer = Layer(name)
-    tensors = layer.tensors
-    for w, scale in [("w1", "w1_scale"), ("w2", "w2_scale")]:
-        tensors[w], tensors[scale], _ = w8a8_utils.normalize_e4m3fn_to_e4m3fnuz(
-            tensors[w], tensors[scale]
+def test_it_does_nothing_unasked_without_an_amd_gpu(
+    vllm, register, monkeypatch, caplog
+):
+    monkeypatch.delenv(serving.VARIABLE)
+    monkeypatch.setattr(torch.version, "hip", None)
+    theirs = loader().load_model
+    register()
+    assert loader().load_model is theirs
+    assert not caplog.text
+
+
+class Server:
+    """Refills the same buffers for each step, as vLLM does, and runs the back end."""
+
+    SEQUENCES, TOKENS, PAGES, PAGE = 6, 96, 40, 16
+
+    def __init__(self):
+        self.back_end = Paged(
+            serving.card(DEVICE),
+            heads=HEADS,
+            kv_heads=KV_HEADS,
+            head_dim=64,
+            page_size=self.PAGE,
+            dtype=torch.bfloat16,
+            kv_dtype=torch.bfloat16,
+            scale=0.2,
         )
-    out = experts(layer, config.fp8_w8a8_moe_quant_config, **fields)
-    assert_rows_close(out, layer.expected(), 4e-2)
-    for key in ("w1", "w2", "w1_scale", "w2_scale"):
-        assert launched[key].data_ptr() == tensors[key].data_ptr()
+        self.cache = plain.randn(
+            1 + self.SEQUENCES * self.PAGES, KV_HEADS, self.PAGE, 128
+        )
+        self.q, self.k, self.v = plain.heads(self.TOKENS)
+        self.out = torch.empty_like(self.q)
+        self.common = SimpleNamespace(
+            causal=True,
+            num_reqs=self.SEQUENCES,
+            block_table_tensor=integers([[0] * self.PAGES] * self.SEQUENCES),
+            seq_lens=integers([0] * self.SEQUENCES),
+            query_start_loc=integers([0] * (self.SEQUENCES + 1)),
+            slot_mapping=torch.full((self.TOKENS,), -1, device=DEVICE),
+        )
+
+    def run(self):
+        layer, batch = (
+            SimpleNamespace(_k_scale=None, _v_scale=None),
+            Batch.of(self.common),
+        )
+        tensors = self.k, self.v, self.cache
+        self.back_end.do_kv_cache_update(layer, *tensors, batch.slot_mapping)
+        self.back_end.forward(layer, self.q, *tensors, batch, self.out)
+
+    def refill(self):
+        """With decodes, drafts, at most one prompt, and padding. Gives the result."""
+        queries = torch.tensor([0, 1, 1, 4])[torch.randint(4, (self.SEQUENCES,))]
+        queries[torch.randint(self.SEQUENCES, ())] = torch.randint(1, 77, ())
+        lengths = (queries + torch.randint(500, queries.shape)) * (queries > 0)
+        starts = torch.nn.functional.pad(queries.cumsum(0), (1, 0))
+        table = torch.randperm(len(self.cache) - 1).view(self.SEQUENCES, -1) + 1
+        places = (table[..., None] * self.PAGE + torch.arange(self.PAGE)).flatten(1)
+        for buffer, new in zip(
+            (self.q, self.k, self.v), plain.heads(self.TOKENS), strict=True
+        ):
+            buffer.copy_(new)
+        rows = self.cache.cpu().transpose(1, 2).flatten(0, 1)
+        slots, expected = torch.full((self.TOKENS,), -1), []
+        for own, length, start, end in zip(
+            places, lengths, starts, starts[1:], strict=False
+        ):
+            slots[start:end] = own[length - (end - start) : length]
+            rows[slots[start:end]] = torch.cat([self.k, self.v], -1)[start:end].cpu()
+            keys = rows[own[:length]].chunk(2, -1)
+            expected.append(
+                plain.attention(self.q[start:end], *keys, True, scale=0.2)[0]
+            )
+        self.common.block_table_tensor.copy_(table)
+        self.common.seq_lens.copy_(lengths)
+        self.common.query_start_loc.copy_(starts)
+        self.common.slot_mapping.copy_(slots)
+        return torch.cat(expected)
+
+    def check(self, run, steps):
+        for _ in range(steps):
+            expected = self.refill()
+            run()
+            assert_rows_close(self.out[: len(expected)], expected)
 
 
-def test_the_padded_weights_of_rocm(monkeypatch, launched):
-    module = unquantized_fused_moe_method
-    monkeypatch.setattr(
-        module, "current_platform", SimpleNamespace(is_rocm=lambda: True)
-    )
-    monkeypatch.setattr(torch.accelerator, "empty_cache", lambda: None)
-    parallel = SimpleNamespace(moe_parallel_config=SimpleNamespace(enable_eplb=False))
-    method, layer = SimpleNamespace(moe=parallel, moe_kernel=None), Layer()
-    w1 = module.UnquantizedFusedMoEMethod._maybe_pad_weight(method, layer.tensors["w1"])
-    assert w1.stride(1) == plain.HIDDEN + 128
-    layer.tensors["w1"] = w1
-    assert_rows_close(experts(layer, lambda: None), layer.expected())
-    assert launched["w1"] is w1
+def test_the_back_end_serves_changing_batches(monkeypatch):
+    monkeypatch.setenv(serving.VARIABLE, f"{ASKED},unchecked")
+    server = Server()
+    server.check(server.run, 3)
 
 
-def test_gpt_oss():
-    layer = Layer(biases=True)
-    layer.tensors["x"] *= 4
-    out = experts(layer, config.biased_moe_quant_config, MoEActivation.SWIGLUOAI)
-    assert_rows_close(out, layer.expected(plain.gpt_oss_gate))
-
-
-@pytest.mark.parametrize(
-    ("name", "make"),
-    [
-        ("fp8", config.fp8_w8a8_moe_quant_config),
-        ("fp8", config.fp8_w8a16_moe_quant_config),
-        ("int8", config.int8_w8a16_moe_quant_config),
-        ("mxfp4", config.mxfp4_w4a8_moe_quant_config),
-    ],
-)
-def test_other_arithmetic_is_refused(name, make):
-    with pytest.raises(NotImplementedError, match="'quant_config'"):
-        experts(Layer(name), make)
+@plain.needs_gpu
+def test_the_back_end_in_a_graph_replayed_1000_times(monkeypatch):
+    monkeypatch.setenv(serving.VARIABLE, ASKED)
+    server, graph = Server(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        server.run()
+    server.check(graph.replay, 1000)

@@ -4,43 +4,14 @@ from enum import Enum
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kernelgen.torch import align, moe
-from kernelgen.torch._checks import as_ids, refuse, require_tensors
+from kernelgen.torch._checks import as_ids, require_tensors
 from kernelgen.torch._retry import retry
-
-__all__ = ["fused_experts", "moe_align_block_size"]
-
-_FP8, _FNUZ, _INT8 = torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.int8
-
-# By the types of activations and weights, and the block that shares a scale.
-_FORMATS: dict[tuple[Any, Any, tuple[int, ...] | None], str] = {
-    (None, None, None): "plain",
-    (_FP8, _FP8, None): "fp8",
-    (_INT8, _INT8, None): "int8",
-    (_FP8, _FP8, (128, 128)): "fp8_block",
-    (_FNUZ, _FNUZ, None): "fp8_fnuz",
-    (_FNUZ, _FNUZ, (128, 128)): "fp8_block_fnuz",
-    ("mxfp8", "mxfp8", None): "mxfp8",
-    ("mxfp8", "mxfp8", (1, 32)): "mxfp8",
-    (None, "mxfp4", None): "mxfp4",
-    ("mxfp8", "mxfp4", None): "mxfp4_a8",
-    ("mxfp4", "mxfp4", None): "mxfp4_a4",
-    (None, "int4", (1, 32)): "int4",
-    (None, "int4", (1, 64)): "int4_g64",
-    (None, "int4", (1, 128)): "int4_g128",
-}
-_ACTIVATIONS = {
-    "silu": "silu",
-    "gelu": "gelu",
-    "gelu_tanh": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-}
-_UNSUPPORTED_FIELDS = (
-    *("a1_scale", "a2_scale", "a1_gscale", "a2_gscale"),
-    *("w1_zp", "w2_zp", "g1_alphas", "g2_alphas"),
-)
+from kernelgen.vllm._quant_config import operands
+from kernelgen.vllm._variants import variant
 
 
 def fused_experts(
@@ -72,10 +43,14 @@ def fused_experts(
         raise ValueError(
             f"'global_num_experts' is {global_num_experts}; '{source}' has {experts}"
         )
-    options = _activation(activation, quant_config)
-    if quant_config is not None:
+    numbers = ("gemm1_alpha", "gemm1_beta", "gemm1_clamp_limit")
+    options = variant(activation, *(getattr(quant_config, n, None) for n in numbers))
+    if quant_config is None:
+        options |= {"weights": "plain", "w1": w1, "w2": w2}
+    else:
+        gates = 1 if options.get("ungated") else 2
         try:
-            options |= _quantisation(quant_config, w1, w2)
+            options |= operands(quant_config, w1, w2, hidden_states.dtype, gates)
         except AttributeError as error:
             raise TypeError(f"'quant_config' is not vLLM's: {error}") from None
     if apply_router_weight_on_input and (
@@ -87,78 +62,43 @@ def fused_experts(
         )
     options["weight_on_input"] = bool(apply_router_weight_on_input)
     routing = as_ids("topk_ids", topk_ids), topk_weights.float().contiguous()
+    x, options = _in_eights(hidden_states, options)
+
+    def run(x: Tensor, places: Tensor | None, ids: Tensor, weights: Tensor) -> Tensor:
+        return moe(x, topk_ids=ids, topk_weights=weights, expert_map=places, **options)
+
     try:
-        out = moe(hidden_states, w1, w2, *routing, expert_map=expert_map, **options)
+        out = run(x, expert_map, *routing)
     except (TypeError, ValueError) as error:
-        out = retry(
-            error,
-            lambda x, places, ids, weights: moe(
-                x, w1, w2, ids, weights, expert_map=places, **options
-            ),
-            (hidden_states, expert_map, *routing),
-            x="hidden_states",
-        )
+        out = retry(error, run, (x, expert_map, *routing), x="hidden_states")
+    if x is not hidden_states:
+        out = out[:, : hidden_states.shape[1]].contiguous()
     return hidden_states.copy_(out) if inplace else out
 
 
-def _activation(activation: str | Enum, config: Any) -> dict[str, Any]:
-    name = activation.value if isinstance(activation, Enum) else activation
-    alpha, beta, limit = (
-        getattr(config, f"gemm1_{field}", None)
-        for field in ("alpha", "beta", "clamp_limit")
-    )
-    if name in _ACTIVATIONS:
-        refuse(
-            gemm1_alpha=alpha is not None,
-            gemm1_beta=beta is not None,
-            gemm1_clamp_limit=limit is not None,
-        )
-        return {"act": _ACTIVATIONS[name]}
-    if name == "swigluoai":
-        refuse(gemm1_alpha=alpha not in (None, 1.702), gemm1_beta=beta not in (None, 1))
-        return {"interleaved": True, "swiglu_limit": 7.0 if limit is None else limit}
-    if name == "swigluoai_uninterleave" and (alpha, beta) == (1.702, 1) and limit:
-        return {"swiglu_limit": limit}
-    raise NotImplementedError(f"kernelgen does not support 'activation' {name!r}")
+def _in_eights(x: Tensor, options: dict[str, Any]) -> tuple[Tensor, dict[str, Any]]:
+    """Pads a plain layer with zeros to sizes that the kernel takes, on each call."""
+    w1, w2 = options["w1"], options["w2"]
+    if options["weights"] != "plain" or (x.dim(), w1.dim(), w2.dim()) != (2, 3, 3):
+        return x, options
+    hidden, inter = w2.shape[1:]
+    wider, longer = -hidden % 8, -inter % 8
+    if not (wider or longer) or x.shape[1] != hidden:
+        return x, options
 
+    def rows(tensor: Tensor) -> Tensor:
+        """Each gate and each up gets its own zeros."""
+        runs = 1 if options.get("ungated") or options.get("interleaved") else 2
+        extra = longer * (2 if options.get("interleaved") else 1)
+        padding = (0, 0) * (tensor.dim() - 2) + (0, extra)
+        return F.pad(tensor.unflatten(1, (runs, -1)), padding).flatten(1, 2)
 
-def _quantisation(config: Any, w1: Tensor, w2: Tensor) -> dict[str, Any]:
-    refuse(**{name: getattr(config, name) is not None for name in _UNSUPPORTED_FIELDS})
-    block = config.block_shape
-    # A block of no rows is vLLM's way to write one.
-    block = None if block is None else (max(block[0], 1), block[1])
-    weights = _FORMATS.get((config.quant_dtype, config.weight_quant_dtype, block))
-    if weights is None:
-        raise NotImplementedError(
-            f"kernelgen does not support a 'quant_config' of {config.quant_dtype} "
-            f"activations, {config.weight_quant_dtype} weights and block_shape {block}"
-        )
-    options = {"weights": weights}
-    for name, weight in (("w1", w1), ("w2", w2)):
-        scale = getattr(config, f"{name}_scale")
-        if weights in ("fp8", "fp8_fnuz", "int8"):
-            scale = _row_scales(config, name, scale, weight)
-        options[f"{name}_scale"] = scale
-        options[f"{name}_bias"] = getattr(config, f"{name}_bias")
-    return options
-
-
-def _row_scales(config: Any, name: str, scale: Tensor, weight: Tensor) -> Tensor:
-    if not config.per_act_token_quant:
-        raise NotImplementedError(
-            "kernelgen scales each token, so 'quant_config' needs per_act_token_quant"
-        )
-    require_tensors(**{f"{name}_scale": scale})
-    experts, rows = weight.shape[:2]
-    # Callers leave `per_out_ch_quant` unset beside a scale for each row.
-    if scale.numel() == experts * rows:
-        return scale.reshape(experts, rows, 1).contiguous()
-    if scale.numel() == experts:
-        return scale.reshape(experts, 1, 1).expand(-1, rows, -1).contiguous()
-    raise ValueError(
-        f"'{name}_scale' has {scale.numel()} scales; it must have {experts}, "
-        f"or {experts * rows} for each row to have its own"
-    )
+    padded = {"w1": F.pad(rows(w1), (0, wider)), "w2": F.pad(w2, (0, longer, 0, wider))}
+    if (bias := options.get("w1_bias")) is not None:
+        padded["w1_bias"] = rows(bias)
+    if (bias := options.get("w2_bias")) is not None:
+        padded["w2_bias"] = F.pad(bias, (0, wider))
+    return F.pad(x, (0, wider)), options | padded
 
 
 def moe_align_block_size(
