@@ -67,6 +67,17 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
       std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
+/// A machine works out which registers overlap as it meets them, which takes
+/// as long as a small kernel does.
+llvm::TargetMachine &machineFor(const Target &target) {
+  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>>
+      machines;
+  std::unique_ptr<llvm::TargetMachine> &machine = machines[target.id()];
+  if (!machine)
+    machine = createMachine(target);
+  return *machine;
+}
+
 void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -164,7 +175,7 @@ void collectError(const llvm::DiagnosticInfo *info, void *errors) {
 
 GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
                            const CompileOptions &options) {
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  llvm::TargetMachine &machine = machineFor(target);
   std::string errors;
   llvm::LLVMContext context;
   context.setDiagnosticHandlerCallBack(collectError, &errors);
@@ -172,8 +183,8 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
       mlir::translateModuleToLLVMIR(source, context, "kernel");
   if (!module)
     internalError("the kernel could not be translated to LLVM IR");
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
+  module->setTargetTriple(machine.getTargetTriple());
+  module->setDataLayout(machine.createDataLayout());
   bool isPtx = target.arch().vendor == Vendor::Nvidia;
   if (isPtx) {
     markTensorMaps(*module);
@@ -186,11 +197,11 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
   GeneratedCode code;
   if (options.emitLlvm)
     llvm::raw_string_ostream(code.llvmIr) << *module;
-  optimize(*module, *machine);
+  optimize(*module, machine);
   if (options.emitIsa && !isPtx)
-    code.assembly = emit(*llvm::CloneModule(*module), *machine, target, aim,
+    code.assembly = emit(*llvm::CloneModule(*module), machine, target, aim,
                          llvm::CodeGenFileType::AssemblyFile);
-  std::string file = emit(*module, *machine, target, aim,
+  std::string file = emit(*module, machine, target, aim,
                           isPtx ? llvm::CodeGenFileType::AssemblyFile
                                 : llvm::CodeGenFileType::ObjectFile);
   if (!errors.empty())

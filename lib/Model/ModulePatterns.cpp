@@ -149,6 +149,11 @@ ModulePatterns::~ModulePatterns() = default;
 
 void ModulePatterns::add(const JsonField &pattern) {
   std::string_view text = pattern.asString();
+  // A layer's number has no bearing on an expert's.
+  static const std::regex bearsOnNone(R"(layers\.\d+(\.[a-z]|$)|\[0-9\])");
+  spellsNumbers = spellsNumbers || text.size() > maxExpressionBytes ||
+                  std::regex_replace(std::string(text), bearsOnNone, "")
+                          .find_first_of(digits) != std::string::npos;
   Syntax own = syntax;
   if (text.starts_with("re:")) {
     text.remove_prefix(3);

@@ -31,6 +31,9 @@ public:
   /// the module's name in the checkpoint; loaders know it by the others.
   const JsonField *match(std::span<const std::string> names);
 
+  /// If not, experts whose numbers are equally long match alike.
+  bool mayTellExpertsApart() const { return spellsNumbers; }
+
 private:
   class Expression;
 
@@ -41,6 +44,7 @@ private:
   std::map<std::string, JsonField, std::less<>> literals;
   std::map<std::string, std::unique_ptr<Expression>> expressions;
   std::optional<JsonField> byClass;
+  bool spellsNumbers = false;
 };
 
 } // namespace kernelgen

@@ -101,6 +101,11 @@ public:
     return judge(names);
   }
 
+  bool mayTellExpertsApart() const {
+    return skipped.mayTellExpertsApart() || targeted.mayTellExpertsApart() ||
+           !byName.empty() || !byWildcard.empty();
+  }
+
   const JsonField settings;
 
 private:
@@ -175,11 +180,13 @@ std::vector<std::string> namesOfExpert(const ConfigFile &config,
   return all;
 }
 
+/// Unless `all`, one expert stands for those whose numbers are as long.
 std::vector<Module> listModules(const MoeProblem &moe, const ModuleNames &names,
-                                int64_t layer) {
+                                int64_t layer, bool all) {
   size_t gates = moe.ungated ? 1 : 0;
   std::vector<Module> modules;
-  for (int64_t expert = 0; expert < moe.experts; ++expert)
+  for (int64_t expert = 0; expert < moe.experts;
+       expert = all ? expert + 1 : std::max<int64_t>(10 * expert, 10))
     for (std::string_view matrix : std::span(names.matrices).subspan(gates))
       modules.push_back({layer, expert, matrix});
   static constexpr ModuleNames usual;
@@ -198,8 +205,8 @@ Format readOneFormat(Quantization::Judge &judge, const ConfigFile &config,
   std::optional<Verdict> first;
   std::string firstName;
   for (int64_t layer : layers) {
-    for (const Module &module :
-         listModules(moe, config.family().names, layer)) {
+    for (const Module &module : listModules(moe, config.family().names, layer,
+                                            judge.mayTellExpertsApart())) {
       std::vector<std::string> names = namesOfExpert(config, module);
       Verdict verdict = judge.judge(names);
       if (isFp4 && module.expert && verdict.format == Format::Fp8BlockUe8m0)

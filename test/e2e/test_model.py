@@ -138,10 +138,12 @@ def test_situ_takes_its_caps_from_the_config(model):
 
 def test_what_is_lacking_is_named(model):
     text = {"num_hidden_layers": 4}
+    step = model({"model_type": "deepseek_v32", **text})
+    assert [gap["layers"] for gap in step["missing"] if "indexer" in gap["what"]] == [
+        [0, 1, 2, 3]
+    ]
     step = model({"model_type": "qwen3_5", "text_config": text, "vision_config": {}})
-    missing = {gap["what"].partition(":")[0]: gap["layers"] for gap in step["missing"]}
-    assert missing["linear attention"] == [0, 1, 2]
-    assert missing["the vision tower"] == []
+    assert step["missing"] == [{"what": "the vision tower", "layers": []}]
 
 
 @pytest.mark.parametrize(
