@@ -189,17 +189,17 @@ def linear(
         return out
     if k == b.shape[1] == 0:
         # Zeros leave the bias and what follows it, as no terms would.
-        zeros = (a.new_zeros(count, 8, dtype=layer) for count in (rows, n))
-        bounds = {"clamp": clamp, "gate_cap": gate_cap, "up_cap": up_cap}
         return linear(
-            *zeros,
-            None,
-            bias,
-            residual,
+            a.new_zeros(rows, 8, dtype=layer),
+            a.new_zeros(n, 8, dtype=layer),
+            bias=bias,
+            residual=residual,
             gated=gated,
             act=act,
+            clamp=clamp,
+            gate_cap=gate_cap,
+            up_cap=up_cap,
             out_dtype=result,
-            **bounds,
         )
     # A static scale leaves `rms_norm_quantised` none to give.
     if a_scales is not None and weights != "fp8_static":
