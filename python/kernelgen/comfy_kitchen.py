@@ -33,8 +33,28 @@ def int8_linear(
 
     PyTorch's own kernels take the norm and the residual.
     """
-    require_tensors(x=x, weight=weight, weight_scale=weight_scale)
     refuse(weight_tiled=weight_tiled)
+    norm = input_act, input_act_weight, input_act_eps
+    layer = weight, weight_scale, bias, out_dtype, convrot, convrot_groupsize
+    return _run(None, x, *layer, *norm, residual, residual_scale)
+
+
+def _run(
+    bundle: str | None,
+    x: Tensor,
+    weight: Tensor,
+    weight_scale: Tensor,
+    bias: Tensor | None,
+    out_dtype: torch.dtype | None,
+    convrot: bool,
+    convrot_groupsize: int,
+    input_act: str | None = None,
+    input_act_weight: Tensor | None = None,
+    input_act_eps: float = 0.0,
+    residual: Tensor | None = None,
+    residual_scale: Tensor | None = None,
+) -> Tensor:
+    require_tensors(x=x, weight=weight, weight_scale=weight_scale)
     if x.dim() == 0:
         raise ValueError("'x' must not be a scalar")
     if input_act not in (None, "none", "rms_norm", *_FUSED):
@@ -65,10 +85,10 @@ def int8_linear(
     )
     act = input_act if input_act in _FUSED else None
     rotate = convrot_groupsize if convrot else None
+    call = partial(_int8_linear, act=act, rotate=rotate, out_dtype=dtype, bundle=bundle)
     try:
-        out = _int8_linear(*tensors, act=act, rotate=rotate, out_dtype=dtype)
+        out = call(*tensors)
     except (TypeError, ValueError) as error:
-        call = partial(_int8_linear, act=act, rotate=rotate, out_dtype=dtype)
         out = retry(error, call, tensors, b="weight", b_scale="weight_scale")
     out = out.view(*x.shape[:-1], out.shape[1])
     if residual is None or residual_scale is None:
