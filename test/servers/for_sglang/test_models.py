@@ -123,12 +123,22 @@ def test_an_fp8_caches_scales_may_come_from_a_file(tmp_path):
         assert 64 < cache.float().abs().max() < 256
 
 
+@pytest.mark.parametrize("in_halves", [False, True])
 @forked
-def test_latent_attention_decodes_what_sglang_has_cached(tmp_path):
+def test_latent_attention_decodes_what_sglang_has_cached(in_halves, tmp_path):
     reference = saved("deepseek_v3", tmp_path)
     # Triton's interpreter cannot multiply bf16.
     server = Server(tmp_path, dtype="float16")
     assert "attn_mqa 2 kernelgen latent, in decode" in server.said
+    whole = server.runner.attn_backend.forward_decode
+
+    def halves(q, k, *others, **keywords):
+        """As the model calls FlashAttention's back end."""
+        (q, q_rope), (k, k_rope) = q.split(512, -1), k.split(512, -1)
+        return whole(q, k, *others, q_rope=q_rope, k_rope=k_rope, **keywords)
+
+    if in_halves:
+        server.runner.attn_backend.forward_decode = halves
     assert error(server, *reference) < 0.03
     assert server.calls == {"attention": LAYERS * DECODES}
 
