@@ -5,14 +5,14 @@
 //
 //     (I + A) D = beta (V - faded_k S)     A_ij = beta_i k_i.k_j e^(y_i - y_j)
 //
-// for j < i, and faded_k_i = e^(y_i) k_i. So with solver = (I + A)^-1 beta,
+// for j < i, and faded_k_i = e^(y_i) k_i. So with M = (I + A)^-1 beta,
 //
-//     D   = solver (V - faded_k S)
-//     out = faded_q S + scores D           scores_ij = q_i.k_j e^(y_i - y_j)
-//     S   = e^Y S + late_k^T D             late_k_i = e^(Y - y_i) k_i
+//     E   = V - faded_k S
+//     out = faded_q S + scores E      scores = [q_i.k_j e^(y_i - y_j)] M
+//     S   = e^Y S + late_k^T E        late_k = M^T [e^(Y - y_i) k_i]
 //
 // No exponent is above 0. The state is summed in f32, and only its copies are
-// rounded.
+// rounded. D is never formed: where keys are alike, its rows mostly cancel.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,7 +37,7 @@ protected:
                  int64_t height)
       : DeltaBuilder(site, problem, height / rowsOfWave), length(length),
         depth(coverOf(p.keyDim)), keys(depth), lateKeys(2 * depth),
-        solver(3 * depth), scores(solver + length), width(scores + length),
+        scores(3 * depth), width(scores + length),
         rows(tensor("chunks", p.type,
                     {p.valueHeads, Expr::named("tokens"), width})),
         fades(tensor("fades", DataType::F32,
@@ -76,7 +76,7 @@ protected:
 
   const int64_t length, depth;
   /// The first column of each part of a token's row.
-  const int64_t queries = 0, keys, lateKeys, solver, scores;
+  const int64_t queries = 0, keys, lateKeys, scores;
 
 private:
   int64_t width;

@@ -15,8 +15,10 @@ public:
         layout(stacked({length, slice}, 8, slice)),
         square(sumsOf({length, length})), q(tensor("q")), k(tensor("k")),
         gates(*this), sharedQ(shared({length, slice}, p.type)),
-        sharedK(shared({length, slice}, p.type)), later(indices(square, Row)),
-        earlier(indices(square, Col)) {
+        sharedK(shared({length, slice}, p.type)),
+        fineType(p.l2norm ? F16 : p.type),
+        sharedLate(shared({length, depth}, fineType)),
+        later(indices(square, Row)), earlier(indices(square, Col)) {
     forTile(length, mostDecodeTokens,
             [&](const Head &head, Val row) { addChunk(head, row); });
   }
@@ -43,7 +45,7 @@ private:
       Val fade = decay.flushingExp2();
       leave(queries, query * fade, col);
       leave(keys, key * fade, col);
-      leave(lateKeys, key * (total - decay).flushingExp2(), col);
+      sharedLate.store(key * (total - decay).flushingExp2(), 0, col, inside);
       fadesOf(head).store(total.flushingExp2() + zeros(layout.collapsed(Row)),
                           row / length, col, {.colsInside = true});
       if (!common)
@@ -62,11 +64,17 @@ private:
         sum = select(later.broadcast(square) >= earlier,
                      sum * between.flushingExp2(), 0.0);
     }
-    leave(scores, sums[0], 0);
     Val inverse = invert(select(later.broadcast(square) > earlier,
                                 sums[1] * gates.rates(head, square, row), 0.0));
     Val rates = gates.rates(head, square.transposed(), row).transpose();
-    leave(solver, inverse * rates, 0);
+    Memory turned = shared({length, length}, fineType);
+    turned.store((inverse * rates).transpose(), 0, 0, inside);
+    barrier();
+    leave(scores, multiply(sums[0].to(fineType), turned, zeros(square)), 0);
+    leave(lateKeys,
+          multiply(turned, sharedLate.transpose(),
+                   zeros(sumsOf({length, depth}))),
+          0);
   }
 
   Val factorOf(Memory rows, Val row) {
@@ -145,6 +153,9 @@ private:
   Tensor q, k;
   Gates gates;
   Memory sharedQ, sharedK;
+  /// fp16 has more bits, and the range for products of unit vectors.
+  DataType fineType;
+  Memory sharedLate;
   /// The two tokens of each element of a square.
   Val later, earlier;
 };

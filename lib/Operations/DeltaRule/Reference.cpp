@@ -150,7 +150,7 @@ public:
   explicit DeltaReference(const DeltaProblem &p)
       : SlotReference(p, p.slots), p(p) {}
 
-  /// A chunk rounds the operands of four products in a row.
+  /// A chunk rounds the operands of three products in a row.
   Tolerance toleranceFor(const TensorSpec &) const override {
     return {toleranceOf(p.type) * (p.valueDim < 32 ? 5 : 3)};
   }

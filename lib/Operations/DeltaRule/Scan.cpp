@@ -18,7 +18,7 @@ bool lacksRegisters(const Architecture &arch) {
 /// for padding.
 int64_t stepsThatFit(const DeltaProblem &p, int64_t length,
                      const Architecture &arch) {
-  int64_t cols = 3 * coverOf(p.keyDim) + 2 * length + scanCols;
+  int64_t cols = 3 * coverOf(p.keyDim) + length + scanCols;
   return arch.sharedBytes * 3 / 4 / (length * cols * bytesOf(p.type));
 }
 
@@ -43,7 +43,7 @@ public:
 
 private:
   /// A chunk's tiles: those that all share, and then each piece's.
-  enum Common : uint8_t { Solver, Scores, Values, CommonTiles };
+  enum Common : uint8_t { Scores, Values, CommonTiles };
   enum OfPiece : uint8_t { Keys, Queries, LateKeys, Fades, PieceTiles };
 
   void addPrompt(const Head &head, Val col) {
@@ -80,7 +80,6 @@ private:
     Memory rows = rowsOf(head, chunk * length);
     Hints whole{.colsInside = true};
     Memories tiles{
-        rows.fetch({length, length}, 0, solver, whole),
         rows.fetch({length, length}, 0, scores, whole),
         valueRows(v, head).fetch({length, scanCols}, chunk * length, col,
                                  {.colsInside = p.valueDim % scanCols == 0})};
@@ -105,11 +104,9 @@ private:
       recalled = multiply(rounded, tileOf(index, Keys), recalled);
       seen = multiply(rounded, tileOf(index, Queries), seen);
     }
-    Val errors =
-        tiles[Values].transpose().load(layout, 0, 0, inside).to(F32) - recalled;
-    Val changes =
-        multiply(errors.to(p.type), tiles[Solver], zeros(layout)).to(p.type);
-    Val result = (multiply(changes, tiles[Scores], seen) * scale).to(p.type);
+    Val values = tiles[Values].transpose().load(layout, 0, 0, inside);
+    Val errors = (values.to(F32) - recalled).to(p.type);
+    Val result = (multiply(errors, tiles[Scores], seen) * scale).to(p.type);
     write(result.transpose().convert(coalesced({length, scanCols}, 8)));
 
     Layout line = stateLayout.collapsed(Row);
@@ -117,8 +114,7 @@ private:
       Val fade =
           tileOf(index, Fades)
               .load(p.channelDecay ? line : line.collapsed(Col), 0, 0, inside);
-      part =
-          multiply(changes, tileOf(index, LateKeys).transpose(), part * fade);
+      part = multiply(errors, tileOf(index, LateKeys).transpose(), part * fade);
     }
     return state;
   }
