@@ -31,9 +31,9 @@ def use(model: _Model, *, leave: Collection[str] = (), pack: bool = True) -> _Mo
     """Switches all of a model that kernelgen can run, and returns it.
 
     `leave` names kinds of layers to keep in PyTorch: "experts", "linear", "norm",
-    "rope" and "routing". With `pack`, quantised weights are held only in the form that
-    the kernels read best. It raises, and changes nothing, if the model's attention
-    cannot be switched.
+    "recurrence", "rope" and "routing". With `pack`, quantised weights are held only in
+    the form that the kernels read best. It raises, and changes nothing, if the model's
+    attention cannot be switched.
     """
     leave = [leave] if isinstance(leave, str) else leave
     for kind in leave:

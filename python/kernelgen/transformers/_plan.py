@@ -20,6 +20,7 @@ from kernelgen.transformers._quantised_experts import (
     Mxfp4Mlp,
     QuantisedExperts,
 )
+from kernelgen.transformers._recurrent import Recurrence, family_of
 from kernelgen.transformers._router import Router, is_router
 from kernelgen.transformers._schemes import (
     is_awq_or_gptq,
@@ -29,7 +30,7 @@ from kernelgen.transformers._schemes import (
 )
 from kernelgen.transformers._step import Rotary
 
-KINDS = ("experts", "linear", "norm", "rope", "routing")
+KINDS = ("experts", "linear", "norm", "recurrence", "rope", "routing")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +113,11 @@ class Plan:
         if _decoder.is_gated_mlp(module):
             self._require("linear", module)
             self._take(_decoder.Mlp(module, self._parts), "gated MLP")
+        elif family := family_of(module):
+            self._require("recurrence", module)
+            self._take(layer := Recurrence(module, family), "linear attention")
+            for absorbed in layer.absorbed:
+                self._left.pop(absorbed, None)
         elif _decoder.is_known(module, "Model"):
             with self._noting(module.rotary_emb):
                 self._choose_decoder(module)
@@ -195,6 +201,9 @@ class Plan:
             for part in self._parts.values()
             if isinstance(part, _decoder.Mlp)
         }
+        for part in self._parts.values():
+            if isinstance(part, Recurrence):
+                fused.update(part.absorbed)
         for module, what in self._taken.items():
             if what.endswith("experts"):
                 fused.update(module.children())
