@@ -91,6 +91,11 @@ void readWidths(const ConfigFile &config, int64_t layer,
   std::optional<JsonField> width = findOfLayer(config, "head_dim", layer);
   problem.headDim = width ? width->asInteger(1, maxRowLength)
                           : read("hidden_size") / read("num_attention_heads");
+  if (!width && problem.headDim % 8 != 0)
+    config["hidden_size"].reject(
+        "is ", read("hidden_size"),
+        " and there is no head_dim, which makes heads ", problem.headDim,
+        " wide; that must be a multiple of 8");
   width = findOfLayer(config, "v_head_dim", layer);
   problem.valueDim =
       width ? width->asInteger(1, maxRowLength) : problem.headDim;
@@ -171,6 +176,8 @@ bool isLatent(const ConfigFile &config) {
 bool hasRope(const ConfigFile &config, int64_t layer) {
   if (std::optional<JsonField> rotary = config.entryOf("no_rope_layers", layer))
     return rotary->asInteger(0, 1);
+  if (config.family().has(RopeInWindows) && config.find("sliding_window"))
+    return readReach(config, layer) == Reach::Window;
   return !config.family().has(NoRope) &&
          !endsPeriod(config, "no_rope_layer_interval", layer);
 }

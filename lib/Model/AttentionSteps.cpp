@@ -36,6 +36,7 @@ private:
   }
   int64_t readRotaryWidth() const;
   void addRope();
+  void checkNorms(const Extent &q, const Extent &k) const;
   void addLatentRope();
   void addLatentPrefill();
   void addOutputGate() {
@@ -90,32 +91,59 @@ void AttentionSteps::addRope() {
   Settings settings = builder.withCache({{"kv_heads", attention.kvHeads},
                                          {"head_dim", attention.headDim},
                                          {"value_dim", attention.valueDim}});
-  if (!hasRope(keys, layer)) {
-    // Early configs have a number here.
-    if (auto tuning = config.findOwn("attn_temperature_tuning");
-        tuning && !isListed(tuning->str(), "false 0"))
-      builder.lack("scaling q by its position (attn_temperature_tuning)");
-    return builder.add("cache_write", "cache-write", settings);
-  }
+  // Llama-4 normalises after turning, but with no weight, so the two commute.
+  bool turns = hasRope(keys, layer);
+  bool hasNorms =
+      family.has(HeadNorms) || (turns && config.isOn("use_qk_norm"));
+  // Early configs have a number here.
+  if (auto tuning = config.findOwn("attn_temperature_tuning");
+      !turns && tuning && !isListed(tuning->str(), "false 0"))
+    builder.lack("scaling q by its position (attn_temperature_tuning)");
+  if (family.has(PositionScale))
+    builder.lack("scaling q by its position (llama_4_scaling_beta), which is 1 "
+                 "below original_max_position_embeddings");
+
   Settings turning{{"heads", attention.heads},
                    {"kv_heads", attention.kvHeads},
                    {"head_dim", attention.headDim},
                    {"rotary_dim", readRotaryWidth()},
                    {"interleaved", family.has(PairedRope)}};
-  // Llama-4 normalises after turning, but with no weight, so the two commute.
-  bool hasNorms = family.has(HeadNorms) || config.isOn("use_qk_norm");
-  if (builder.options.unfused) {
+  if (turns && !builder.options.unfused && !family.has(NormsAfterRope)) {
+    settings.merge(turning);
     if (hasNorms)
-      builder.addNorm({"qk_norm", attention.headDim});
-    builder.add("rope", "rope", turning);
-    return builder.add("cache_write", "cache-write", settings);
+      settings.insert({{"qk_norm", true},
+                       {"eps", config["rms_norm_eps"].asNumber()},
+                       {"unit_offset", family.has(UnitOffset)}});
+    return builder.add("rope", "rope", settings);
   }
-  settings.merge(turning);
-  if (hasNorms)
-    settings.insert({{"qk_norm", true},
-                     {"eps", config["rms_norm_eps"].asNumber()},
-                     {"unit_offset", family.has(UnitOffset)}});
-  builder.add("rope", "rope", settings);
+  auto addNorms = [&] {
+    for (const char *role : {"q_norm", "k_norm"})
+      builder.addNorm({role, attention.headDim});
+  };
+  if (hasNorms && !family.has(NormsAfterRope))
+    addNorms();
+  if (turns)
+    builder.add("rope", "rope", turning);
+  if (family.has(NormsAfterRope))
+    addNorms();
+  builder.add("cache_write", "cache-write", settings);
+}
+
+void AttentionSteps::checkNorms(const Extent &q, const Extent &k) const {
+  bool hasWeights =
+      family.has(HeadNorms) || family.has(RowNorms) ||
+      (config.isOn("use_qk_norm") && !family.has(NormsAfterRope) &&
+       !config.declares("attention_chunk_size"));
+  for (auto [name, all] : {std::pair("q_norm", q.whole), {"k_norm", k.whole}}) {
+    std::vector names =
+        namesOf(config, layer, strCat(family.names.attention, '.', name));
+    if (hasWeights)
+      builder.checkpoint.checkNorm(
+          names, family.has(RowNorms) ? all : attention.headDim);
+    else
+      builder.checkpoint.checkAbsent(
+          names, strCat("it is ", family.modelType, ", with no such weight"));
+  }
 }
 
 void AttentionSteps::addLatentRope() {
@@ -170,6 +198,7 @@ void AttentionSteps::addGrouped() {
     readers.push_back(single("g_proj", heads, hidden));
   builder.addInputNorm("input_norm", readers);
 
+  checkNorms(q, k);
   if (family.has(RowNorms)) {
     builder.addNorm({"q_norm", q.whole});
     builder.addNorm({"k_norm", k.whole});

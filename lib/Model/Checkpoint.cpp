@@ -65,6 +65,9 @@ Checkpoint::Checkpoint(const fs::path &folder) : folder(folder) {
       readHeader(folder / file);
   for (const auto &[name, tensor] : tensors)
     kinds.insert(withoutNumbers(name.substr(0, name.rfind('.'))));
+  hasNorms = std::ranges::any_of(kinds, [](const std::string &kind) {
+    return kind.ends_with("layers.N.post_attention_layernorm");
+  });
 }
 
 void Checkpoint::readHeader(const fs::path &file) {
@@ -85,6 +88,10 @@ void Checkpoint::readHeader(const fs::path &file) {
     Tensor &tensor = tensors[name] = {entry["dtype"].asString()};
     for (const JsonField &size : entry["shape"].elements(maxAxes))
       tensor.shape.push_back(size.asInteger(0, INT32_MAX));
+    if (std::optional<JsonField> range = entry.find("data_offsets"))
+      for (const JsonField &offset : range->elements(2))
+        if (std::cmp_greater(offset.asInteger(0), bytes.size() - length))
+          partial.insert(file.filename());
   }
 }
 
@@ -106,6 +113,16 @@ void Checkpoint::checkScales(const std::string &module, const Entry &weight,
     badInput(folder, ": the tensor ", quote(weight.first),
              scales ? " has scales" : " has no scales",
              ", but by the config it is ", format.name);
+  if (weight.first.ends_with(".weight_packed") &&
+      format.weights.coding == Coding::I4) {
+    bool hasZeros = find(module, {".weight_zero_point"}) != nullptr;
+    if (hasZeros != format.weights.hasZeroPoints)
+      badInput(
+          folder, ": the tensor ", quote(weight.first),
+          hasZeros
+              ? " has zero points, but by the config it is symmetric"
+              : " has no zero points, but by the config it is not symmetric");
+  }
   if (!scales || scales->second.type.empty())
     return;
   // One scale may serve a wider group than the format's, or the whole tensor.
@@ -154,8 +171,7 @@ void Checkpoint::checkMatrix(std::span<const std::string> names, int64_t rows,
   }
   for (const std::string &module : names)
     if (kinds.contains(withoutNumbers(module)))
-      badInput(folder, ": there is no tensor ", quote(module + ".weight"),
-               ", which the config calls for");
+      require({&module, 1});
   unseen.insert(withoutNumbers(names.front()));
 }
 
@@ -181,6 +197,34 @@ void Checkpoint::checkStack(std::span<const std::string> names, int64_t experts,
     return;
   }
   unseen.insert(withoutNumbers(names.front()));
+}
+
+bool Checkpoint::checkShape(std::span<const std::string> names,
+                            const Shape &shape) const {
+  for (const std::string &module : names)
+    if (const Entry *weight = find(module, {".weight"})) {
+      const auto &[name, tensor] = *weight;
+      if (!tensor.type.empty() && tensor.shape != shape)
+        badInput(folder, ": the tensor ", quote(name), " is ",
+                 formatShape(tensor.shape), ", but by the config it is ",
+                 formatShape(shape));
+      return true;
+    }
+  return false;
+}
+
+void Checkpoint::checkNorm(std::span<const std::string> names,
+                           int64_t width) const {
+  if (!checkShape(names, {width}) && hasNorms)
+    require(names);
+}
+
+void Checkpoint::require(std::span<const std::string> names) const {
+  for (const std::string &module : names)
+    if (find(module, {".weight", ".weight_packed", ".qweight"}))
+      return;
+  badInput(folder, ": there is no tensor ", quote(names.front() + ".weight"),
+           ", which the config calls for");
 }
 
 void Checkpoint::checkAbsent(std::span<const std::string> names,

@@ -28,12 +28,22 @@ public:
   /// Likewise for one tensor that holds a matrix of each expert.
   void checkStack(std::span<const std::string> names, int64_t experts,
                   int64_t rows, int64_t cols, Format format);
+  /// Refuses a module whose `weight` has another shape. Returns whether it is
+  /// there.
+  bool checkShape(std::span<const std::string> names,
+                  const std::vector<int64_t> &shape) const;
+  /// Likewise, and it must be there if the checkpoint has any norm.
+  void checkNorm(std::span<const std::string> names, int64_t width) const;
+  /// Refuses a checkpoint that has no such module.
+  void require(std::span<const std::string> names) const;
   /// Refuses any tensor under those names, since the config says `why`.
   void checkAbsent(std::span<const std::string> names,
                    std::string_view why) const;
 
   /// The modules that were not found, with N for their numbers.
   const std::set<std::string> &unchecked() const { return unseen; }
+  /// The files that end before their tensors do.
+  const std::set<std::string> &cutShort() const { return partial; }
 
 private:
   struct Tensor {
@@ -52,6 +62,8 @@ private:
   std::map<std::string, Tensor> tensors;
   /// The modules that are there, with N for their numbers.
   std::set<std::string> kinds, unseen;
+  std::set<std::string> partial;
+  bool hasNorms = false;
 };
 
 } // namespace kernelgen

@@ -44,6 +44,30 @@ void addLayer(StepBuilder &builder, int64_t layer) {
     builder.lack("per-layer embeddings, with their gate and projections");
 }
 
+/// Of a module that lies beside the layers.
+std::vector<std::string> namesBeside(const ConfigFile &config,
+                                     std::string_view module) {
+  std::vector<std::string> names = namesOf(config, 0, "");
+  for (std::string &name : names)
+    name.replace(name.rfind("layers."), name.npos, module);
+  return names;
+}
+
+/// The layers are those of a decoder, whatever head a class puts on them.
+void checkClass(StepBuilder &builder) {
+  for (const JsonField &list : builder.config.everywhere("architectures")) {
+    if (isEmpty(list))
+      continue;
+    for (const JsonField &entry : list.elements(maxLayers)) {
+      const std::string &name = entry.asString();
+      if (name.find("Bidirectional") != name.npos)
+        entry.mustBe("a causal decoder");
+      if (name.ends_with("Classification"))
+        builder.lack("the head of " + printable(name, 80));
+    }
+  }
+}
+
 void addHead(StepBuilder &builder) {
   const ConfigFile &config = builder.config;
   builder.layer.reset();
@@ -63,6 +87,12 @@ void addHead(StepBuilder &builder) {
               .parts = {{"lm_head", tokens}},
               .cols = builder.hidden(),
               .kind = isTied ? LinearKind::NeverQuantised : LinearKind::Head};
+  const Checkpoint &checkpoint = builder.checkpoint;
+  if (checkpoint.checkShape(namesBeside(config, "embed_tokens"),
+                            {tokens.whole, head.cols.whole}) &&
+      !isTied)
+    checkpoint.require(namesOf(config, std::nullopt, "lm_head"));
+  checkpoint.checkNorm(namesBeside(config, "norm"), head.cols.whole);
   builder.addNorm({"final_norm", head.cols.whole, builder.normAddsResidual()},
                   {head});
   Settings logits;
@@ -91,9 +121,15 @@ int64_t nameOtherParts(StepBuilder &builder) {
   return drafts;
 }
 
-} // namespace
-
-DecodeStep readDecodeStep(const DecodeOptions &options) {
+DecodeStep buildStep(const DecodeOptions &options) {
+  if (std::optional<DataType> cache =
+          parseDataType(options.cacheType.value_or("bf16"));
+      !cache ||
+      !std::ranges::count(std::array{DataType::BF16, DataType::F16,
+                                     DataType::F8E4M3, DataType::F8E4M3Fnuz},
+                          *cache))
+    badInput("--kv-dtype is ", quote(*options.cacheType),
+             "; it must be bf16, fp16, fp8 or fp8-fnuz");
   checkRanks(options.tensorParallel);
   StepBuilder builder(options);
   DecodeStep &step = builder.step;
@@ -105,6 +141,7 @@ DecodeStep readDecodeStep(const DecodeOptions &options) {
   for (int64_t layer = 0; layer < step.layers; ++layer)
     addLayer(builder, layer);
   addHead(builder);
+  checkClass(builder);
 
   std::vector<std::string> next =
       namesOf(builder.config, step.layers + nameOtherParts(builder), "");
@@ -119,10 +156,28 @@ DecodeStep readDecodeStep(const DecodeOptions &options) {
     builder.note(strCat("The checkpoint has other names for these modules, so "
                         "they are not checked: ",
                         commaList(unchecked)));
+  for (const std::string &file : builder.checkpoint.cutShort())
+    builder.note(strCat(
+        quote(file), " ends before its tensors do; is it fully downloaded?"));
   if (builder.quantization.coversCache() && !options.cacheType)
     builder.note("The checkpoint has scales for a quantised cache, which "
                  "--kv-dtype fp8 would use.");
   return std::move(step);
+}
+
+} // namespace
+
+DecodeStep readDecodeStep(const DecodeOptions &options) try {
+  return buildStep(options);
+} catch (const Error &error) {
+  // The readers end with advice on the flags of a single operation.
+  std::string_view text = error.what();
+  size_t advice = text.rfind(". ");
+  for (const char *flag : {"--weights", "--hidden", "--heads", "--window",
+                           "--layer", "--shared-experts"})
+    if (advice != text.npos && text.find(flag, advice) != text.npos)
+      throw Error(error.kind(), std::string(text.substr(0, advice)));
+  throw;
 }
 
 } // namespace kernelgen

@@ -89,6 +89,17 @@ constexpr auto families = std::to_array<Family>({
        compress_ratios compress_rates compress_rope_theta hc_eps
        hc_sinkhorn_iters index_topk index_head_dim index_n_heads layer_types
        partial_rotary_factor qk_rope_head_dim sliding_window)"},
+    {.modelType = "dots1",
+     .defaults = R"({
+       "vocab_size": 152064, "hidden_size": 4608, "intermediate_size": 10944,
+       "num_hidden_layers": 62, "num_attention_heads": 32,
+       "num_key_value_heads": 32, "num_experts": null,
+       "num_experts_per_tok": null, "moe_intermediate_size": 1408, "n_group": 1,
+       "topk_group": 1, "norm_topk_prob": false, "routed_scaling_factor": 1,
+       "n_shared_experts": null, "first_k_dense_replace": 0,
+       "sliding_window": 4096, "max_window_layers": 62})",
+     .fixed = biasedSigmoid,
+     .traits = HeadNorms},
     {.modelType = "ernie4_5",
      .defaults = R"({
        "vocab_size": 103424, "hidden_size": 1024, "intermediate_size": 3072,
@@ -97,6 +108,32 @@ constexpr auto families = std::to_array<Family>({
        "tie_word_embeddings": true})",
      .unused = "use_bias",
      .traits = PairedRope},
+    {.modelType = "ernie4_5_moe",
+     .defaults = R"({
+       "vocab_size": 103424, "hidden_size": 2560, "intermediate_size": 12288,
+       "num_hidden_layers": 28, "num_attention_heads": 20,
+       "num_key_value_heads": 4, "rms_norm_eps": 1e-05,
+       "tie_word_embeddings": true, "num_experts": 64, "num_experts_per_tok": 6,
+       "moe_intermediate_size": 1536, "n_shared_experts": 2,
+       "first_k_dense_replace": 1, "decoder_sparse_step": 1,
+       "moe_layer_end_index": -1})",
+     .fixed = R"({
+       "topk_method": "noaux_tc", "use_bias": false, "moe_norm_min": 1e-12,
+       "moe_gate": "topk", "moe_use_aux_free": true})",
+     .unused = "moe_capacity",
+     .spellings = R"({
+       "moe_num_experts": "num_experts", "moe_k": "num_experts_per_tok",
+       "moe_num_shared_experts": "n_shared_experts",
+       "moe_layer_start_index": "first_k_dense_replace",
+       "moe_layer_interval": "decoder_sparse_step"})",
+     .traits = PairedRope},
+    {.modelType = "exaone4",
+     .defaults = R"({
+       "vocab_size": 102400, "hidden_size": 4096, "intermediate_size": 16384,
+       "num_hidden_layers": 32, "num_attention_heads": 32,
+       "num_key_value_heads": 32, "rms_norm_eps": 1e-05, "sliding_window": 4096,
+       "sliding_window_pattern": 4})",
+     .traits = NoInputNorms | OutputNorms | HeadNorms | RopeInWindows},
     {.modelType = "gemma",
      .defaults = R"({
        "vocab_size": 256000, "hidden_size": 3072, "intermediate_size": 24576,
@@ -215,6 +252,15 @@ constexpr auto families = std::to_array<Family>({
        "attention_multiplier": 1, "residual_multiplier": 1,
        "logits_scaling": 1})",
      .unused = "mlp_bias"},
+    {.modelType = "granitemoe",
+     .defaults = R"({
+       "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
+       "num_hidden_layers": 32, "num_attention_heads": 32,
+       "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1,
+       "num_experts": 8, "num_experts_per_tok": 2})",
+     .names = {.experts = "block_sparse_moe",
+               .router = "block_sparse_moe.router.layer",
+               .loadedExperts = "block_sparse_moe.experts"}},
     {.modelType = "helium",
      .defaults = R"({
        "vocab_size": 48000, "hidden_size": 2560, "intermediate_size": 7040,
@@ -222,6 +268,16 @@ constexpr auto families = std::to_array<Family>({
        "num_key_value_heads": 20, "head_dim": 128, "rms_norm_eps": 1e-08})",
      .unused = "mlp_bias",
      .traits = PairedRope},
+    {.modelType = "hunyuan_v1_dense",
+     .defaults = R"({
+       "vocab_size": 290943, "hidden_size": 4096, "intermediate_size": 11008,
+       "num_hidden_layers": 32, "num_attention_heads": 32,
+       "rms_norm_eps": 1e-05})",
+     .fixed = R"({
+       "use_qk_norm": true, "use_cla": false, "norm_type": "rms",
+       "use_rotary_pos_emb": true})",
+     .unused = "attention_head_dim cla_share_factor eod_token_id",
+     .traits = NormsAfterRope},
     {.modelType = "kimi_k2", .defaults = deepSeekV3, .fixed = biasedSigmoid},
     {.modelType = "kimi_linear",
      .defaults = R"({
@@ -234,8 +290,8 @@ constexpr auto families = std::to_array<Family>({
        "norm_topk_prob": true, "routed_scaling_factor": 2.446,
        "n_shared_experts": 1, "first_k_dense_replace": 1,
        "linear_attn_config": null, "linear_head_dim": 128,
-       "linear_conv_kernel_dim": 4,
-       "linear_num_heads": 32, "mla_use_output_gate": false,
+       "linear_num_heads": 32, "linear_conv_kernel_dim": 4,
+       "mla_use_output_gate": false,
        "routed_expert_hidden_size": null, "latent_moe_use_norm": false,
        "attn_res_block_size": null, "activation_situ_beta": null,
        "activation_situ_linear_beta": null})",
@@ -317,6 +373,13 @@ constexpr auto families = std::to_array<Family>({
      .names = numberedExperts,
      .traits = RowNorms},
     {.modelType = "ministral", .defaults = mistral},
+    {.modelType = "ministral3",
+     .defaults = R"({
+       "vocab_size": 131072, "hidden_size": 4096, "intermediate_size": 14336,
+       "num_hidden_layers": 34, "num_attention_heads": 32,
+       "num_key_value_heads": 8, "head_dim": 128, "rms_norm_eps": 1e-05,
+       "sliding_window": null})",
+     .traits = PositionScale},
     {.modelType = "mistral", .defaults = mistral},
     {.modelType = "mixtral",
      .defaults = R"({
@@ -435,8 +498,7 @@ constexpr auto families = std::to_array<Family>({
        "num_key_value_heads": 4, "head_dim": 256, "full_attention_interval": 4,
        "partial_rotary_factor": 0.25, "linear_key_head_dim": 128,
        "linear_value_head_dim": 128, "linear_num_key_heads": 16,
-       "linear_num_value_heads": 32,
-       "linear_conv_kernel_dim": 4})",
+       "linear_num_value_heads": 32, "linear_conv_kernel_dim": 4})",
      .fixed = R"({
        "attn_output_gate": true})",
      .unused = "mamba_ssm_dtype mtp_use_dedicated_embeddings",

@@ -67,6 +67,12 @@ enum Trait : unsigned {
   LayerScalar = 1U << 22,
   /// A wrapper names it model.language_model, not language_model.model.
   InnerLanguageModel = 1U << 23,
+  /// If any layer has a window, only those turn q and k.
+  RopeInWindows = 1U << 24,
+  /// Each head of q and k is normalised once it has turned.
+  NormsAfterRope = 1U << 25,
+  /// Far along a sequence, q grows with the logarithm of its position.
+  PositionScale = 1U << 26,
 };
 
 /// What mixes the tokens in a `linear_attention` layer.

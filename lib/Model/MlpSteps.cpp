@@ -6,6 +6,12 @@
 namespace kernelgen {
 namespace {
 
+void checkAbsent(const StepBuilder &builder, std::string_view module,
+                 std::string_view why) {
+  builder.checkpoint.checkAbsent(namesOf(builder.config, builder.layer, module),
+                                 why);
+}
+
 struct DenseMlp {
   Linear up, down;
 };
@@ -21,6 +27,8 @@ DenseMlp describeMlp(StepBuilder &builder, const std::string &prefix,
   Linear up{prefix + (isGated ? "gate_up_proj" : "up_proj"),
             {part("up_proj", inner)},
             hidden};
+  if (!isGated)
+    checkAbsent(builder, strCat(block, ".gate_proj"), "the MLP has no gate");
   if (builder.family.has(JoinedGateUp))
     up.parts = {part("gate_up_proj", inner * 2)};
   else if (isGated)
@@ -68,8 +76,10 @@ int64_t placeSharedExperts(StepBuilder &builder, const RouteProblem &route,
                            Format format) {
   const ConfigFile &config = builder.moeConfig;
   int64_t width = readSharedWidth(config);
-  if (width == 0)
+  if (width == 0) {
+    checkAbsent(builder, builder.family.names.shared, "no expert is shared");
     return 0;
+  }
   Extent each = StepBuilder::whole(expertWidth(config));
   JsonField key =
       config.findOwn("shared_expert_intermediate_size").value_or(each.key);
@@ -149,7 +159,7 @@ void addExperts(StepBuilder &builder, int64_t layer) {
   if (!builder.checkpoint.isEmpty())
     checkExperts(builder, route.experts, width.whole, format);
   int64_t shared = placeSharedExperts(builder, route, format);
-  if (builder.family.has(SharedGate))
+  if (builder.family.has(SharedGate) && readSharedWidth(config) > 0)
     addLogits("shared_gate", strCat(names.shared, "_gate"), {1, 1, hidden.key},
               /*inF32=*/shared > 0);
   auto [moe, notes] =
@@ -175,6 +185,8 @@ void addMlp(StepBuilder &builder) {
   Mlp mlp = readMlp(builder.moeConfig, layer);
   if (mlp == Mlp::None)
     return;
+  if (mlp == Mlp::Dense)
+    checkAbsent(builder, builder.family.names.experts, "that layer is dense");
   bool hasBoth = mlp != Mlp::Dense && builder.family.has(ParallelExperts);
   if (mlp == Mlp::Dense || hasBoth) {
     auto [up, down] =
@@ -193,8 +205,13 @@ void addMlp(StepBuilder &builder) {
   if (mlp != Mlp::Dense)
     addExperts(builder, layer);
   // Its residual is how it sums the two results.
-  if (builder.family.has(OutputNorms))
-    builder.addNorm({"mlp_output_norm", hidden, hasBoth});
+  std::vector names = namesOf(config, layer, "post_feedforward_layernorm");
+  std::ranges::move(namesOf(config, layer, "post_mlp_layernorm"),
+                    std::back_inserter(names));
+  if (!builder.family.has(OutputNorms))
+    return builder.checkpoint.checkAbsent(names, "no norm follows the MLP");
+  builder.checkpoint.checkNorm(names, hidden);
+  builder.addNorm({"mlp_output_norm", hidden, hasBoth});
 }
 
 } // namespace kernelgen

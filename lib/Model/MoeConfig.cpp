@@ -58,6 +58,9 @@ bool hasExperts(const ConfigFile &config, int64_t layer) {
   if (std::optional<JsonField> dense = config.find("mlp_only_layers");
       dense && listsLayer(*dense, layer))
     return false;
+  if (std::optional<JsonField> last = config.findOwn("moe_layer_end_index");
+      last && last->asInteger(-1) != -1 && layer > last->asInteger())
+    return false;
   // It is a period, or a flag for each layer.
   std::optional<JsonField> frequency = config.find("moe_layer_freq");
   if (frequency && frequency->str().starts_with('[') && !isEmpty(*frequency))
@@ -104,7 +107,8 @@ int64_t readInter(const JsonField &field, const FormatSpec &format,
   }
   if (ranks > whole / reach)
     field.reject("is ", whole, ", or ", whole / reach, " scale blocks of ",
-                 format.name, "; --tp ", ranks, " must be at most that");
+                 format.name, "; --tp ", ranks,
+                 " must be at most that, unless ranks share out whole experts");
   int64_t share = divideUp(whole / reach, ranks) * reach;
   if (share * ranks != whole)
     notes.push_back(strCat("--tp ", ranks, " would split the ", reach,
@@ -185,7 +189,8 @@ RouteProblem readRouter(const ConfigFile &config) {
                 .renormalize = renormalize && renormalize->asBool(),
                 .bias = choice == Choice::BiasedGroups,
                 .scale = scale ? readPositive(*scale) : 1};
-  if (router.bias && router.scoring == Scoring::Softmax)
+  if (router.bias && router.scoring == Scoring::Softmax &&
+      config.declares("topk_method"))
     config["topk_method"].mustBe("greedy or group_limited_greedy");
   if (choice != Choice::Greedy) {
     router.groups = config["n_group"].asInteger(1, experts);

@@ -50,6 +50,10 @@ void addGatedDelta(StepBuilder &builder) {
                  "Bring each part's rows together.");
   }
   builder.addInputNorm("input_norm", {qkvz, ba});
+  JsonField taps = builder.config["linear_conv_kernel_dim"];
+  builder.checkpoint.checkShape(
+      namesOf(builder.config, builder.layer, "linear_attn.conv1d"),
+      {(keys * 2 + values).whole, 1, taps.asInteger()});
   if (builder.config["hidden_act"].asString() != "silu")
     builder.config["hidden_act"].mustBe("silu, which causal-conv is built for");
   addDeltaRule(builder,
@@ -57,7 +61,7 @@ void addGatedDelta(StepBuilder &builder) {
                 {"v_heads", heads.share},
                 {"k_dim", keyDim},
                 {"v_dim", valueDim}},
-               builder.config["linear_conv_kernel_dim"]);
+               taps);
   builder.addLinear({"out_proj", {{"linear_attn.out_proj", hidden}}, values});
 }
 

@@ -119,6 +119,9 @@ bool JsonField::asBool() const {
 }
 
 int64_t JsonField::asInteger(int64_t least, int64_t most) const {
+  if (!value->is_number_integer() &&
+      !(value->is_number() && std::abs(value->get<double>()) >= 0x1p63))
+    mustBe("an integer, with no quotes, point or exponent");
   if (!value->is_number_integer() ||
       (value->is_number_unsigned() && value->get<uint64_t>() > INT64_MAX))
     mustBe("an integer below 2^63");

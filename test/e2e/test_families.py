@@ -17,7 +17,9 @@ FAMILIES = [family for family in ROWS if family != "kimi_k2"]
 # What a family needs before it can be built: a width of ours, or a top-k.
 NEEDS = {
     "deepseek_v2": {"num_experts_per_tok": 6, "moe_intermediate_size": 1408},
+    "dots1": {"n_routed_experts": 8, "num_experts_per_tok": 2, "n_shared_experts": 1},
     "glm4_moe": {"head_dim": 128},
+    "hunyuan_v1_dense": {"head_dim": 128},
     "helium": {"head_dim": 16},
     "ministral": {"head_dim": 128},
     "step3p5": {
@@ -42,6 +44,7 @@ CASES = [(family, NEEDS.get(family, {})) for family in FAMILIES] + [
     ("deepseek_v3", {"q_lora_rank": None, "rope_interleave": False}),
     ("glm4_moe", {"head_dim": 128, "use_qk_norm": True}),
     ("gemma", {"hidden_act": "gelu"}),
+    ("ernie4_5_moe", {"moe_layer_interval": 2, "moe_layer_end_index": 3}),
     ("minimax_m2", {"rotary_dim": 64}),
     ("phi3", {"partial_rotary_factor": 0.75}),
 ]
@@ -50,6 +53,7 @@ SMALL = {
     **{"moe_intermediate_size": 16, "shared_expert_intermediate_size": 32},
     **{"moe_shared_expert_intermediate_size": 32, "share_expert_dim": 16},
     **{"num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 64},
+    **{"moe_num_experts": 16},
     **{"num_experts": 16, "num_local_experts": 16, "n_routed_experts": 16},
     **{"sliding_window": 3, "attention_chunk_size": 4, "num_hidden_layers": 6},
     **{"vocab_size_per_layer_input": 64, "mamba_num_heads": 8, "chunk_size": 8},
@@ -99,7 +103,9 @@ def uses_in(step, layer, *kinds):
 def as_loaded(module):
     """Transformers renames some of a checkpoint's modules, and joins others."""
     for stored, loaded in [
-        ("block_sparse_moe", "mlp"),
+        ("router.layer", "router"),
+        ("block_sparse_moe.gate", "mlp.gate"),
+        ("block_sparse_moe.shared", "mlp.shared"),
         ("moe.gate", "mlp.gate"),
         ("self_attn.f_", "self_attn.forget_gate.f_"),
     ]:
@@ -194,6 +200,7 @@ def check_experts(step, number, layer):
     for tensor in tensors.values():
         tensor.normal_(std=0.3)
     bias = next((t for name, t in tensors.items() if "correction" in name), None)
+    bias = bias if bias is None else bias.flatten()
     # Large enough to reach a clamp.
     x = 3 * torch.randn(TOKENS, moe["hidden"])
     act = ACTIVATIONS[moe["activation"]]

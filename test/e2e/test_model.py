@@ -154,6 +154,7 @@ def test_what_is_lacking_is_named(model):
         ({"partial_rotary_factor": 0.5}, "", "partial_rotary_factor is 0.5"),
         ({"use_parallel_residual": True}, "", "use_parallel_residual is true"),
         ({"intermediate_size": 500}, "", "intermediate_size is 500"),
+        ({"architectures": ["LlamaBidirectionalModel"]}, "", "architectures"),
         ({}, "--tp 3", "num_attention_heads is 4"),
         ({"quantization_config": GPTQ}, "--tp 2", "desc_act is true"),
         ({"quantization_config": FP8, "head_dim": 32}, "--tp 2", "heads is 4"),
@@ -194,6 +195,42 @@ def test_quantisers_own_tensors_are_accepted(model):
         shutil.copyfile(folder / "model.safetensors", "model.safetensors")
         assert "gate_proj" not in str(model(config)["notes"])
         assert "gate_proj" in model(config | {"intermediate_size": 256}, status=2)
+
+
+def test_tensors_beside_the_matrices_are_held_against_the_config(model):
+    shapes = {f"layers.0.{name}": shape for name, shape in SHAPES.items()}
+    shapes |= {"embed_tokens": (100, 256), "norm": (256,)}
+    shapes |= {"layers.0.post_attention_layernorm": (256,)}
+    shapes |= {f"layers.0.self_attn.{side}_norm": (128,) for side in "qk"}
+    tensors = {f"model.{name}.weight": torch.zeros(x) for name, x in shapes.items()}
+    save_file(tensors, "model.safetensors")
+    config = DENSE | {
+        "num_hidden_layers": 1,
+        "tie_word_embeddings": True,
+        "head_dim": 128,
+    }
+    assert not model(config)["notes"]
+    for changes, name in [
+        ({"vocab_size": 50}, "embed_tokens"),
+        ({"tie_word_embeddings": False}, "lm_head"),
+        ({"model_type": "qwen2"}, "q_norm"),
+        ({"model_type": "gemma3_text"}, "post_feedforward_layernorm"),
+        (
+            {"num_attention_heads": 8, "num_key_value_heads": 2, "head_dim": 64},
+            "q_norm",
+        ),
+    ]:
+        assert f"{name}.weight'" in model(config | changes, status=2)
+    os.truncate("model.safetensors", 100_000)
+    assert "fully downloaded" in model(config)["notes"][0]
+    del tensors["model.norm.weight"]
+    save_file(tensors, "model.safetensors")
+    assert "'model.norm.weight'" in model(config, status=2)
+
+
+def test_a_refusal_advises_no_flag_of_another_command(model):
+    assert "--" not in model(DENSE, status=2, quant_method="bitsandbytes")
+    assert "--" not in model(DENSE | {"alibi": True}, status=2)
 
 
 def test_attention_commands_read_the_same(model, kernel_gen):

@@ -62,6 +62,7 @@ class Linear(Part):
         if self.module.in_features % 8 or not self.module.in_features:
             raise Left("has inputs that are no multiple of 8")
         self.is_plain, self.dtype = self.scheme.weights == "plain", dtype
+        self._has_bias = getattr(module, "bias", None) is not None
         self.quantises = self.scheme.weights in _FOR_FEW_ROWS
         self.shared: dict[str, _View] = {}
         """The tensors of `linear` that are views of a parameter."""
@@ -94,7 +95,11 @@ class Linear(Part):
         return is_alike and getattr(self.module, own[0]).nbytes % 16 == 0
 
     def takes(self, x: Tensor) -> bool:
-        return not self.is_plain or suits(x, self.module.weight)
+        if (getattr(self.module, "bias", None) is not None) == self._has_bias:
+            return not self.is_plain or suits(x, self.module.weight)
+        if self.is_plain:
+            return False
+        raise RuntimeError("a quantised layer gained or lost a bias; call `use` again")
 
     def __call__(self, input: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.takes(input):
@@ -277,7 +282,8 @@ def _read(layers: Sequence[Linear], gated: bool) -> dict[str, Tensor]:
             *names, weights=weights, zero_points=zero_points, gated=gated
         )
     except ValueError as error:
-        raise Left(f"cannot be read: {error}".replace("'0.", "'")) from None
+        said = str(error).replace("'0' and the modules with it", "its projections")
+        raise Left(f"cannot be read: {said}".replace("'0.", "'")) from None
 
 
 def _is_same(ours: Tensor, held: Tensor | None, may_differ_in_type: bool) -> bool:

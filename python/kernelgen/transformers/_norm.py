@@ -31,12 +31,18 @@ class Norm(Part):
         super().__init__(module)
         require_own_tensors(module)
         require_halves(self.module.weight)
-        eps = next(getattr(module, name) for name in _EPS if hasattr(module, name))
+        self._eps = next(name for name in _EPS if hasattr(module, name))
+        eps = getattr(module, self._eps)
         held = [*module.parameters(), *module.buffers(), *module.children()]
         arguments = inspect.signature(type(module).forward).parameters
         if len(held) != 1 or len(arguments) != 2 or not isinstance(eps, float):
             raise Left("is no plain RMS norm")
-        self.options: dict[str, Any] = {"eps": eps, "unit_offset": self._probe(eps)}
+        self._unit_offset = self._probe(eps)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        eps = getattr(self.module, self._eps)
+        return {"eps": float(eps), "unit_offset": self._unit_offset}
 
     def _probe(self, eps: float) -> bool:
         """Whether its factor is 1 + weight. The rows' sizes show what eps does."""

@@ -34,24 +34,30 @@ class Router(Part):
         self.is_f32 = has_forward_of(module, DeepseekV3TopkRouter)
         self._has_bias = has_forward_of(module, GptOssTopKRouter)
         self._rounds = not (self.is_f32 or has_forward_of(module, MixtralTopKRouter))
-        self._options: dict[str, Any] = {"topk": module.top_k, "renormalize": True}
-        if self.is_f32 or has_forward_of(module, Qwen3MoeTopKRouter):
-            self._options["renormalize"] = bool(module.norm_topk_prob)
-        if self.is_f32:
-            self._options |= {
-                "scoring": "sigmoid",
-                "groups": module.num_group,
-                "top_groups": module.topk_group,
-                "route_scale": float(module.routed_scaling_factor),
-            }
+        self._may_keep_scores = self.is_f32 or has_forward_of(
+            module, Qwen3MoeTopKRouter
+        )
         experts, hidden = module.weight.shape
         if hidden % 8:
             raise Left("has inputs that are no multiple of 8")
         try:
             stated = {"experts": experts, "router_bias": self.is_f32}
-            _native.complete("route", self._options | stated)
+            _native.complete("route", self._options() | stated)
         except ValueError as error:
             raise Left(f"cannot be built: {error}") from None
+
+    def _options(self) -> dict[str, Any]:
+        module = self.module
+        renormalize = not self._may_keep_scores or bool(module.norm_topk_prob)
+        options = {"topk": module.top_k, "renormalize": renormalize}
+        if self.is_f32:
+            options |= {
+                "scoring": "sigmoid",
+                "groups": module.num_group,
+                "top_groups": module.topk_group,
+                "route_scale": float(module.routed_scaling_factor),
+            }
+        return options
 
     def __call__(self, hidden_states: Tensor) -> Any:
         weight, ranks = self.module.weight, None
@@ -65,5 +71,5 @@ class Router(Part):
             )
         else:
             return self.theirs(hidden_states)
-        ids, weights = route(logits.float(), ranks, **self._options)
+        ids, weights = route(logits.float(), ranks, **self._options())
         return logits, weights.to(logits.dtype) if self._rounds else weights, ids.long()

@@ -46,7 +46,8 @@ class Rotary(Part):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         self._table = torch.empty(0)
-        self._source: Tensor | None = None
+        self._frequencies = torch.empty(0)
+        self._scaling: object = None
 
     def __call__(self, x: Tensor, position_ids: Tensor) -> Any:
         is_ours = self.module.config._attn_implementation == NAME
@@ -66,10 +67,15 @@ class Rotary(Part):
         return rows, self._cos_sin(positions)
 
     def _kept(self, most: int, device: torch.device) -> Tensor:
-        if most >= len(self._table) or self._source is not self.module.inv_freq:
+        # A step waits for the device anyway, and an edit in place leaves no mark.
+        frequencies, scaling = self.module.inv_freq, self.module.attention_scaling
+        is_same = self._frequencies.device == frequencies.device and (
+            self._frequencies.equal(frequencies) and self._scaling == scaling
+        )
+        if most >= len(self._table) or self._table.device != device or not is_same:
             rows = max(_FEWEST_ROWS, 1 << most.bit_length())
             self._table = self._cos_sin(torch.arange(rows, device=device))
-            self._source = self.module.inv_freq
+            self._frequencies, self._scaling = frequencies.clone(), scaling
         return self._table
 
     def _cos_sin(self, positions: Tensor) -> Tensor:

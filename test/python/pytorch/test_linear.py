@@ -142,6 +142,9 @@ def test_tensors_that_disagree_with_the_format_are_refused_by_name():
     ]:
         with pytest.raises(ValueError, match=rf"'m\.{culprit}"):
             kg.Checkpoint(tensors).linear("m", weights=weights)
+    uneven = {"gate.weight": torch.ones(24, 32), "up.weight": torch.ones(8, 32)}
+    with pytest.raises(ValueError, match=r"'gate'.* differ in their shape"):
+        kg.Checkpoint(uneven).linear("gate", "up", gated=True)
 
 
 def test_each_nvfp4_code_under_each_scale_is_exact():

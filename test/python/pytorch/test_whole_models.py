@@ -95,6 +95,28 @@ def test_a_known_family(family, changes, launches):
     assert list(report(ours).left) == ["model.embed_tokens"]
 
 
+def test_edits_after_use_take_effect():
+    def edit(model):
+        layer, rotary = model.model.layers[0], model.model.rotary_emb
+        for module in layer.self_attn.o_proj, layer.self_attn.v_proj:
+            module.bias = torch.nn.Parameter(torch.ones_like(module.weight[:, 0]) / 64)
+            yield
+        layer.input_layernorm.variance_epsilon = 0.1
+        yield
+        rotary.attention_scaling = 1.5
+        yield
+        rotary.inv_freq /= 8
+        yield
+        layer.mlp.gate.norm_topk_prob = False
+        yield
+
+    ours, eager = pair("qwen3_moe", norm_topk_prob=True)
+    tokens = batch("1" * 5)["input_ids"]
+    ours(tokens.to(DEVICE))
+    for _ in zip(edit(ours), edit(eager), strict=True):
+        assert_rows_close(ours(tokens.to(DEVICE)).logits, eager(tokens).logits)
+
+
 @pytest.mark.parametrize(
     ("masks", "options"),
     [
