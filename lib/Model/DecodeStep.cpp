@@ -90,8 +90,12 @@ void addHead(StepBuilder &builder) {
   const Checkpoint &checkpoint = builder.checkpoint;
   if (checkpoint.checkShape(namesBeside(config, "embed_tokens"),
                             {tokens.whole, head.cols.whole}) &&
-      !isTied)
-    checkpoint.require(namesOf(config, std::nullopt, "lm_head"));
+      !isTied) {
+    std::vector names = namesOf(config, std::nullopt, "lm_head");
+    // DeepSeek-V4's.
+    names.emplace_back("head");
+    checkpoint.require(names);
+  }
   checkpoint.checkNorm(namesBeside(config, "norm"), head.cols.whole);
   builder.addNorm({"final_norm", head.cols.whole, builder.normAddsResidual()},
                   {head});

@@ -29,12 +29,14 @@ class KernelgenAttention:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
-        return {"required": {"model": ("MODEL",)}}
+        tooltip = "Multiplies q and k as 8-bit integers, which is approximate."
+        int8 = "BOOLEAN", {"default": False, "tooltip": tooltip}
+        return {"required": {"model": ("MODEL",)}, "optional": {"int8": int8}}
 
-    def patch(self, model: Any) -> tuple[Any]:
+    def patch(self, model: Any, int8: bool = False) -> tuple[Any]:
         model = model.clone()
         options = model.model_options["transformer_options"]
         options[_attention.OVERRIDE] = _attention.in_front_of(
-            options.get(_attention.OVERRIDE)
+            options.get(_attention.OVERRIDE), int8
         )
         return (model,)

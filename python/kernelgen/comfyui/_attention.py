@@ -12,42 +12,43 @@ from kernelgen.serving import DenseAttention, Left
 
 NAME, OVERRIDE = "kernelgen", "optimized_attention_override"
 
-# The heads of the keys are read off their shape, and nothing here is of low precision.
-_WITHOUT_BEARING = {
-    *("transformer_options", "_inside_attn_wrapper"),
-    *("enable_gqa", "low_precision_attention"),
-}
+# The heads of the keys are read off their shape.
+_WITHOUT_BEARING = {"transformer_options", "_inside_attn_wrapper", "enable_gqa"}
+_WIDEST_IN_INT8 = 256
 
 
 def register() -> None:
     from comfy.ldm.modules import attention
 
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return _attend(attention.optimized_attention, *args, **kwargs)
+    for name, int8 in (NAME, False), (f"{NAME}_int8", True):
 
-    attention.register_attention_function(NAME, attention.wrap_attn(function))
+        def function(*args: Any, _int8: bool = int8, **kwargs: Any) -> Any:
+            return _attend(_int8, attention.optimized_attention, *args, **kwargs)
+
+        attention.register_attention_function(name, attention.wrap_attn(function))
 
 
-def in_front_of(earlier: Callable[..., Any] | None) -> Callable[..., Any]:
+def in_front_of(earlier: Callable[..., Any] | None, int8: bool) -> Callable[..., Any]:
     """An override takes ComfyUI's own function, and then that function's arguments."""
 
     def override(theirs: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         rest = functools.partial(earlier, theirs) if earlier else theirs
-        return _attend(rest, *args, **kwargs)
+        return _attend(int8, rest, *args, **kwargs)
 
     return override
 
 
 @torch.compiler.disable
-def _attend(theirs: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _attend(int8: bool, theirs: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
-        return _ours(*args, **kwargs)
+        return _ours(int8, *args, **kwargs)
     except Left as reason:
         logger.debug("kernelgen leaves a call of attention to ComfyUI: %s", reason)
     return theirs(*args, **kwargs)
 
 
 def _ours(
+    int8: bool,
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -57,6 +58,7 @@ def _ours(
     skip_reshape: bool = False,
     skip_output_reshape: bool = False,
     scale: float | None = None,
+    low_precision_attention: bool = True,
     **others: Any,
 ) -> Tensor:
     """Tensors are [B, S, H * D], or with `skip_reshape` [B, H, S, D]."""
@@ -86,6 +88,7 @@ def _ours(
         head_dim=width,
         value_dim=v.shape[3],
         dtype=q.dtype,
+        int8=int8 and low_precision_attention and width <= _WIDEST_IN_INT8,
         scale=(width or 1) ** -0.5 if scale is None else scale,
     )
     out = q.new_empty(batch, tokens, heads, v.shape[3])

@@ -36,7 +36,8 @@ def ours(serve, monkeypatch):
         calls.append(tuple(q.shape))
 
     monkeypatch.setattr(DenseAttention, "__call__", counted)
-    attention.REGISTERED_ATTENTION_FUNCTIONS.pop("kernelgen", None)
+    for name in "kernelgen", "kernelgen_int8":
+        attention.REGISTERED_ATTENTION_FUNCTIONS.pop(name, None)
     assert asyncio.run(nodes.load_custom_node(str(NODE)))
     return calls
 
@@ -101,10 +102,10 @@ def model():
     return ModelPatcher(block, CPU, CPU)
 
 
-def patched(patcher):
+def patched(patcher, **options):
     node = nodes.NODE_CLASS_MAPPINGS["KernelgenAttention"]
-    assert node.INPUT_TYPES() == {"required": {"model": node.RETURN_TYPES}}
-    return getattr(node(), node.FUNCTION)(model=patcher)[0]
+    assert node.INPUT_TYPES()["required"] == {"model": node.RETURN_TYPES}
+    return getattr(node(), node.FUNCTION)(model=patcher, **options)[0]
 
 
 def run(patcher):
@@ -120,6 +121,20 @@ def test_the_node_moves_a_models_attention(ours, serve, caplog):
     assert_close(run(after), run(before), 0.03)
     assert len(ours) == 2
     assert caplog.text.count("on the emulator (gfx1201), checked there") == 1
+
+
+def test_int8_is_used_where_it_is_asked_for_and_allowed(ours, serve, caplog):
+    serve("emulate=gfx1151")
+    before = model()
+    assert_close(run(patched(before, int8=True)), run(before), 0.04)
+    assert "int8 True" in caplog.text
+    x = randn(1, 70, 120)
+    exact, rough = map(
+        attention.get_attention_function, ["kernelgen", "kernelgen_int8"]
+    )
+    assert not rough(x, x, x, 3).equal(exact(x, x, x, 3))
+    assert rough(x, x, x, 3, low_precision_attention=False).equal(exact(x, x, x, 3))
+    assert len(ours) == 6
 
 
 def test_an_earlier_override_gets_what_fails_its_check(ours, failing_checks, caplog):
