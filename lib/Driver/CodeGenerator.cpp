@@ -17,6 +17,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -96,12 +97,35 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
+/// Straight-line strength reduction takes seconds over long chains of sums,
+/// such as a router's ranks of many experts, so those kernels go without it.
+class CodePasses : public llvm::legacy::PassManager {
+public:
+  explicit CodePasses(llvm::Module &module) {
+    for (llvm::Function &function : module)
+      for (llvm::Instruction &each : llvm::instructions(function))
+        sums += each.getOpcode() == llvm::Instruction::Add;
+  }
+
+  void add(llvm::Pass *pass) override {
+    constexpr int64_t mostSums = 300;
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info && info->getPassArgument() == "slsr" && sums > mostSums)
+      delete pass;
+    else
+      llvm::legacy::PassManager::add(pass);
+  }
+
+private:
+  int64_t sums = 0;
+};
+
 /// As TargetMachine::addPassesToEmitFile, whose passes cannot be changed.
 std::string emit(llvm::Module &module, llvm::TargetMachine &machine,
                  const Target &target, Aim aim, llvm::CodeGenFileType type) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  CodePasses passes(module);
   llvm::TargetPassConfig *config = machine.createPassConfig(passes);
   auto *info = new llvm::MachineModuleInfoWrapperPass(&machine);
   passes.add(config);
