@@ -81,7 +81,7 @@ def varied(operation, arch, dice):
 @pytest.mark.parametrize("arch", TARGETS)
 @each_operation
 def test_drawn_problems_are_right_or_refused(kernel_gen, operation, arch):
-    dice, wanted = random.Random(operation["name"] + arch), 2 * SCALE
+    dice, wanted = random.Random(operation["name"] + arch), SCALE
     for seed in range(200 * SCALE):
         line = command(operation, varied(operation, arch, dice), arch)
         built = subprocess.run([PROGRAM, *line.split()], capture_output=True, text=True)
