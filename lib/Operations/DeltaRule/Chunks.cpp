@@ -16,9 +16,8 @@ public:
         square(sumsOf({length, length})), q(tensor("q")), k(tensor("k")),
         gates(*this), sharedQ(shared({length, slice}, p.type)),
         sharedK(shared({length, slice}, p.type)),
-        fineType(p.l2norm ? F16 : p.type),
-        sharedLate(shared({length, depth}, fineType)),
-        later(indices(square, Row)), earlier(indices(square, Col)) {
+        sharedLate(shared({length, depth}, F16)), later(indices(square, Row)),
+        earlier(indices(square, Col)) {
     forTile(length, mostDecodeTokens,
             [&](const Head &head, Val row) { addChunk(head, row); });
   }
@@ -29,7 +28,9 @@ private:
       rowsOf(head, row).store(tile, 0, col + part, {.colsInside = true});
     };
     Val qFactor = factorOf(keyRows(q, head), row);
-    Val kFactor = factorOf(keyRows(k, head), row);
+    Val kFactor = p.l2norm ? factorOf(keyRows(k, head), row) : Val(1.0);
+    // Queries are unit vectors here in any case, so that scores suit fp16.
+    Val qLength = p.l2norm ? Val(1.0) : qFactor.reciprocal();
     auto decaysAt = [&](Val col) {
       Val each = gates.decays(head, layout, row, col);
       return std::pair(each.runningSum(Row), each.sum(Row));
@@ -43,7 +44,7 @@ private:
       Val query = keyRows(q, head).load(layout, row, col).to(F32) * qFactor;
       Val key = keyRows(k, head).load(layout, row, col).to(F32) * kFactor;
       Val fade = decay.flushingExp2();
-      leave(queries, query * fade, col);
+      leave(queries, query * (fade * qLength), col);
       leave(keys, key * fade, col);
       sharedLate.store(key * (total - decay).flushingExp2(), 0, col, inside);
       fadesOf(head).store(total.flushingExp2() + zeros(layout.collapsed(Row)),
@@ -64,22 +65,27 @@ private:
         sum = select(later.broadcast(square) >= earlier,
                      sum * between.flushingExp2(), 0.0);
     }
-    Val inverse = invert(select(later.broadcast(square) > earlier,
-                                sums[1] * gates.rates(head, square, row), 0.0));
-    Val rates = gates.rates(head, square.transposed(), row).transpose();
-    Memory turned = shared({length, length}, fineType);
-    turned.store((inverse * rates).transpose(), 0, 0, inside);
+    Val rates = gates.rates(head, square, row);
+    Val inverse =
+        invert(select(later.broadcast(square) > earlier, sums[1] * rates, 0.0));
+
+    // Sums with the inverse mostly cancel, so they take fp16's bits. The rates,
+    // which may be too small for it, come afterwards.
+    Memory turned = shared({length, length}, F16);
+    turned.store(inverse.transpose(), 0, 0, inside);
     barrier();
-    leave(scores, multiply(sums[0].to(fineType), turned, zeros(square)), 0);
+    Val solved = multiply(sums[0].to(F16), turned, zeros(square)) *
+                 gates.rates(head, square.transposed(), row).transpose();
+    leave(scores, p.l2norm ? solved : solved * qLength.convert(rates.layout()),
+          0);
     leave(lateKeys,
           multiply(turned, sharedLate.transpose(),
-                   zeros(sumsOf({length, depth}))),
+                   zeros(sumsOf({length, depth}))) *
+              rates,
           0);
   }
 
   Val factorOf(Memory rows, Val row) {
-    if (!p.l2norm)
-      return 1.0;
     Val squares = zeros(layout);
     for (int64_t col = 0; col < p.keyDim; col += slice) {
       Val x = rows.load(layout, row, col).to(F32);
@@ -152,10 +158,7 @@ private:
   Layout layout, square;
   Tensor q, k;
   Gates gates;
-  Memory sharedQ, sharedK;
-  /// fp16 has more bits, and the range for products of unit vectors.
-  DataType fineType;
-  Memory sharedLate;
+  Memory sharedQ, sharedK, sharedLate;
   /// The two tokens of each element of a square.
   Val later, earlier;
 };

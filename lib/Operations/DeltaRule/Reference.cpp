@@ -150,9 +150,11 @@ public:
   explicit DeltaReference(const DeltaProblem &p)
       : SlotReference(p, p.slots), p(p) {}
 
-  /// A chunk rounds the operands of three products in a row.
+  /// A chunk rounds the operands of two products in a row. Before that it sums
+  /// terms in fp16 that mostly cancel.
   Tolerance toleranceFor(const TensorSpec &) const override {
-    return {toleranceOf(p.type) * (p.valueDim < 32 ? 5 : 3)};
+    return {(2 * toleranceOf(p.type) + 6 * toleranceOf(DataType::F16)) *
+            (p.valueDim < 32 ? 2 : 1)};
   }
 
 private:
