@@ -74,6 +74,16 @@ def require_same_cache(layer: Any) -> None:
         )
 
 
+@functools.cache
+def _batch_type() -> type[Batch]:
+    """On ROCm, vLLM 0.32 lets a draft model run only on metadata of listed types."""
+    if not current_platform.is_rocm():
+        return Batch
+    from vllm.v1.attention.backends.triton_attn import TritonAttentionMetadata
+
+    return type("Batch", (Batch, TritonAttentionMetadata), {})
+
+
 class Builder(AttentionMetadataBuilder):  # type: ignore[misc]
     """The kernel reads the lengths itself, so there is nothing to plan or to update."""
 
@@ -89,7 +99,7 @@ class Builder(AttentionMetadataBuilder):  # type: ignore[misc]
         common_attn_metadata: Any,
         fast_build: bool = False,
     ) -> Batch:
-        return Batch.of(common_attn_metadata)
+        return _batch_type().of(common_attn_metadata)
 
     def update_draft_decode_metadata(self, metadata: Batch) -> None:
         pass

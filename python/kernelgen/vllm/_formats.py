@@ -18,6 +18,7 @@ Tensors = dict[str, Tensor]
 _MOST_BYTES_AT_ONCE = 2**27
 # What says nothing of the weights, or is for activations that we leave in 16 bits.
 _IDLE = ("weight_shape", "input_global_scale")
+_WITH_ROW_SCALES = ("fp8", "fp8_static", "fp8_a16", "int8")
 
 
 class Weights(NamedTuple):
@@ -80,7 +81,7 @@ _KINDS: dict[str | Callable[[Any, Any], str], str] = {
     "fp8_a16": "CompressedTensorsW8A16Fp8",
     "mxfp8": "CompressedTensorsW8A8Mxfp8 CompressedTensorsW8A8Mxfp8MoEMethod "
     "ModelOptMxFp8FusedMoE",
-    "mxfp4": "GptOssMxfp4MoEMethod Mxfp4MoEMethod",
+    "mxfp4": "GptOssMxfp4MoEMethod Mxfp4MoEMethod PackedMxfp4MoEMethod",
     "mxfp4_a8": "CompressedTensorsW4A8Mxfp4 CompressedTensorsW4A8Mxfp4MoEMethod",
     "nvfp4": "CompressedTensorsW4A4Fp4 CompressedTensorsW4A4Nvfp4MoEMethod "
     "ModelOptNvFp4FusedMoE",
@@ -138,33 +139,30 @@ def _refined(kind: str, held: Tensors, layer: Any, config: Any) -> str:
     if kind.startswith("fp8") and (block := getattr(layer, "weight_block_size", None)):
         if list(block) != [128, 128]:
             raise Left(f"its scales cover blocks of {block[0]} by {block[1]}")
-        stated = (
-            getattr(config.model_config.hf_config, "quantization_config", None) or {}
-        )
-        in_powers = (
-            held["weight_scale"].itemsize == 1 or stated.get("scale_fmt") == "ue8m0"
-        )
         if kind == "fp8_a16":
             return "fp8_block_a16"
-        return "fp8_block_ue8m0" if in_powers else "fp8_block"
+        stated = getattr(config.model_config.hf_config, "quantization_config", {})
+        if held["weight_scale"].itemsize == 1 or stated.get("scale_fmt") == "ue8m0":
+            return "fp8_block_ue8m0"
+        return "fp8_block"
     if kind == "fp8" and "input_scale" in held:
         return "fp8_static"
     if kind == "int8" and "input_scale" in held:
         raise Left("its int8 activations have a static scale")
-    if kind not in ("int4_a16", "int8_a16"):
-        return kind
-    if "qweight" in held:
-        cols, groups = len(held["qweight"]), len(held["scales"])
-    else:
-        cols = held["weight_packed"].shape[1] * (8 if kind == "int4_a16" else 4)
-        groups = held["weight_scale"].shape[1]
     if kind == "int8_a16":
-        return kind if groups == 1 else "int8_g128"
-    formats = {128: "int4_g128", 64: "int4_g64", 32: "int4"}
-    for size, name in formats.items():
-        if cols // groups % size == 0:
+        return kind if held["weight_scale"].shape[1] == 1 else "int8_g128"
+    return _int4_format(held) if kind == "int4_a16" else kind
+
+
+def _int4_format(held: Tensors) -> str:
+    if "qweight" in held:
+        group = len(held["qweight"]) // len(held["scales"])
+    else:
+        group = held["weight_packed"].shape[1] * 8 // held["weight_scale"].shape[1]
+    for size, name in (128, "int4_g128"), (64, "int4_g64"), (32, "int4"):
+        if group % size == 0:
             return name
-    raise Left(f"its scales cover {cols // groups} columns")
+    raise Left(f"its scales cover {group} columns")
 
 
 def _filled(scales: Tensor) -> Tensor:
@@ -182,18 +180,12 @@ def _read(held: Tensors, weights: str, dtype: torch.dtype) -> Tensors:
     return {name.removeprefix("b"): x for name, x in found.items()}
 
 
-def _pop_global_scale(held: Tensors) -> Tensor:
-    """Leaves a 1 in its place."""
-    if "weight_global_scale" in held:
-        scale = 1 / _filled(held.pop("weight_global_scale"))
-    else:
-        scale = _filled(held.pop("weight_scale_2"))
+def _pop_global_scales(held: Tensors, count: int) -> Tensor:
+    """NVFP4's, as factors: a row for each of `count` experts, or for a linear layer."""
     held.pop("input_scale", None)
-    return scale.float()
-
-
-def _has_row_scales(weights: str) -> bool:
-    return weights in ("fp8", "fp8_static", "fp8_a16", "int8")
+    if "weight_global_scale" in held:
+        return 1 / _filled(held.pop("weight_global_scale").view(count, -1))
+    return _filled(held.pop("weight_scale_2").view(count, -1))
 
 
 def of_linear(layer: Any, config: Any, dtype: torch.dtype) -> Weights:
@@ -211,11 +203,11 @@ def of_linear(layer: Any, config: Any, dtype: torch.dtype) -> Weights:
     if "input_scale" in held:
         held["input_scale"] = held["input_scale"].max()
     if weights == "nvfp4":
-        scales = _pop_global_scale(held)
+        (scales,) = _pop_global_scales(held, 1)
         if (scales != scales[0]).any():
             raise Left("the modules that it joins have different global scales")
         held["weight_scale_2"] = scales[0]
-    elif _has_row_scales(weights) and held["weight_scale"].numel() < len(
+    elif weights in _WITH_ROW_SCALES and len(held["weight_scale"]) < len(
         held["weight"]
     ):
         widths = torch.tensor(layer.logical_widths, device=held["weight"].device)
@@ -236,6 +228,8 @@ def of_experts(layer: Any, config: Any, dtype: torch.dtype) -> Weights:
         bias = held.pop("bias", None)
         if layer.moe_config.has_bias:
             tensors[f"{ours}_bias"] = dense(bias, dtype)
+        elif bias is not None and bias.any():
+            raise Left("its checkpoint has biases, and its model none")
         if kind == "plain":
             found = {"": held.pop("weight")}
             if held:
@@ -256,21 +250,16 @@ def of_experts(layer: Any, config: Any, dtype: torch.dtype) -> Weights:
 def _read_stack(
     held: Tensors, weights: str, dtype: torch.dtype, matrices: int
 ) -> Tensors:
-    """Experts are read as one tall matrix, since reading each would take minutes."""
+    """Experts are read as one tall matrix, which saves many small launches."""
     found, shared = {}, {}
     experts = len(next(iter(held.values())))
     if weights == "nvfp4":
-        held = {
-            n: x.view(experts, -1) if "scale_2" in n or "global" in n else x
-            for n, x in held.items()
-        }
-        found["_global_scale"] = (
-            _pop_global_scale(held).expand(-1, matrices).contiguous()
-        )
+        scales = _pop_global_scales(held, experts)
+        found["_global_scale"] = scales.expand(-1, matrices).contiguous()
         shared["weight_scale_2"] = torch.ones(1)
     if "input_scale" in held:
         shared["input_scale"] = held.pop("input_scale").max()
-    if _has_row_scales(weights):
+    if weights in _WITH_ROW_SCALES:
         rows, scales = held["weight"].shape[1], held["weight_scale"].view(experts, -1)
         held["weight_scale"] = scales.repeat_interleave(rows // scales.shape[1], 1)
     for name in [name for name in held if name.endswith("zero_point")]:

@@ -7,6 +7,7 @@ it does is replaced, so it is reached only if we left the layer too.
 import functools
 from typing import Any, NoReturn
 
+import torch
 from vllm.model_executor.kernels import linear
 from vllm.platforms import current_platform
 
@@ -26,8 +27,20 @@ class Kernelgen:
         return True, None
 
     @classmethod
-    def can_implement(cls, config: Any) -> tuple[bool, None]:
+    def can_implement(cls, config: Any) -> tuple[bool, str | None]:
+        key = getattr(config, "activation_quant_key", None)
+        is_fp8 = key is not None and key.dtype != torch.uint8
+        if is_fp8 and isinstance(config, linear.MxFp4LinearLayerConfig):
+            return False, "vLLM will try its kernels for 4-bit activations next"
         return True, None
+
+    @classmethod
+    def _supports_quant_scheme(cls, weight_key: Any, activation_key: Any) -> bool:
+        return True
+
+    @classmethod
+    def executed_activation_key(cls, key: Any) -> Any:
+        return key
 
     def process_weights_after_loading(self, layer: Any, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError(

@@ -18,7 +18,9 @@ os.environ |= {
 def many_engines_in_a_process(installed):
     """vLLM searches every module at each start, and trips over Numba's once loaded."""
     from vllm.platforms import current_platform
+    from vllm.plugins import load_general_plugins
 
+    load_general_plugins()
     once = functools.cache(current_platform.register_triton_kernel_overrides)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(current_platform, "register_triton_kernel_overrides", once)

@@ -2,10 +2,12 @@
 
 import contextlib
 import gc
+import json
 import os
 from unittest import mock
 
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 VOCABULARY = 256
@@ -60,6 +62,31 @@ def save(family, folder, seed=0):
             if tensor.dim() == 1 or name.endswith("bias"):
                 tensor += torch.randn(tensor.shape) * (1 if "sinks" in name else 0.1)
     model.save_pretrained(folder)
+    return folder
+
+
+def save_in_fp8(source, folder):
+    """As Qwen's checkpoints. `folder / "f32"` has what the codes stand for."""
+    codes, values = {}, load_file(source / "model.safetensors")
+    for name, weight in values.items():
+        codes[name] = weight
+        if name.endswith("proj.weight"):
+            blocks = weight.float().unflatten(1, (-1, 128)).unflatten(0, (-1, 128))
+            scales = blocks.abs().amax((1, 3), keepdim=True) / 448
+            rounded = (blocks / scales).to(torch.float8_e4m3fn)
+            codes[name] = rounded.view(weight.shape)
+            codes[f"{name}_scale_inv"] = scales[:, 0, :, 0].contiguous()
+            values[name] = (rounded.float() * scales).view(weight.shape)
+    config = json.loads((source / "config.json").read_text())
+    stated = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+    stated["ignored_layers"] = [
+        n.removesuffix(".weight") for n in codes if ".gate." in n
+    ]
+    stated = {"quantization_config": stated | {"weight_block_size": [128, 128]}}
+    for home, tensors, more in (folder, codes, stated), (folder / "f32", values, {}):
+        home.mkdir()
+        (home / "config.json").write_text(json.dumps(config | more))
+        save_file(tensors, home / "model.safetensors")
     return folder
 
 

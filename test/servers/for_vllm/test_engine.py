@@ -119,14 +119,55 @@ def test_an_fp8_cache(family, tiny):
     assert ours.median() < 8 * theirs(tiny(family)).median()
 
 
-@pytest.mark.parametrize("family", ["qwen3_moe", "deepseek_v3"])
-def test_torch_compile(family, tiny, tmp_path, monkeypatch):
+def test_torch_compile(tiny, tmp_path, monkeypatch):
+    family = "deepseek_v3"
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
     torch._dynamo.reset()
     before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
     with engine(tiny(family), GFX942, enforce_eager=False) as llm:
         check(llm, tiny(family))
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > before
+
+
+def test_packed_weights_in_piecewise_graphs(tiny, tmp_path, monkeypatch):
+    """As on a GPU: vLLM's own compiler, whose graphs a second start reads from disk."""
+    from vllm.compilation.counter import compilation_counter as counter
+    from vllm.config import CompilationMode
+    from vllm.model_executor.layers.quantization import fp8
+    from vllm.platforms.cpu import CpuPlatform
+
+    update = CpuPlatform.check_and_update_config
+
+    def piecewise(config):
+        update(config)
+        config.compilation_config.mode = CompilationMode.VLLM_COMPILE
+        config.compilation_config.compile_sizes = []
+        # These are imported only on a GPU.
+        passes = config.compilation_config.pass_config
+        passes.fuse_norm_quant = passes.fuse_act_quant = False
+
+    monkeypatch.setattr(CpuPlatform, "check_and_update_config", staticmethod(piecewise))
+    monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
+    # This pass looks only for vLLM's operators, of which a CPU build lacks some.
+    its = (
+        "vllm.compilation.passes.utility.fix_functionalization.FixFunctionalizationPass"
+    )
+    monkeypatch.setattr(f"{its}.__call__", lambda *_: None)
+    # vLLM's own kernels for fp8 need instructions that most CPUs lack.
+    monkeypatch.setattr(fp8, "init_fp8_linear_kernel", lambda **_: None)
+    monkeypatch.setattr(fp8, "select_fp8_moe_backend", lambda **_: (None, None))
+    folder = models.save_in_fp8(tiny("qwen3_moe"), tmp_path / "model")
+    compiled = []
+    for _ in range(2):
+        torch._dynamo.reset()
+        with engine(folder, GFX942, enforce_eager=False) as llm:
+            names = llm.apply_model(lambda model: list(dict(model.named_buffers())))[0]
+            found = errors(generate(llm, PROMPTS), models.in_f32(folder / "f32"))
+        assert {"kernelgen_b", "kernelgen_w1"} <= {n.split(".")[-1] for n in names}
+        # The activations have three bits of mantissa, and the reference's are exact.
+        assert found.median() < 0.15
+        compiled.append(counter.num_piecewise_graphs_seen)
+    assert 0 < compiled[0] == compiled[1]
 
 
 def test_compiled_graphs_are_keyed_by_what_was_taken(tiny):
@@ -177,12 +218,9 @@ def test_weights_are_loaded_again(tiny, tmp_path):
 
 
 def model_flags(folder):
-    return [
-        "model",
-        str(folder),
-        "--unfused",
-        f"--page-size={models.ENGINE['block_size']}",
-    ]
+    """The CPU's platform has one size of block for latent attention."""
+    size = 16 if "deepseek" in folder.name else models.ENGINE["block_size"]
+    return ["model", str(folder), "--unfused", f"--page-size={size}"]
 
 
 def test_a_models_folder_serves_without_a_compiler(tiny, tmp_path, monkeypatch):

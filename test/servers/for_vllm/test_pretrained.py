@@ -1,6 +1,6 @@
 """A pretrained model and its quantised copy, in vLLM's CPU build."""
 
-import functools
+import copy
 import sys
 from pathlib import Path
 
@@ -22,28 +22,27 @@ def prompts():
     return AutoTokenizer.from_pretrained(NAME)(TEXTS).input_ids
 
 
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory, prompts):
-    @functools.cache
-    def folder(preset):
-        if preset is None:
-            return NAME
-        model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16)
-        path = tmp_path_factory.mktemp(preset)
-        with torch.no_grad():
-            save_compressed(model, preset, torch.tensor(prompts[:1]), str(path), 64)
-        return path
+def quantised_copy(folder, prompts):
+    """Also saves what its codes stand for, since vLLM's int4 kernel needs AVX-512."""
+    model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.bfloat16)
+    widened, tokens = copy.deepcopy(model), torch.tensor(prompts[:1])
+    with torch.no_grad():
+        save_compressed(model, "W4A16", tokens, str(folder / "int4"), 64)
+        loaded = AutoModelForCausalLM.from_pretrained(folder / "int4")
+        # Its first pass unpacks it.
+        loaded(tokens)
+    assert not widened.load_state_dict(loaded.state_dict(), strict=False).missing_keys
+    widened.save_pretrained(folder / "widened")
+    return folder / "int4", folder / "widened"
 
-    return folder
 
-
-@pytest.mark.parametrize(
-    ("preset", "weights"), [(None, "plain"), ("W4A16", "int4_g64")]
-)
-def test_it_is_as_near_to_f32_as_vllm(preset, weights, folders, prompts):
-    folder = folders(preset)
-    reference = models.in_f32(folder)
-    with models.engine(folder, "off", **OPTIONS) as llm:
+@pytest.mark.parametrize("weights", ["plain", "int4_g64"])
+def test_it_is_as_near_to_f32_as_vllm(weights, prompts, tmp_path):
+    folder = plain = NAME
+    if weights != "plain":
+        folder, plain = quantised_copy(tmp_path, prompts)
+    reference = models.in_f32(plain)
+    with models.engine(plain, "off", **OPTIONS) as llm:
         theirs = models.errors(models.generate(llm, prompts, 4), reference)
     for arch in "gfx942", "gfx1201":
         with models.engine(folder, f"emulate={arch},unchecked", **OPTIONS) as llm:

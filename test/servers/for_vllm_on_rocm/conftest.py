@@ -14,13 +14,15 @@ from unittest import mock
 import pytest
 import torch
 
-# For the plain versions of the kernels.
-sys.path.append(str(Path(__file__).resolve().parents[2] / "python" / "pytorch"))
+# For the plain versions of the kernels, and the tiny models.
+for folder in "python/pytorch", "servers/for_vllm":
+    sys.path.append(str(Path(__file__).resolve().parents[2] / folder))
 
 ARCH = os.environ.get("KERNELGEN_TEST_ARCH", "gfx942")
 os.environ |= {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_DISABLE_SHARED_EXPERTS_STREAM": "1",
     # With this, vLLM imports Triton though that finds no GPU.
     "HIP_VISIBLE_DEVICES": "",
     "KERNELGEN_SERVE": f"emulate={ARCH},unchecked",
@@ -49,7 +51,7 @@ with mock.patch(
     if (found := vllm.platforms._current_platform) and not found.is_rocm():
         raise RuntimeError("vLLM has found a platform; run this folder on its own")
     vllm.platforms._current_platform = RocmPlatform()
-    RocmPlatform.device_type = "cpu"
+    RocmPlatform.device_type, RocmPlatform.dispatch_key = "cpu", "CPU"
     RocmPlatform.is_pin_memory_available = staticmethod(lambda: False)
     import vllm.triton_utils
 

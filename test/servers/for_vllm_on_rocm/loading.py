@@ -26,6 +26,16 @@ CONFIG = {
 
 
 @contextlib.contextmanager
+def without_a_gpu(config):
+    memory = {"empty_cache": lambda: None, "max_memory_allocated": lambda: 0}
+    with (
+        set_current_vllm_config(config),
+        mock.patch.multiple(torch.accelerator, **memory),
+    ):
+        yield
+
+
+@contextlib.contextmanager
 def loaded(folder, make, fill=None, hf_config=None, cache=None, **options):
     """`make` gives modules by name, from vLLM's config. `fill` loads their weights."""
     (folder / "config.json").write_text(json.dumps(CONFIG | (hf_config or {})))
@@ -49,11 +59,7 @@ def loaded(folder, make, fill=None, hf_config=None, cache=None, **options):
             if fill:
                 fill(model)
 
-    memory = {"empty_cache": lambda: None, "max_memory_allocated": lambda: 0}
-    with (
-        set_current_vllm_config(config),
-        mock.patch.multiple(torch.accelerator, **memory),
-    ):
+    with without_a_gpu(config):
         loader = Loader(config.load_config)
         yield loader.load_model(config, config.model_config), config
 

@@ -10,9 +10,11 @@ import torch
 from loading import loaded, outcomes
 from safetensors.torch import load_file
 from vllm.forward_context import set_forward_context
+from vllm.model_executor.kernels import linear
 from vllm.model_executor.layers.fused_moe import FusedMoEFactory
 from vllm.model_executor.layers.linear import MergedColumnParallelLinear
 from vllm.model_executor.layers.quantization import mxfp4
+from vllm.platforms import current_platform
 
 WRITTEN = Path(__file__).resolve().parents[2] / "quantised"
 GATE, EXPERTS, WIDTH = "model.layers.0.mlp.gate_proj", 4, 256
@@ -248,7 +250,10 @@ def test_the_experts_of_gpt_oss(tmp_path, monkeypatch):
     assert_close(out[:, :WIDTH], layer.expected(plain.gpt_oss_gate), 0.02)
 
 
-def test_a_format_that_neither_can_run_is_refused(tmp_path):
+def test_a_format_that_neither_can_run_is_refused(tmp_path, monkeypatch):
+    theirs = linear._POSSIBLE_KERNELS[current_platform._enum]
+    names = [kernel.__name__ for kernel in theirs if kernel.__name__ != "Kernelgen"]
+    monkeypatch.setenv("VLLM_DISABLED_KERNELS", ",".join(names))
     config, _, _ = written("ct-int8-a16")
     (group,) = config["quantization_config"]["config_groups"].values()
     group["weights"]["group_size"] = 64

@@ -1,5 +1,7 @@
 """Attention and routers, as ROCm's platform class and vLLM's own layers set them up."""
 
+from types import SimpleNamespace
+
 import plain
 import pytest
 import torch
@@ -15,6 +17,7 @@ from vllm.model_executor.layers.fused_moe import FusedMoEFactory
 from vllm.model_executor.layers.fused_moe.router import cpu_router
 from vllm.platforms import current_platform
 from vllm.v1.attention.backend import CommonAttentionMetadata
+from vllm.v1.attention.backends.triton_attn import TritonAttentionMetadata
 
 NAME, PAGE, SCALE = "layers.0.attn", 16, 0.2
 SHAPE = {"num_heads": 4, "head_size": 64, "scale": SCALE, "num_kv_heads": 2}
@@ -30,8 +33,6 @@ def attention(kind=Attention, **options):
 
 def step(layer, config, q, k, v):
     """One sequence of 40 tokens in the pages 3, 1 and 2, and a row of padding."""
-    from vllm.v1.kv_cache_interface import FullAttentionSpec
-
     dtype = layer.kv_cache_torch_dtype
     layer.kv_cache = torch.zeros(4, 2, PAGE, 128, dtype=dtype)
     table, starts = integers([[3, 1, 2]]), integers([0, 40])
@@ -48,12 +49,14 @@ def step(layer, config, q, k, v):
         block_table_tensor=table,
         slot_mapping=slots,
     )
-    spec = FullAttentionSpec(block_size=PAGE, num_kv_heads=2, head_size=64, dtype=dtype)
+    spec = SimpleNamespace(block_size=PAGE)
     builder = layer.attn_backend.get_builder_cls()(spec, [NAME], config, q.device)
+    metadata = builder.build(0, common)
+    assert isinstance(metadata, TritonAttentionMetadata), (
+        "a draft model would refuse it"
+    )
     layer.use_direct_call = True
-    with set_forward_context(
-        {NAME: builder.build(0, common)}, config, slot_mapping={NAME: slots}
-    ):
+    with set_forward_context({NAME: metadata}, config, slot_mapping={NAME: slots}):
         return layer(q.flatten(1), k.flatten(1), v.flatten(1)).view(q.shape)[:40]
 
 
