@@ -125,7 +125,7 @@ class Checkpoint:
             )
             for m in modules
         ]
-        if gated and len(each[0][""]) != len(each[1][""]):
+        if gated and len({len(matrix[""]) for matrix in each}) > 1:
             _refuse_to_join(modules, "")
         block = FORMATS[weights].rows
         for module, matrix in zip(modules[:-1], each, strict=False):
