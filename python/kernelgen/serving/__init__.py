@@ -18,6 +18,7 @@ from kernelgen.serving._attention import (
 )
 from kernelgen.serving._card import Card, Kernel, Left, card, type_name
 from kernelgen.serving._products import Experts, Linear, Router
+from kernelgen.serving._recurrent import Recurrence, Slots
 from kernelgen.serving._report import Report
 from kernelgen.serving._rows import Norm, Rope, dense
 from kernelgen.serving._settings import PARTS, VARIABLE, Settings, settings
@@ -35,10 +36,12 @@ __all__ = [
     "Norm",
     "PagedAttention",
     "Pages",
+    "Recurrence",
     "Report",
     "Rope",
     "Router",
     "Settings",
+    "Slots",
     "card",
     "dense",
     "settings",

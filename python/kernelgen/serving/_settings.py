@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 VARIABLE = "KERNELGEN_SERVE"
-PARTS = ("attention", "experts", "linear", "norm", "rope")
+PARTS = ("attention", "experts", "linear", "norm", "recurrence", "rope")
 
 
 class Settings(NamedTuple):

@@ -20,7 +20,7 @@ from vllm.model_executor.model_loader import base_loader
 from vllm.v1.attention import selector
 
 from kernelgen.serving import Card, Left, Report
-from kernelgen.vllm import _backend, _latent, _products, _rows, _stand_in
+from kernelgen.vllm import _backend, _latent, _products, _recurrent, _rows, _stand_in
 from kernelgen.vllm._plugin import logger
 
 # Their subclasses bring back ends of their own, or reach into vLLM's.
@@ -41,6 +41,7 @@ def load(theirs: Callable[[], Module], card: Card, config: Any) -> Module:
 
     def take_and_process(model: Module, *args: Any, **kwargs: Any) -> None:
         _rows.take(model, card, config, report)
+        _recurrent.take(model, card, config, report)
         _products.take(model, card, config, report)
         try:
             process(model, *args, **kwargs)

@@ -38,6 +38,8 @@ def take(model: Module, card: Card, config: Any, report: Report) -> None:
     method: type[_Method]
     make: Callable[..., tuple[Any, str]]
     for name, module in modules.items():
+        if name.endswith(".conv1d"):
+            continue  # vLLM holds a convolution's taps in a linear layer.
         is_head = isinstance(module, ParallelLMHead) or (
             isinstance(module, VocabParallelEmbedding) and module in heads
         )

@@ -46,7 +46,7 @@ def card(new_card):
         ("off", (), False),
         ("ON", serving.PARTS, True),
         ("attention, Experts", ("attention", "experts"), True),
-        ("-linear -norm,", ("attention", "experts", "rope"), False),
+        ("-linear -norm,", ("attention", "experts", "recurrence", "rope"), False),
         ("emulate=gfx1201,rope", ("rope",), True),
     ],
 )

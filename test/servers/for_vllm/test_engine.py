@@ -16,6 +16,7 @@ ARCHS = ["gfx942", "gfx1201"]
 GFX942 = "emulate=gfx942,unchecked"
 # The first is longer than a step, and than what latent attention takes absorbed.
 PROMPTS = models.prompts(150, 3, 40)
+PARTS = set(serving.PARTS) - {"recurrence"}
 ROUTERS = {("linear", "gate"), ("linear", "router")}
 
 
@@ -70,7 +71,7 @@ def test_a_tiny_model(family, arch, tiny):
     assert_as_near(errors(results, models.in_f32(tiny(family))), theirs(tiny(family)))
     assert left_in(entries) <= ROUTERS
     dense = {"experts"} if family == "gemma2" else set()
-    assert {entry.part for entry in entries} == set(serving.PARTS) - dense
+    assert {entry.part for entry in entries} == PARTS - dense
 
 
 def test_a_prefix_is_read_from_the_cache(tiny, launches):
@@ -205,7 +206,7 @@ def test_what_fails_its_check_stays_with_vllm(tiny, monkeypatch):
             check(llm, tiny(family))
         assert {entry.part for entry in entries if entry.is_taken} == {"rope"}
         wrong = {entry.part for entry in entries if "it is wrong" in entry.detail}
-        assert wrong == set(serving.PARTS) - {"rope"}
+        assert wrong == PARTS - {"rope"}
 
 
 def test_weights_are_loaded_again(tiny, tmp_path):
