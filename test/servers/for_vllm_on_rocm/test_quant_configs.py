@@ -3,6 +3,7 @@
 import inspect
 from types import SimpleNamespace
 
+import kernelgen.torch as kg
 import kernelgen.vllm
 import plain
 import pytest
@@ -97,7 +98,6 @@ def test_each_format(name, make, fields, monkeypatch, launched):
 
 @pytest.mark.parametrize(("name", "fields"), [("fp8", PER_ROW), ("fp8_block", BLOCKS)])
 def test_the_fnuz_weights_of_an_mi300(name, fields, monkeypatch, launched):
-    plain.skip_unless_multiplied(f"{name}_fnuz")
     holding(monkeypatch, torch.float8_e4m3fnuz)
     layer = Layer(name)
     tensors = layer.tensors
@@ -105,7 +105,8 @@ def test_the_fnuz_weights_of_an_mi300(name, fields, monkeypatch, launched):
         tensors[w], tensors[scale], _ = w8a8_utils.normalize_e4m3fn_to_e4m3fnuz(
             tensors[w], tensors[scale]
         )
-    out = experts(layer, config.fp8_w8a8_moe_quant_config, **fields)
+    with kg.emulate("gfx942"):
+        out = experts(layer, config.fp8_w8a8_moe_quant_config, **fields)
     assert_rows_close(out, layer.expected(), 4e-2)
     for key in ("w1", "w2", "w1_scale", "w2_scale"):
         assert launched[key].data_ptr() == tensors[key].data_ptr()
