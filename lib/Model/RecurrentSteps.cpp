@@ -24,6 +24,11 @@ void addDeltaRule(StepBuilder &builder, Settings rule, const JsonField &taps) {
                {"eps", config["rms_norm_eps"].asNumber()},
                {"fresh", true}});
   builder.add("delta_rule", "delta-rule", rule);
+  if (builder.options.unfused) {
+    rule.erase("fresh");
+    rule["keep_states"] = true;
+    builder.add("draft_rule", "delta-rule", rule);
+  }
   builder.note("conv takes all of q, k and v side by side, and its weights as "
                "[taps, channels].");
 }

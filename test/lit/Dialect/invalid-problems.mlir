@@ -16,7 +16,7 @@ kg.gemm {type = f16, n = 8, k = 12}
 kg.moe {type = i8, hidden = 8, inter = 8, experts = 2, top_k = 1}
 
 // -----
-// expected-error @+1 {{act is 'relu'; it must be silu, gelu, gelu_tanh or relu2}}
+// expected-error @+1 {{act is 'relu'; it must be silu, gelu, gelu_tanh, relu2 or situ}}
 kg.moe {type = f16, hidden = 8, inter = 8, experts = 2, top_k = 1, activation = "relu"}
 
 // -----

@@ -128,7 +128,7 @@ TEST(Problem, ReadsBackItsJson) {
     EXPECT_EQ(jsonOf(problemFromJson(text)), text);
 
   EXPECT_REFUSED(problemFromJson(replaced(moe, "gelu_tanh", "relu")),
-                 "act is 'relu'", "silu, gelu, gelu_tanh or relu2");
+                 "act is 'relu'", "silu, gelu, gelu_tanh, relu2 or situ");
   EXPECT_REFUSED(problemFromJson(replaced(moe, "moe", "conv")), "operation",
                  "conv");
   EXPECT_REFUSED(problemFromJson(replaced(moe, ":24", ":25")), "inter is 25");
