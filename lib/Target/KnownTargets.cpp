@@ -200,6 +200,7 @@ Architecture cdna5() {
       .bufferFlags = 0,
       .nontemporalPolicy = 1,
       .errata = {.loneFirstAccess = true,
+                 .unorderedCacheOperations = true,
                  .dualIssue = DualIssue::Never,
                  // Their inline constants lie in the high half, and LLVM reads
                  // the low one (llvm-project#183487, #209861, #223035).

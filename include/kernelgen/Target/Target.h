@@ -74,6 +74,9 @@ struct Errata {
   bool unsafeHighHalves = false;
   /// A kernel's first vector memory instruction must stand alone.
   bool loneFirstAccess = false;
+  /// A write-back may overtake earlier accesses, and later loads an invalidate
+  /// (llvm-project#175865).
+  bool unorderedCacheOperations = false;
   DualIssue dualIssue = DualIssue::Any;
   /// LLVM's features whose instructions it gets wrong.
   std::vector<std::string_view> unsafeFeatures;

@@ -44,6 +44,33 @@ private:
   static inline char id = 0;
 };
 
+class OrderCacheOperations : public MachineFunctionPass {
+public:
+  OrderCacheOperations() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const TargetInstrInfo &info = *function.getSubtarget().getInstrInfo();
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : make_early_inc_range(block)) {
+        auto wait = [&](MachineBasicBlock::iterator at, const char *text) {
+          BuildMI(block, at, DebugLoc(), info.get(TargetOpcode::INLINEASM))
+              .addExternalSymbol(text)
+              .addImm(InlineAsm::Extra_HasSideEffects);
+        };
+        StringRef name = info.getName(instruction.getOpcode());
+        MachineBasicBlock::iterator at = instruction;
+        if (name == "GLOBAL_WB")
+          wait(at, "s_wait_loadcnt 0\n\ts_wait_storecnt 0");
+        if (name == "GLOBAL_INV")
+          wait(std::next(at), "s_wait_loadcnt 0");
+      }
+    return true;
+  }
+
+private:
+  static inline char id = 0;
+};
+
 /// Only one such form is known to fail, but its cause is not public, so none is
 /// kept. The source becomes a copy with that half in front.
 class LowerHighHalves : public MachineFunctionPass {
@@ -169,6 +196,7 @@ private:
 } // namespace
 
 Pass *createOpenWithLoneAccess() { return new OpenWithLoneAccess; }
+Pass *createOrderCacheOperations() { return new OrderCacheOperations; }
 Pass *createLowerHighHalves() { return new LowerHighHalves; }
 Pass *createPartByParity() { return new PartByParity; }
 

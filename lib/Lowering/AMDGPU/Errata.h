@@ -13,6 +13,10 @@ namespace kernelgen {
 /// stands alone.
 llvm::Pass *createOpenWithLoneAccess();
 
+/// After waits are placed: every access ends before a write-back starts, and an
+/// invalidate ends before the next access.
+llvm::Pass *createOrderCacheOperations();
+
 /// Before registers are allocated: no low result of a packed f32 instruction
 /// comes from the high half of a source.
 llvm::Pass *createLowerHighHalves();

@@ -95,6 +95,8 @@ void avoidErrata(const Errata &errata, TargetPassConfig &config) {
     config.disablePass(passNamed("gcn-create-vopd"));
   if (errata.loneFirstAccess)
     config.insertPass(hazards, createOpenWithLoneAccess());
+  if (errata.unorderedCacheOperations)
+    config.insertPass(hazards, createOrderCacheOperations());
   if (errata.productShadow)
     config.insertPass(hazards, createSpaceHazards(errata.productShadow));
   if (errata.waitStates)

@@ -16,6 +16,7 @@
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
 #include "llvm/CodeGen/TargetSchedule.h"
+#include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
 
@@ -71,6 +72,7 @@ private:
   unsigned missing(const Traits &second, MachineBasicBlock &block,
                    MachineBasicBlock::reverse_instr_iterator at,
                    unsigned passed, Visits &visits) const;
+  void breakClauses(MachineFunction &function, unsigned nop);
 
   static inline char id = 0;
   WaitStates waits;
@@ -225,6 +227,37 @@ unsigned PadWaitStates::missing(const Traits &second, MachineBasicBlock &block,
   return most;
 }
 
+/// XNACK repeats a whole run of accesses of one kind, so none may overwrite a
+/// source of any. LLVM looks only five instructions back.
+void PadWaitStates::breakClauses(MachineFunction &function, unsigned nop) {
+  Unit unit = Unit::Other;
+  Registers reads, writes;
+  for (MachineBasicBlock &block : function)
+    for (MachineInstr &instruction : block.instrs()) {
+      Traits access = traits.at(&instruction);
+      if (!access.length)
+        continue;
+      bool isAccess = access.unit == Unit::Memory ||
+                      access.startsWithAny({"S_LOAD", "S_BUFFER_LOAD"});
+      if (!isAccess || access.unit != unit)
+        reads = writes = {};
+      unit = access.unit;
+      if (!isAccess)
+        continue;
+      append_range(access.reads, access.scalarReads);
+      append_range(access.writes, access.scalarWrites);
+      bool followsLoad = !writes.empty();
+      append_range(reads, access.reads);
+      append_range(writes, access.writes);
+      if (!followsLoad || !overlap(writes, reads))
+        continue;
+      traits[BuildMI(block, instruction, DebugLoc(), info->get(nop))
+                 .addImm(0)] = {};
+      reads = access.reads;
+      writes = access.writes;
+    }
+}
+
 bool PadWaitStates::runOnMachineFunction(MachineFunction &function) {
   info = function.getSubtarget().getInstrInfo();
   registers = function.getSubtarget().getRegisterInfo();
@@ -236,6 +269,8 @@ bool PadWaitStates::runOnMachineFunction(MachineFunction &function) {
   for (MachineBasicBlock &block : function)
     for (MachineInstr &instruction : block.instrs())
       traits[&instruction] = describe(instruction);
+  if (!function.getTarget().getTargetFeatureString().contains("-xnack"))
+    breakClauses(function, nop);
 
   for (MachineBasicBlock &block : function)
     for (MachineInstr &instruction : block.instrs()) {
