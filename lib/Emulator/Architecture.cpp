@@ -41,14 +41,18 @@ constexpr Architecture cdna3 = {.waveSize = 64,
                                 .preloadPrologueBytes = 256,
                                 .bufferFormat = BufferFormat::Gfx9,
                                 .matrixLayout = MatrixLayout::Mfma,
+                                .implicitScope = ImplicitScope::Updates,
                                 .ldsReads = pairedQuads,
                                 .ldsWrites = rowsOf32,
+                                .hasL2PerDie = true,
                                 .clearsHighHalf = true,
                                 .comparesToMaskAndExec = true,
                                 .hasFnuzFp8 = true};
 
 constexpr Architecture cdna2 = [] {
   Architecture arch = cdna3;
+  arch.implicitScope = ImplicitScope::Writes;
+  arch.hasL2PerDie = false;
   arch.flushesMatrixSubnormals = true;
   return arch;
 }();
@@ -67,6 +71,7 @@ constexpr Architecture rdna3 = {.waveSize = 32,
                                 .vgprGranule = 8,
                                 .bufferFormat = BufferFormat::Gfx11,
                                 .matrixLayout = MatrixLayout::Gfx11,
+                                .implicitScope = ImplicitScope::Writes,
                                 .ldsReads = pairedQuads,
                                 .ldsWrites = rowsOf32,
                                 .hasStoreCounter = true,
@@ -75,6 +80,8 @@ constexpr Architecture rdna3 = {.waveSize = 32,
 constexpr Architecture rdna4 = [] {
   Architecture arch = rdna3;
   arch.matrixLayout = MatrixLayout::Gfx12;
+  // The manual lets a cache of a narrower scope do an atomic, but only L2 can.
+  arch.implicitScope = ImplicitScope::Updates;
   arch.ldsReads = rowsOf32;
   arch.hasIdsInTtmps = true;
   return arch;
@@ -91,6 +98,7 @@ constexpr Architecture cdna5 = {.waveSize = 32,
                                 .hasIdsInTtmps = true,
                                 .hasVgprBanks = true,
                                 .hasStoreCounter = true,
+                                .hasL2PerDie = true,
                                 .hasSignedOffsets = true,
                                 .repeatsPackedScalars = true};
 

@@ -20,6 +20,9 @@ enum class BufferFormat : uint8_t { Gfx9, Gfx11, Gfx1250 };
 /// How lanes hold the operands of matrix instructions.
 enum class MatrixLayout : uint8_t { Mfma, Gfx11, Gfx12 };
 
+/// The accesses that have the device's scope without saying so.
+enum class ImplicitScope : uint8_t { None, Updates, Writes };
+
 struct Architecture {
   unsigned waveSize = 0;
   unsigned maxLdsBytes = 0;
@@ -31,6 +34,7 @@ struct Architecture {
   unsigned preloadPrologueBytes = 0;
   BufferFormat bufferFormat = BufferFormat::Gfx9;
   MatrixLayout matrixLayout = MatrixLayout::Mfma;
+  ImplicitScope implicitScope = ImplicitScope::None;
   BankRules ldsReads, ldsWrites;
   /// Workgroup ids arrive in trap temporaries, not after the user SGPRs.
   bool hasIdsInTtmps = false;
@@ -40,6 +44,8 @@ struct Architecture {
   bool hasStoreCounter = false;
   /// A kernel may keep its workgroups on one CU, which orders their stores.
   bool hasCuMode = false;
+  /// So a store may rest in a cache that other workgroups do not read.
+  bool hasL2PerDie = false;
   /// Most 16-bit operations clear the top half of their destination.
   bool clearsHighHalf = false;
   /// v_cmpx writes a mask of its own as well as EXEC.

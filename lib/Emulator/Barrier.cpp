@@ -2,6 +2,7 @@
 
 #include "Barrier.h"
 
+#include "Visibility.h"
 #include "kernelgen/Support/Error.h"
 
 #include <utility>
@@ -31,7 +32,8 @@ bool Barrier::signal(Wave &wave) {
   ++wave.barriersSignalled;
   arrivingLdsIssued[wave.id] = ldsIssuedBy(wave);
   arriving[wave.id] = wave.scoreboard.retired();
-  releaseIfComplete();
+  wave.visibility->arrive(wave);
+  releaseIfComplete(wave);
   return isFirst;
 }
 
@@ -43,6 +45,7 @@ bool Barrier::tryPass(Wave &wave) {
   released &= ~bitOf(wave);
   ++wave.barriersPassed;
   wave.synchronised = published;
+  wave.visibility->passBarrier(wave);
   wave.ldsIssuedAtBarrier = publishedLdsIssued;
   wave.ldsIssuedAtBarrier[wave.id] = ldsIssuedBy(wave);
   return true;
@@ -54,14 +57,16 @@ void Barrier::leave(const Wave &wave) {
     failCheck("barrier mismatch: the wave ends after a signal, with no wait");
   live &= ~bitOf(wave);
   arriving[wave.id] = wave.scoreboard.retired();
-  releaseIfComplete();
+  wave.visibility->arrive(wave);
+  releaseIfComplete(wave);
 }
 
-void Barrier::releaseIfComplete() {
+void Barrier::releaseIfComplete(const Wave &last) {
   if (live & ~arrived)
     return;
   released = std::exchange(arrived, 0);
   published = arriving;
+  last.visibility->completeBarrier();
   publishedLdsIssued = arrivingLdsIssued;
 }
 

@@ -26,7 +26,7 @@ public:
 private:
   /// Barrier instructions do nothing in a workgroup of one wave.
   bool isIgnored() const { return arriving.size() == 1; }
-  void releaseIfComplete();
+  void releaseIfComplete(const Wave &last);
 
   /// Sets of waves.
   u64 live = 0;

@@ -3,6 +3,7 @@
 #include "Barrier.h"
 #include "Decoders.h"
 #include "Program.h"
+#include "Visibility.h"
 
 namespace kernelgen::emu {
 namespace {
@@ -11,11 +12,10 @@ namespace {
 constexpr std::string_view noOperations =
     "s_nop v_nop s_delay_alu s_clause s_setprio s_setprio_inc_wg s_wait_alu "
     "s_waitcnt_depctr s_wait_expcnt s_waitcnt_expcnt s_wait_samplecnt "
-    "s_wait_bvhcnt s_icache_inv s_dcache_inv s_dcache_wb s_gl1_inv "
+    "s_wait_bvhcnt s_icache_inv s_dcache_wb "
     "s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data "
     "s_prefetch_data_pc_rel s_inst_prefetch s_set_inst_prefetch_distance "
-    "global_prefetch_b8 flat_prefetch_b8 buffer_gl0_inv buffer_gl1_inv "
-    "buffer_wbinvl1 buffer_wbinvl1_vol buffer_invl2 s_version s_wakeup";
+    "global_prefetch_b8 flat_prefetch_b8 buffer_invl2 s_version s_wakeup";
 
 template <typename Condition>
 Action branchIf(Statement &statement, Condition condition) {
@@ -259,15 +259,16 @@ Action decodeModeAccess(Statement &statement) {
   return [](Wave &) {};
 }
 
-/// Cache operations move no data here, but they take a place in a counter.
+/// Cache operations move no data here. They decide what counts as a race.
 Action decodeCacheOperation(Statement &statement) {
-  std::string_view name = statement.name();
-  bool writesBack = isOneOf(name, "global_wb global_wbinv");
-  if (!writesBack && !isOneOf(name, "global_inv buffer_inv buffer_wbl2"))
+  auto operation = CacheOperation::parse(statement.text(), statement.arch());
+  if (!operation)
     return {};
   statement.skipCachePolicy();
-  return [counter = writesBack ? Counter::Store : Counter::Load](Wave &wave) {
-    wave.scoreboard.issue(counter);
+  return [operation = *operation](Wave &wave) {
+    if (operation.counter)
+      wave.scoreboard.issue(*operation.counter);
+    wave.visibility->apply(wave, operation);
   };
 }
 

@@ -2,13 +2,9 @@
 
 #include "kernelgen/Emulator/Emulator.h"
 
-#include "Workgroup.h"
+#include "Grid.h"
 
 #include "kernelgen/Support/Error.h"
-
-#include <atomic>
-#include <mutex>
-#include <thread>
 
 namespace kernelgen {
 namespace emu {
@@ -113,78 +109,6 @@ std::array<u32, 16> dispatchPacket(const KernelCode &kernel,
   return packet;
 }
 
-/// Shares out the workgroups of a launch. If several fail, it reports the first
-/// of them, so the message does not depend on the number of threads.
-class GridRunner {
-public:
-  explicit GridRunner(const Dispatch &dispatch)
-      : dispatch(dispatch),
-        end(u64{dispatch.shape.grid[0]} * dispatch.shape.grid[1] *
-            dispatch.shape.grid[2]),
-        totals(dispatch.program.code().size()) {}
-
-  /// Returns the counts of each instruction.
-  std::vector<EmulatorCounts> run() {
-    u64 threads = dispatch.options.threads
-                      ? dispatch.options.threads
-                      : std::thread::hardware_concurrency();
-    {
-      std::vector<std::jthread> helpers;
-      for (u64 left = std::min<u64>(threads, end); left > 1; --left)
-        helpers.emplace_back([this] { work(); });
-      work();
-    }
-    if (failure)
-      std::rethrow_exception(failure);
-    if (dispatch.options.warn)
-      warnOfLiberties();
-    return totals;
-  }
-
-private:
-  void warnOfLiberties() const {
-    const Program &program = dispatch.program;
-    auto warn = [&](const auto &...parts) {
-      dispatch.options.warn(strCat("kernel ", program.kernel.name, " on ",
-                                   program.processor, ": ", parts...));
-    };
-    if (program.arch.hasIdsInTtmps && dispatch.shape.grid[2] > 1 &&
-        bitField(program.kernel.descriptor.rsrc2, 8, 2) == 1)
-      warn("its descriptor does not ask for the workgroup's z, which it was "
-           "given all the same");
-    for (auto [liberty, instruction] : liberties.taken)
-      warn(*instruction, ' ', liberty);
-  }
-
-  void work() {
-    u64 index = 0;
-    try {
-      Workgroup workgroup(dispatch);
-      while ((index = next++) < end)
-        workgroup.run(index);
-      std::scoped_lock lock(mutex);
-      for (size_t i = 0; i < totals.size(); ++i)
-        totals[i] += workgroup.counts()[i];
-      for (auto [liberty, instruction] : workgroup.liberties().taken)
-        liberties.note(liberty, instruction);
-    } catch (...) {
-      std::scoped_lock lock(mutex);
-      if (index < end) {
-        end = index;
-        failure = std::current_exception();
-      }
-    }
-  }
-
-  const Dispatch &dispatch;
-  std::atomic<u64> next = 0;
-  std::atomic<u64> end;
-  std::mutex mutex;
-  std::exception_ptr failure;
-  std::vector<EmulatorCounts> totals;
-  Liberties liberties;
-};
-
 void addCounts(EmulatorStatistics &statistics, const Program &program,
                std::span<const EmulatorCounts> counts) {
   std::span<const Instruction> code = program.code();
@@ -219,9 +143,9 @@ public:
     std::vector segment = argumentSegment(program.kernel, shape, arguments);
     std::array packet = dispatchPacket(program.kernel, shape);
 
-    Dispatch dispatch{program, options, shape, memory.regions()};
+    std::vector<Region> regions = memory.regions();
     auto map = [&](const char *name, u64 base, std::span<std::byte> bytes) {
-      dispatch.regions.push_back(
+      regions.push_back(
           {name, base, bytes.size(), bytes.data(), /*writable=*/false});
     };
     map("dispatch packet", packetAddress,
@@ -229,7 +153,8 @@ public:
     map("kernel arguments", argumentAddress, segment);
     map("code object", imageAddress, image);
 
-    std::vector<EmulatorCounts> counts = GridRunner(dispatch).run();
+    std::vector<EmulatorCounts> counts =
+        runGrid(program, options, shape, regions);
     if (options.statistics)
       addCounts(*options.statistics, program, counts);
   }

@@ -251,7 +251,10 @@ Action decodeScalarLoad(Statement &statement) {
     u64 aligned = -std::min<u64>(format.bytes, 4);
     u64 address = (wave.read(base) & aligned) + (immediate & aligned) +
                   (wave.read(offset) * scale & aligned);
+    TensorAccess tensors(wave);
     const std::byte *data = wave.memory->forReading(address, format.bytes);
+    if (tensors.watchesReads())
+      tensors.read(address, format.bytes);
     wave.counts->globalBytesRead += format.bytes;
     wave.scoreboard.issue(Counter::Scalar);
     if (to.isNone())

@@ -86,12 +86,30 @@ struct RegisterUse {
   bool isWritten = false;
 };
 
+/// How an instruction uses global memory.
+struct MemoryUse {
+  enum class Kind : uint8_t { None, Load, Store, Update };
+
+  Kind kind = Kind::None;
+  Counter counter = Counter::Load;
+  bool returns = false;
+  /// An integer add or increment.
+  bool adds = false;
+  /// It passes every cache that only a part of the device uses.
+  bool isCoherent = false;
+  /// Machine code does not say which accesses were atomic in the source, and
+  /// some may have been either.
+  bool mayBeAtomic = false;
+  bool mayBePlain = false;
+};
+
 using Action = std::function<void(Wave &)>;
 
 struct Instruction {
   Action action;
   std::vector<RegisterUse> uses;
   Translation translation = Translation::None;
+  MemoryUse memory;
   /// Before any bank or index is added to their numbers.
   bool hasOnlyAllocatedVgprs = true;
   bool isInHotLoop = false;

@@ -28,7 +28,7 @@ u64 updateAtomically(std::byte *at, const AtomicOperation &operation, u64 data,
 LaneMemory::LaneMemory(Wave &wave, const Addressing &addressing, u64 active,
                        bool isAtomic)
     : wave(wave), memory(*wave.memory), space(addressing.space()),
-      active(active), isAtomic(isAtomic) {
+      active(active), isAtomic(isAtomic), tensors(wave) {
   addressing.resolve(wave, lanes);
   if (space == Space::Flat)
     lds.emplace(wave, Counter::Ds, isAtomic);
@@ -50,6 +50,20 @@ std::byte *LaneMemory::scratchOf(unsigned lane) const {
   return reinterpret_cast<std::byte *>(&wave.scratch[lane * size]) + offset;
 }
 
+/// The last lane's tensor stands for all: lanes seldom differ in that.
+void LaneMemory::reportReads() {
+  if (space == Space::Scratch || !tensors.watchesReads())
+    return;
+  forEachLane(active, [&](unsigned lane) {
+    u64 address = lanes.address[lane];
+    unsigned count = lanes.bytesInRange[lane];
+    if (!count || address >= ldsAperture)
+      return;
+    memory.forReading(address, count);
+    tensors.read(address, count);
+  });
+}
+
 void LaneMemory::read(unsigned lane, std::byte *to) {
   u64 address = lanes.address[lane];
   unsigned count = lanes.bytesInRange[lane];
@@ -64,12 +78,15 @@ void LaneMemory::read(unsigned lane, std::byte *to) {
 void LaneMemory::write(unsigned lane, const std::byte *from) {
   u64 address = lanes.address[lane];
   unsigned count = lanes.bytesInRange[lane];
-  if (isIn(scratchAperture, lane))
+  if (isIn(scratchAperture, lane)) {
     std::memcpy(scratchOf(lane), from, count);
-  else if (lds && isIn(ldsAperture, lane))
+  } else if (lds && isIn(ldsAperture, lane)) {
     lds->write(address, from, count);
-  else if (count)
-    std::memcpy(memory.forWriting(address, count), from, count);
+  } else if (count) {
+    std::byte *to = memory.forWriting(address, count);
+    tensors.write(address, from, count);
+    std::memcpy(to, from, count);
+  }
 }
 
 u64 LaneMemory::update(unsigned lane, const AtomicOperation &operation,
@@ -80,12 +97,14 @@ u64 LaneMemory::update(unsigned lane, const AtomicOperation &operation,
   operation.checkAlignment(address);
   wave.counts->globalBytesRead += operation.bytes;
   wave.counts->globalBytesWritten += operation.bytes;
-  if (address < ldsAperture)
-    return (operation.bytes == 8
-                ? updateAtomically<u64>
-                : updateAtomically<u32>)(memory.forWriting(address,
-                                                           operation.bytes),
-                                         operation, data, expected);
+  if (address < ldsAperture) {
+    auto *apply =
+        operation.bytes == 8 ? updateAtomically<u64> : updateAtomically<u32>;
+    u64 old = apply(memory.forWriting(address, operation.bytes), operation,
+                    data, expected);
+    tensors.update(address, operation.bytes, old);
+    return old;
+  }
   u64 old = 0;
   read(lane, reinterpret_cast<std::byte *>(&old));
   u64 updated = operation.combine(old, data, expected);

@@ -6,7 +6,7 @@
 #include "Addressing.h"
 #include "DataFormat.h"
 #include "Lds.h"
-#include "Memory.h"
+#include "TensorAccess.h"
 
 namespace kernelgen::emu {
 
@@ -31,6 +31,8 @@ public:
       consume(lane, data.data());
     });
     wave.counts->globalBytesRead += total;
+    if (total)
+      reportReads();
   }
 
   /// Stores the array of bytes that `produce(lane)` gives.
@@ -41,11 +43,13 @@ public:
       std::array<std::byte, Bytes> data = produce(lane);
       unsigned count = lanes.bytesInRange[lane];
       total += count;
-      if (count == Bytes && lanes.address[lane] < ldsAperture) [[likely]]
-        std::memcpy(memory.forWriting(lanes.address[lane], Bytes), &data,
-                    Bytes);
-      else
+      if (count == Bytes && lanes.address[lane] < ldsAperture) [[likely]] {
+        std::byte *to = memory.forWriting(lanes.address[lane], Bytes);
+        tensors.write<Bytes>(lanes.address[lane], data.data());
+        std::memcpy(to, &data, Bytes);
+      } else {
         write(lane, data.data());
+      }
     });
     wave.counts->globalBytesWritten += total;
   }
@@ -57,6 +61,7 @@ public:
   void issueStore(Counter counter);
 
 private:
+  void reportReads();
   void read(unsigned lane, std::byte *to);
   void write(unsigned lane, const std::byte *from);
   bool isIn(u64 aperture, unsigned lane) const;
@@ -67,6 +72,7 @@ private:
   Addressing::Space space;
   u64 active;
   bool isAtomic;
+  TensorAccess tensors;
   LaneAddresses lanes;
   std::optional<LdsAccess> lds;
 };

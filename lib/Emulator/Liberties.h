@@ -22,6 +22,13 @@ constexpr std::string_view lateRead =
 constexpr std::string_view wrongType =
     "has a descriptor of the wrong type, and is taken to do nothing";
 constexpr std::string_view race = "races with another wave for LDS";
+constexpr std::string_view globalRace = "races with another workgroup";
+constexpr std::string_view wait =
+    "waits for another workgroup. That hangs unless the other has started, or "
+    "fits on the GPU beside all that wait";
+constexpr std::string_view dirtyCounter =
+    "counts on a word that the launch does not restore. The caller must, "
+    "before the next";
 constexpr std::string_view earlyEnd =
     "ends a wave that met fewer barriers than another. The hardware then stops "
     "waiting for it; unless it is meant to leave early, that is a barrier "

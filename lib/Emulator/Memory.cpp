@@ -31,7 +31,15 @@ u64 endOf(const Region &region) {
 
 } // namespace
 
-void Memory::Unmap::operator()(std::byte *pages) const { munmap(pages, bytes); }
+void Unmap::operator()(std::byte *pages) const { munmap(pages, bytes); }
+
+Pages mapPages(size_t bytes, std::string_view what) {
+  void *pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED)
+    internalError("the host has no address space for ", what);
+  return {static_cast<std::byte *>(pages), Unmap{bytes}};
+}
 
 u64 Memory::findRoom(u64 bytes) const {
   u64 address = firstAddress;
@@ -59,14 +67,9 @@ u64 Memory::allocate(std::string_view name, u64 bytes,
                describe(tensor.region));
 
   // The host address is aligned as the device's is, which atomics need.
-  size_t mappedBytes = bytes + pageBytes;
-  void *pages = mmap(nullptr, mappedBytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED)
-    internalError("the host has no address space for ", describe(region));
-  auto *start = static_cast<std::byte *>(pages);
-  region.host = start + region.base % pageBytes;
-  tensors.emplace(region.base, Tensor{region, {start, Unmap{mappedBytes}}});
+  Pages pages = mapPages(bytes + pageBytes, describe(region));
+  region.host = pages.get() + region.base % pageBytes;
+  tensors.emplace(region.base, Tensor{region, std::move(pages)});
   return region.base;
 }
 

@@ -28,6 +28,15 @@ struct Region {
   }
 };
 
+struct Unmap {
+  size_t bytes;
+  void operator()(std::byte *pages) const;
+};
+using Pages = std::unique_ptr<std::byte, Unmap>;
+
+/// Zeros, which cost nothing until they are written. `what` is for a message.
+Pages mapPages(size_t bytes, std::string_view what);
+
 /// Owns the tensors of a device.
 class Memory {
 public:
@@ -41,13 +50,9 @@ public:
   std::vector<Region> regions() const;
 
 private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(std::byte *pages) const;
-  };
   struct Tensor {
     Region region;
-    std::unique_ptr<std::byte, Unmap> pages;
+    Pages pages;
   };
 
   u64 findRoom(u64 bytes) const;
@@ -76,6 +81,9 @@ public:
       refuseWrite(address);
     return recent->host + (address - recent->base);
   }
+
+  /// That of the latest access.
+  const Region &recentRegion() const { return *recent; }
 
 private:
   void find(u64 address, u64 bytes, std::string_view verb);

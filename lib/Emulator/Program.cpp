@@ -2,6 +2,7 @@
 
 #include "Program.h"
 
+#include "Coherence.h"
 #include "Decoders.h"
 
 #include "kernelgen/CodeObject/HotLoop.h"
@@ -12,6 +13,7 @@ namespace {
 void decode(Instruction &instruction, const Statement::Context &context) {
   Statement statement(instruction.text, context);
   instruction.translation = translationOf(instruction.text);
+  instruction.memory = memoryUseOf(instruction.text, context.arch);
   for (auto *decoder :
        {decodeVectorAlu, decodeScalarAlu, decodeMatrix, decodeLdsInstruction,
         decodeGlobalAccess, decodeControl, decodeScalarLoad, decodeCrossLane,
@@ -22,6 +24,21 @@ void decode(Instruction &instruction, const Statement::Context &context) {
       return;
     }
   unsupported("this instruction");
+}
+
+/// A loop that compares and swaps starts from a plain load. Its value is only a
+/// guess, so it may race as an atomic may.
+void markGuesses(std::span<Instruction> code) {
+  MemoryUse *load = nullptr;
+  for (Instruction &instruction : code) {
+    MemoryUse &use = instruction.memory;
+    if (use.kind == MemoryUse::Kind::None || use.counter == Counter::Scalar)
+      continue;
+    if (load && use.returns &&
+        instruction.text.find("cmpswap") != std::string::npos)
+      load->mayBeAtomic |= use.mayBeAtomic;
+    load = use.kind == MemoryUse::Kind::Load ? &use : nullptr;
+  }
 }
 
 bool isCall(const DecodedInstruction &decoded) {
@@ -85,6 +102,8 @@ Program::Program(const CodeObject &object, const KernelCode &kernel)
       if (operand.isVgpr() && operand.index + operand.dwords > allocatedVgprs)
         instructions[i].hasOnlyAllocatedVgprs = false;
   }
+
+  markGuesses(instructions);
 
   bool preloads = bitField(descriptor.preload, 0, 7);
   start =

@@ -136,7 +136,7 @@ i64 parseInteger(std::string_view text) {
 }
 
 Statement::Statement(std::string_view text, const Context &context)
-    : where(context), words(splitWords(text)) {
+    : where(context), wholeText(text), words(splitWords(text)) {
   readMnemonic();
 }
 

@@ -68,6 +68,7 @@ public:
 
   /// The mnemonic, without the suffix that names its encoding.
   std::string_view name() const { return mnemonic; }
+  std::string_view text() const { return wholeText; }
   const Context &context() const { return where; }
   const Architecture &arch() const { return where.arch; }
 
@@ -95,7 +96,7 @@ public:
   i64 number(std::string_view name, i64 fallback = 0);
   /// Reads `name:[a,b,...]`; empty if it is absent.
   std::vector<unsigned> list(std::string_view name);
-  /// Takes the modifiers that only steer caches, which are not modelled.
+  /// Takes the modifiers that steer caches, which Coherence.h reads.
   void skipCachePolicy();
   void skipRest() { words.clear(); }
 
@@ -108,7 +109,7 @@ private:
   std::optional<Operand> parseRegister(std::string_view text) const;
 
   Context where;
-  std::string_view mnemonic;
+  std::string_view wholeText, mnemonic;
   std::vector<std::string_view> words;
   std::vector<RegisterUse> uses;
 };

@@ -7,7 +7,7 @@
 
 #include "Decoders.h"
 #include "Lds.h"
-#include "Memory.h"
+#include "TensorAccess.h"
 
 namespace kernelgen::emu {
 namespace {
@@ -106,8 +106,8 @@ Descriptor readDescriptor(const Groups &groups, bool isLoad) {
 class Transfer {
 public:
   Transfer(Wave &wave, const Descriptor &descriptor, bool isLoad)
-      : memory(*wave.memory), counts(*wave.counts), lds(wave, Counter::Tensor),
-        descriptor(descriptor), isLoad(isLoad),
+      : memory(*wave.memory), counts(*wave.counts), tensors(wave),
+        lds(wave, Counter::Tensor), descriptor(descriptor), isLoad(isLoad),
         ldsAddress(descriptor.ldsAddress),
         untilPadding(descriptor.padInterval) {}
 
@@ -137,15 +137,21 @@ private:
     if (isLoad) {
       counts.globalBytesRead += valid;
       counts.ldsBytesWritten += bytes;
-      if (valid)
+      if (valid) {
         fill(memory.forReading(address, valid), valid);
+        if (tensors.watchesReads())
+          tensors.read(address, valid);
+      }
       fill(nullptr, bytes - valid);
       return;
     }
     // Reading even an empty row keeps an enormous tile from running on forever.
     const std::byte *from = lds.read(ldsAddress, valid);
-    if (valid)
-      std::memcpy(memory.forWriting(address, valid), from, valid);
+    if (valid) {
+      std::byte *to = memory.forWriting(address, valid);
+      tensors.write(address, from, valid);
+      std::memcpy(to, from, valid);
+    }
     counts.ldsBytesRead += valid;
     counts.globalBytesWritten += valid;
     ldsAddress += bytes;
@@ -174,6 +180,7 @@ private:
 
   AddressSpace &memory;
   EmulatorCounts &counts;
+  TensorAccess tensors;
   LdsAccess lds;
   const Descriptor &descriptor;
   bool isLoad;

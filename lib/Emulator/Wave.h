@@ -19,6 +19,7 @@ class Barrier;
 class GlobalStores;
 class Lds;
 class Program;
+class Visibility;
 
 struct Wave {
   enum class State : uint8_t { Running, Sleeping, AtBarrier, Ended };
@@ -58,6 +59,7 @@ struct Wave {
   AddressSpace *memory = nullptr;
   Lds *lds = nullptr;
   Barrier *barrier = nullptr;
+  Visibility *visibility = nullptr;
   /// Null where a barrier alone orders stores.
   GlobalStores *stores = nullptr;
   /// Null if every broken rule is a fault.

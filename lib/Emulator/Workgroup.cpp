@@ -6,8 +6,6 @@
 
 #include "kernelgen/Support/Text.h"
 
-#include <random>
-
 namespace kernelgen::emu {
 
 /// A wave that polls memory must let the others run.
@@ -16,6 +14,29 @@ constexpr u64 instructionsPerStep = 16;
 /// What HIP adds to the scratch of a kernel whose stack has no known bound.
 constexpr u32 dynamicStackBytes = 1024;
 
+/// Whether the waves of a workgroup share one vector cache.
+static bool isOnOneCu(const Program &program) {
+  const KernelDescriptor &descriptor = program.kernel.descriptor;
+  if (program.arch.hasCuMode)
+    return !bitField(descriptor.rsrc1, 29, 1);
+  bool isSplit =
+      program.arch.waveSize == 64 && bitField(descriptor.rsrc3, 16, 1);
+  return !isSplit;
+}
+
+std::array<u32, 3> Dispatch::positionOf(u64 workgroup) const {
+  std::array<u32, 3> position{};
+  for (unsigned axis = 0; axis < 3; ++axis) {
+    position[axis] = workgroup % shape.grid[axis];
+    workgroup /= shape.grid[axis];
+  }
+  return position;
+}
+
+std::string Dispatch::describe(u64 workgroup) const {
+  return strCat("workgroup (", commaList(positionOf(workgroup)), ')');
+}
+
 Workgroup::Workgroup(const Dispatch &dispatch)
     : dispatch(dispatch), arch(dispatch.program.arch),
       descriptor(dispatch.program.kernel.descriptor),
@@ -23,10 +44,11 @@ Workgroup::Workgroup(const Dispatch &dispatch)
               dispatch.shape.block[2]),
       memory(dispatch.regions),
       waves((threads + arch.waveSize - 1) / arch.waveSize),
+      visibility(dispatch, waves.size(), isOnOneCu(dispatch.program)),
       totals(dispatch.program.code().size()) {
   libertiesTaken.allowsRaces = dispatch.options.allowsRaces;
-  bool isOnOneCu = arch.hasCuMode && !bitField(descriptor.rsrc1, 29, 1);
-  if (arch.hasStoreCounter && !isOnOneCu && waves.size() > 1)
+  bool ordersStores = arch.hasCuMode && isOnOneCu(dispatch.program);
+  if (arch.hasStoreCounter && !ordersStores && waves.size() > 1)
     stores.emplace();
   for (unsigned id = 0; id < waves.size(); ++id) {
     Wave &wave = waves[id];
@@ -39,6 +61,7 @@ Workgroup::Workgroup(const Dispatch &dispatch)
     wave.memory = &memory;
     wave.lds = &lds;
     wave.barrier = &barrier;
+    wave.visibility = &visibility;
   }
 }
 
@@ -168,40 +191,58 @@ bool Workgroup::takeTurn(Wave &wave) {
 
 std::string Workgroup::describe(const Wave &wave) const {
   return strCat("kernel ", dispatch.program.kernel.name, " on ",
-                dispatch.program.processor, ", workgroup (", position[0], ", ",
-                position[1], ", ", position[2], "), wave ", wave.id, ", ",
-                *wave.current);
+                dispatch.program.processor, ", ",
+                dispatch.describe(visibility.workgroup()), ", wave ", wave.id,
+                ", ", *wave.current);
 }
 
-void Workgroup::run(u64 index) {
-  u64 rest = index;
-  for (unsigned axis = 0; axis < 3; ++axis) {
-    position[axis] = rest % dispatch.shape.grid[axis];
-    rest /= dispatch.shape.grid[axis];
-  }
+void Workgroup::failWaiting(std::string_view why) const {
+  failCheck("kernel ", dispatch.program.kernel.name, " on ",
+            dispatch.program.processor, ", ",
+            dispatch.describe(visibility.workgroup()), ", ", *visibility.poll(),
+            ": ", why);
+}
+
+void Workgroup::run(Turn turn) {
+  position = dispatch.positionOf(turn.workgroup);
+  visibility.reset(turn);
   lds.reset(descriptor.ldsBytes + dispatch.shape.dynamicLdsBytes);
   barrier.reset(waves.size());
   if (stores)
     stores->reset();
   budget = dispatch.options.instructionBudget;
-  std::vector<Wave *> order;
+  order.clear();
   for (Wave &wave : waves) {
     start(wave);
     order.push_back(&wave);
   }
+  random.seed((dispatch.options.seed * 0x9E3779B1 + turn.workgroup + 1) *
+                  0x9E3779B97F4A7C15 >>
+              33);
+  runWaves();
+}
 
-  // Each wave runs until it blocks, which keeps the waves as far apart as the
-  // barriers allow.
-  std::minstd_rand random((dispatch.options.seed * 0x9E3779B1 + index + 1) *
-                              0x9E3779B97F4A7C15 >>
-                          33);
+bool Workgroup::resume() {
+  visibility.resume();
+  runWaves();
+  return !isWaiting() || visibility.hasWorkedSinceResuming();
+}
+
+/// Each wave runs until it blocks, which keeps the waves as far apart as the
+/// barriers allow.
+void Workgroup::runWaves() {
   for (bool anyRan = true; anyRan;) {
+    if (isWaiting())
+      return libertiesTaken.note(liberty::wait, visibility.poll());
     anyRan = false;
     std::ranges::shuffle(order, random);
     for (Wave *wave : order)
       anyRan |= takeTurn(*wave);
   }
+  checkEnd();
+}
 
+void Workgroup::checkEnd() {
   std::vector<unsigned> stuck;
   for (const Wave &wave : waves)
     if (wave.barriersSignalled == wave.barriersPassed &&

@@ -8,8 +8,11 @@
 #include "Lds.h"
 #include "Memory.h"
 #include "Program.h"
+#include "Visibility.h"
 
 #include "kernelgen/Emulator/Emulator.h"
+
+#include <random>
 
 namespace kernelgen::emu {
 
@@ -22,7 +25,12 @@ struct Dispatch {
   const Program &program;
   const EmulatorOptions &options;
   LaunchShape shape;
-  std::vector<Region> regions;
+  std::span<const Region> regions;
+  Turns &turns;
+  History &history;
+
+  std::array<u32, 3> positionOf(u64 workgroup) const;
+  std::string describe(u64 workgroup) const;
 };
 
 /// One host thread reuses this for workgroup after workgroup.
@@ -32,8 +40,12 @@ public:
   Workgroup(const Workgroup &) = delete;
   Workgroup &operator=(const Workgroup &) = delete;
 
-  /// `index` counts along x first.
-  void run(u64 index);
+  /// Returns when it has ended, or waits for another workgroup.
+  void run(Turn turn);
+  bool isWaiting() const { return visibility.isWaiting(); }
+  /// Runs on after a wait. Returns whether it got any further.
+  bool resume();
+  [[noreturn]] void failWaiting(std::string_view why) const;
 
   /// For each instruction of the program, over every run.
   std::span<const EmulatorCounts> counts() const { return totals; }
@@ -43,6 +55,8 @@ private:
   void start(Wave &wave);
   unsigned loadUserSgprs(Wave &wave);
   void loadIds(Wave &wave, unsigned firstFreeSgpr) const;
+  void runWaves();
+  void checkEnd();
   /// Returns whether the wave could run.
   bool takeTurn(Wave &wave);
   void execute(Wave &wave);
@@ -58,6 +72,9 @@ private:
   Barrier barrier;
   std::optional<GlobalStores> stores;
   std::vector<Wave> waves;
+  Visibility visibility;
+  std::vector<Wave *> order;
+  std::minstd_rand random;
   Liberties libertiesTaken;
   u64 budget = 0;
   std::vector<EmulatorCounts> totals;

@@ -36,7 +36,7 @@ TRITON_TYPES = {
 def launch(kernel_gen, arch):
     """Compiles and emulates a kernel on the arrays, which it updates in place."""
 
-    def run(kernel, *arrays, grid=1, options=None, **constants):
+    def run(kernel, *arrays, grid=1, options=None, status=0, **constants):
         tensors = dict(zip(kernel.arg_names, arrays, strict=False))
         types = {name: "*" + TRITON_TYPES[a.dtype.name] for name, a in tensors.items()}
         hints = {(i,): [["tt.divisibility", 16]] for i in range(len(arrays))}
@@ -51,13 +51,16 @@ def launch(kernel_gen, arch):
         Path("k.hsaco").write_bytes(compiled.asm["hsaco"])
         save_file({name: a.view(np.uint8) for name, a in tensors.items()}, "in")
         pointers = " ".join(f"--arg ptr:{name}" for name in [*tensors, "null", "null"])
-        kernel_gen(
+        result = kernel_gen(
             f"emulate k.hsaco --kernel {compiled.name} --grid {grid} "
             f"--block {4 * lanes} --lds {compiled.metadata.shared} {pointers} "
-            "--inputs in --outputs out"
+            "--inputs in --outputs out",
+            status,
         )
-        for name, contents in load_file("out").items():
-            tensors[name].view(np.uint8)[...] = contents
+        if status == 0:
+            for name, contents in load_file("out").items():
+                tensors[name].view(np.uint8)[...] = contents
+        return result.stderr
 
     return run
 
@@ -163,6 +166,27 @@ def test_atomics(launch, random):
     np.testing.assert_array_equal(halves, (x % 8).reshape(6, -1).sum(0))
     np.testing.assert_array_equal(peaks, [x[x % 8 == n].max() for n in range(8)])
     assert (lock[0], total[0]) == (0, x.sum())
+
+
+def test_split_sum(launch, random):
+    x = random.integers(0, 1000, (4, 512), np.int32)
+    out = np.zeros(512, np.int32)
+    arrays = x, np.zeros_like(x), np.zeros(1, np.int32), out
+    shape = {"grid": 4, "N": 512, "PARTS": 4}
+    assert "warning" not in launch(
+        programs.split_sum, *arrays, **shape, ORDER="acq_rel"
+    )
+    np.testing.assert_array_equal(out, 2 * x.sum(0))
+    fault = launch(programs.split_sum, *arrays, **shape, ORDER="relaxed", status=1)
+    assert "race between workgroups" in fault
+
+
+def test_chained_sum(launch, random):
+    x = random.integers(0, 1000, (7, 512), np.int32)
+    out = np.zeros(512, np.int32)
+    report = launch(programs.chained_sum, x, np.zeros(1, np.int32), out, grid=7, N=512)
+    assert "waits for another workgroup" in report
+    np.testing.assert_array_equal(out, x.sum(0))
 
 
 def test_philox(launch):

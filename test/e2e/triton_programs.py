@@ -91,6 +91,32 @@ def atomics(x, counts, sums, halves, peaks, lock, total, N: tl.constexpr):
 
 
 @triton.jit
+def split_sum(
+    x, parts, count, out, N: tl.constexpr, PARTS: tl.constexpr, ORDER: tl.constexpr
+):
+    """The last workgroup to arrive adds up the parts, as in a split-K product."""
+    at = tl.arange(0, N)
+    row = tl.program_id(0) * N + at
+    tl.store(parts + row, 2 * tl.load(x + row))
+    tl.debug_barrier()
+    if tl.atomic_add(count, 1, sem=ORDER) == PARTS - 1:
+        rows = tl.arange(0, PARTS)[:, None] * N + at[None, :]
+        tl.store(out + at, tl.sum(tl.load(parts + rows), 0))
+        tl.atomic_xchg(count, 0)
+
+
+@triton.jit
+def chained_sum(x, turn, out, N: tl.constexpr):
+    """Each workgroup waits for the one before it, as in stream-K."""
+    at, mine = tl.arange(0, N), tl.program_id(0)
+    while tl.atomic_cas(turn, mine, mine) != mine:
+        pass
+    tl.store(out + at, tl.load(out + at) + tl.load(x + mine * N + at))
+    tl.debug_barrier()
+    tl.atomic_xchg(turn, mine + 1)
+
+
+@triton.jit
 def random_numbers(out, N: tl.constexpr):
     at = tl.arange(0, N)
     tl.store(out + at, tl.randint(7, at))

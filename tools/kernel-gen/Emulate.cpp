@@ -245,14 +245,14 @@ void addEmulateCommand(CLI::App &app) {
   require("--outputs", options->outputs, "FILE",
           "Where to write every tensor afterwards");
   addPlaceOption(command, options->places);
-  addIntegerOption(command, "--seed", options->seed,
-                   "Chooses the order in which waves run (default 0)");
+  addIntegerOption(
+      command, "--seed", options->seed,
+      "Chooses the order in which workgroups and waves run (default 0)");
   addIntegerOption(command, "--budget", options->budget,
                    strCat("Instructions that a workgroup may execute (default ",
                           options->budget, ")"));
-  command.add_flag(
-      "--allow-races", options->allowsRaces,
-      "Run the waves in step, and only warn of LDS races between them");
+  command.add_flag("--allow-races", options->allowsRaces,
+                   "Run the waves in step, and only warn of races");
   addCountsOption(command, options->counts);
   command.add_flag("--json", options->json, "Print the counts as JSON");
   command.callback([options] { emulate(*options); });

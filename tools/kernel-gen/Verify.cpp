@@ -148,8 +148,9 @@ void addVerifyCommand(CLI::App &app) {
       ->delimiter(',')
       ->allow_extra_args(false);
   addDeviceOption(command, options->device);
-  addIntegerOption(command, "--seed", options->seed,
-                   "Seeds the data and the order of waves (default: 0)");
+  addIntegerOption(
+      command, "--seed", options->seed,
+      "Seeds the data and the order of workgroups and waves (default: 0)");
   CLI::Option *inputs = command.add_option(
       "--inputs", options->inputs, "Run on these tensors, not random ones");
   CLI::Option *expected = command.add_option(

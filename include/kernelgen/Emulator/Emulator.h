@@ -20,7 +20,7 @@ namespace kernelgen {
 struct EmulatorOptions {
   /// Host threads that run workgroups; 0 means one for each core.
   unsigned threads = 0;
-  /// Chooses the order in which the waves of a workgroup take their turns.
+  /// Chooses the order of workgroups, and of the waves in each.
   uint64_t seed = 0;
   /// A workgroup that executes more is taken to be in an endless loop.
   uint64_t instructionBudget = 100'000'000;
@@ -29,8 +29,8 @@ struct EmulatorOptions {
   /// If set, the few broken rules that docs/emulator.md lists as tolerated in
   /// other people's code come here, and are not faults.
   std::function<void(const std::string &)> warn;
-  /// With `warn`: the waves of a workgroup keep in step, and an LDS race
-  /// between them is only a warning.
+  /// With `warn`: the waves of a workgroup keep in step, and a race is
+  /// only a warning.
   bool allowsRaces = false;
 };
 
