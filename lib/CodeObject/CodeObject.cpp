@@ -142,6 +142,9 @@ CodeObject readElf(std::span<const std::byte> file) {
   CodeObject object;
   object.arch =
       processorOfMachine(elf.getHeader().e_flags & ELF::EF_AMDGPU_MACH).name;
+  unsigned xnack = elf.getHeader().e_flags & ELF::EF_AMDGPU_FEATURE_XNACK_V4;
+  object.allowsXnack = xnack == ELF::EF_AMDGPU_FEATURE_XNACK_ANY_V4 ||
+                       xnack == ELF::EF_AMDGPU_FEATURE_XNACK_ON_V4;
   object.image = loadSegments(elf);
 
   Symbols symbols;

@@ -2,6 +2,8 @@
 
 #include "HazardChecker.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace kernelgen {
 namespace {
 
@@ -76,6 +78,19 @@ void HazardChecker::check(const Spacing &spacing) {
       }
     }
   }
+}
+
+void HazardChecker::follow(llvm::ArrayRef<size_t> origins, Step step) const {
+  llvm::SmallDenseSet<std::pair<size_t, unsigned>, 32> seen;
+  llvm::SmallVector<std::pair<size_t, unsigned>> work;
+  for (size_t origin : origins)
+    for (work.emplace_back(origin, 0); !work.empty();) {
+      auto [from, state] = work.pop_back_val();
+      for (size_t at : {successors[from].next, successors[from].target})
+        if (at != noInstruction && seen.insert({at, state}).second)
+          if (std::optional<unsigned> next = step(origin, at, state))
+            work.emplace_back(at, *next);
+    }
 }
 
 std::vector<std::string> HazardChecker::sentences() const {

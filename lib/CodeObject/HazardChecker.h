@@ -42,6 +42,13 @@ public:
   /// Reports each instruction that some path reaches too soon.
   void check(const Spacing &spacing);
 
+  /// Where one of `origins` leads to `at`, in a state that starts as 0. Returns
+  /// the next state, or nothing to leave that path.
+  using Step = llvm::function_ref<std::optional<unsigned>(
+      size_t origin, size_t at, unsigned state)>;
+  /// Steps to each instruction once in each state that some path gives it.
+  void follow(llvm::ArrayRef<size_t> origins, Step step) const;
+
   /// Keeps the first report about each instruction.
   template <typename... Parts>
   void report(size_t at, std::string_view rule, const Parts &...parts) {
@@ -63,7 +70,9 @@ private:
 
 /// Each tries those of its rules that apply to the checker's processor.
 void checkWaitStates(HazardChecker &checker);
+void checkClauses(HazardChecker &checker);
 void checkIssueOrder(HazardChecker &checker);
+void checkMissingWaits(HazardChecker &checker);
 void checkOperands(HazardChecker &checker);
 
 } // namespace kernelgen

@@ -42,13 +42,16 @@ std::optional<size_t> findEntryAccess(Code code) {
 
 } // namespace
 
-std::vector<std::string> findHazards(std::string_view arch, Code code) {
-  HazardChecker checker(processorNamed(arch), code);
+std::vector<std::string> findHazards(const CodeObject &object, Code code) {
+  HazardChecker checker(processorNamed(object.arch), code);
   if (checker.applies(Entry) && !code.empty() && !findEntryAccess(code))
     checker.report(0, "entry", "starts the kernel, which must begin with ",
                    describeEntrySequence());
   checkWaitStates(checker);
+  if (object.allowsXnack)
+    checkClauses(checker);
   checkIssueOrder(checker);
+  checkMissingWaits(checker);
   checkOperands(checker);
   return checker.sentences();
 }

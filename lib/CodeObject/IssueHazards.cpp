@@ -122,6 +122,24 @@ Spacing transfers() {
               }};
 }
 
+/// A v_nop does not count: the sequencer drops it.
+Spacing execPermutes() {
+  return {.unit = "VALU instructions other than v_nop",
+          .length =
+              [](const Instruction &between) {
+                return between.isValu() && between.name != "v_nop";
+              },
+          .widestGap =
+              [](const Instruction &first) {
+                return first.name.starts_with("v_cmpx");
+              },
+          .gap =
+              [](const Instruction &, const Instruction &second) {
+                return Gap{second.name.starts_with("v_permlane"),
+                           "cmpx-permlane"};
+              }};
+}
+
 bool writesMode(const Instruction &instruction) {
   return instruction.name.starts_with("s_setreg") &&
          (instruction.text.contains("WAVE_MODE") ||
@@ -140,6 +158,9 @@ void checkNeighbours(HazardChecker &checker) {
         writesMode(code[at - 1]))
       checker.report(at, "lost-msb", "may be lost directly after ",
                      checker.describe(at - 1), "; put an s_nop between them");
+    if (checker.applies(Deallocation) && code[at - 1].name != "s_nop" &&
+        code[at].text.ends_with("(MSG_DEALLOC_VGPRS)"))
+      checker.report(at, "dealloc", "must directly follow an s_nop");
     if (checker.applies(PermPk16) &&
         code[at - 1].name.starts_with("v_perm_pk16") && !isQuickValu(code[at]))
       checker.report(at, "perm-pk16", "must not directly follow ",
@@ -158,6 +179,8 @@ void checkIssueOrder(HazardChecker &checker) {
     checker.check(halfWrites());
   if (checker.applies(TransferDepth))
     checker.check(transfers());
+  if (checker.applies(ExecPermutes))
+    checker.check(execPermutes());
   checkNeighbours(checker);
 }
 

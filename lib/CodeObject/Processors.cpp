@@ -17,9 +17,11 @@ constexpr unsigned cdna3 = cdna2 | Cdna3WaitStates | SgprOffsetStores;
 constexpr unsigned cdna4 = cdna3 | Cdna4WaitStates | PackedF32;
 constexpr unsigned cdna5 = Coexecution | HalfWrites | TransferDepth |
                            LostVgprMsb | PermPk16 | WidePairs | Bf16Constants |
-                           AddPc | Entry;
-constexpr unsigned rdna3 = WmmaChains | PairParity;
-constexpr unsigned rdna4 = WmmaChains;
+                           AddPc | Entry | CacheOrder | ExecPermutes;
+constexpr unsigned rdna = WmmaChains | ExecPermutes | Deallocation;
+constexpr unsigned rdna35 = rdna | PairParity;
+constexpr unsigned rdna3 = rdna35 | TranscendentalUses;
+constexpr unsigned rdna4 = rdna | ScalarForwarding;
 
 // clang-format off
 constexpr Processor processors[] = {
@@ -31,8 +33,8 @@ constexpr Processor processors[] = {
   {"gfx1101", EF_AMDGPU_MACH_AMDGCN_GFX1101, 32,  16, 1536, 24, 0,    128, 1024, rdna3},
   {"gfx1102", EF_AMDGPU_MACH_AMDGCN_GFX1102, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
   {"gfx1103", EF_AMDGPU_MACH_AMDGCN_GFX1103, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
-  {"gfx1150", EF_AMDGPU_MACH_AMDGCN_GFX1150, 32,  16, 1024, 16, 0,    128, 1024, rdna3},
-  {"gfx1151", EF_AMDGPU_MACH_AMDGCN_GFX1151, 32,  16, 1536, 24, 0,    128, 1024, rdna3},
+  {"gfx1150", EF_AMDGPU_MACH_AMDGCN_GFX1150, 32,  16, 1024, 16, 0,    128, 1024, rdna35},
+  {"gfx1151", EF_AMDGPU_MACH_AMDGCN_GFX1151, 32,  16, 1536, 24, 0,    128, 1024, rdna35},
   {"gfx1200", EF_AMDGPU_MACH_AMDGCN_GFX1200, 32,  16, 1536, 24, 0,    128, 1024, rdna4},
   {"gfx1201", EF_AMDGPU_MACH_AMDGCN_GFX1201, 32,  16, 1536, 24, 0,    128, 1024, rdna4},
   {"gfx1250", EF_AMDGPU_MACH_AMDGCN_GFX1250, 32,  16, 1024, 16, 0,    320, 2048, cdna5},

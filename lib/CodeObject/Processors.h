@@ -9,7 +9,7 @@
 namespace kernelgen {
 
 /// One bit for each group of rules that findHazards knows.
-enum HazardRules : uint16_t {
+enum HazardRules : uint32_t {
   // WaitStateHazards.cpp. Each generation adds to those before it.
   Cdna2WaitStates = 1 << 0,
   Cdna3WaitStates = 1 << 1,
@@ -31,6 +31,13 @@ enum HazardRules : uint16_t {
   AddPc = 1 << 14,
   // Hazards.cpp
   Entry = 1 << 15,
+  // MissingWaits.cpp
+  TranscendentalUses = 1 << 16,
+  ScalarForwarding = 1 << 17,
+  CacheOrder = 1 << 18,
+  // IssueHazards.cpp
+  ExecPermutes = 1 << 19,
+  Deallocation = 1 << 20,
 };
 
 /// A unit is the four SIMDs that share an LDS: a CU on CDNA, a WGP elsewhere.

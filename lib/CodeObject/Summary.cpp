@@ -45,7 +45,7 @@ KernelSummary summarize(const CodeObject &object, const KernelCode &kernel) {
   std::vector<DecodedInstruction> code = disassemble(object, kernel);
   summary.instructions = code.size();
   summary.hotLoop = findHotLoop(code);
-  summary.hazards = findHazards(object.arch, code);
+  summary.hazards = findHazards(object, code);
   summary.oldEntry = findOldEntry(object.arch, code);
   return summary;
 }

@@ -73,6 +73,12 @@ bool isSameOpcode(const Instruction &first, const Instruction &second) {
                             &Operand::count, &Operand::count);
 }
 
+/// Empty unless the instruction reads or writes one.
+llvm::StringRef hardwareRegisterOf(const Instruction &instruction) {
+  return instruction.text.split("hwreg(").second.take_until(
+      [](char c) { return c == ',' || c == ')'; });
+}
+
 class WaitStates {
 public:
   explicit WaitStates(const HazardChecker &checker)
@@ -85,6 +91,8 @@ public:
       return first.name.ends_with("f64") ? 0 : untilResult(first);
     if (first.kind == Instruction::Memory)
       return wideData(first) ? 2 : 0;
+    if (first.name.starts_with("s_setreg"))
+      return 2;
     if (!first.isValu())
       return first.kind == Instruction::Scalar && overlap(first.writes, m0);
     if (!llvm::all_of(first.writes, std::mem_fn(&Operand::isVector)))
@@ -97,6 +105,9 @@ public:
       return afterMfma(first, second);
     if (first.kind == Instruction::Memory)
       return afterStore(first, second);
+    if (first.name.starts_with("s_setreg"))
+      return gapIf(hardwareRegisterOf(first) == hardwareRegisterOf(second), 2,
+                   "setreg");
     if (!first.isValu())
       return gapIf(startsWithAny(second.name, {"s_sendmsg", "s_movrel"}) ||
                        second.name.contains("addtid") ||
@@ -221,6 +232,36 @@ private:
 };
 
 } // namespace
+
+/// Accesses of one kind in a row are repeated together after a page fault.
+void checkClauses(HazardChecker &checker) {
+  if (!checker.applies(Cdna2WaitStates))
+    return;
+  auto isScalarLoad = [](const Instruction &instruction) {
+    return startsWithAny(instruction.name, {"s_load", "s_buffer_load"});
+  };
+  std::span code = checker.instructions();
+  llvm::SmallVector<Operand> reads, writes;
+  for (auto [at, access] : llvm::enumerate(code)) {
+    bool isAccess = access.kind == Instruction::Memory || isScalarLoad(access);
+    if (!isAccess || (at && code[at - 1].kind != access.kind)) {
+      reads.clear();
+      writes.clear();
+    }
+    if (!isAccess)
+      continue;
+    bool followsLoad = !writes.empty();
+    llvm::append_range(reads, access.reads);
+    llvm::append_range(writes, access.writes);
+    if (followsLoad && overlap(writes, reads)) {
+      checker.report(at, "clause",
+                     "ends a run of accesses that overwrite their own sources, "
+                     "and that XNACK may repeat; put an s_nop before it");
+      reads.assign(access.reads);
+      writes.assign(access.writes);
+    }
+  }
+}
 
 void checkWaitStates(HazardChecker &checker) {
   if (!checker.applies(Cdna2WaitStates))

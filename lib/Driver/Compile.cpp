@@ -92,7 +92,7 @@ void refuseHazards(const std::string &codeObject) {
   CodeObject object = CodeObject::read(asBytes(codeObject));
   for (const KernelCode &kernel : object.kernels) {
     std::vector<DecodedInstruction> code = disassemble(object, kernel);
-    std::vector<std::string> found = findHazards(object.arch, code);
+    std::vector<std::string> found = findHazards(object, code);
     if (std::optional<std::string> entry = findOldEntry(object.arch, code))
       found.push_back(*entry);
     if (!found.empty())

@@ -1,3 +1,8 @@
+# Also used by bench/Deletions.cpp.
+add_library(KGSabotage STATIC Sabotage.cpp)
+target_include_directories(KGSabotage PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(KGSabotage PUBLIC KGEmulator)
+
 kg_test(EndToEnd
   SOURCES
     AttentionTest.cpp
@@ -8,7 +13,7 @@ kg_test(EndToEnd
     KnownFaultsTest.cpp
     Redundancy.cpp
     SynchronisationTest.cpp
-  LINKS KGEmulator KGOperations KGTestHelpers)
+  LINKS KGEmulator KGOperations KGSabotage KGTestHelpers)
 add_dependencies(EndToEndTests kernel-gen)
 set_source_files_properties(Harness.cpp PROPERTIES
   COMPILE_DEFINITIONS KERNELGEN_PROGRAM="$<TARGET_FILE:kernel-gen>")

@@ -62,6 +62,8 @@ struct KernelCode {
 struct CodeObject {
   /// The processor, without features: "gfx942".
   std::string arch;
+  /// It may run with XNACK on, which repeats accesses after a page fault.
+  bool allowsXnack = false;
   /// The loadable segments, each at its virtual address.
   std::vector<std::byte> image;
   /// In the order of their code.

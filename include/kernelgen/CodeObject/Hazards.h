@@ -14,7 +14,7 @@ namespace kernelgen {
 
 /// One sentence for each instruction that breaks a rule on some path. It ends
 /// with the rule's name in brackets.
-std::vector<std::string> findHazards(std::string_view arch,
+std::vector<std::string> findHazards(const CodeObject &object,
                                      std::span<const DecodedInstruction> code);
 
 /// A sentence, if the kernel starts with a sequence that is no hazard but that

@@ -306,6 +306,99 @@ TEST(Hazards, Neighbours) {
 }
 // clang-format on
 
+TEST(Hazards, HardwareRegistersOnCdna) {
+  const std::string set = "s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s0";
+  expectGaps("gfx942",
+             {{set, "s_getreg_b32 s1, hwreg(HW_REG_MODE)", 2, "setreg"},
+              {set, "s_getreg_b32 s1, hwreg(HW_REG_HW_ID)"}});
+}
+
+TEST(Hazards, Clauses) {
+  const std::string first = "global_load_dword v2, v[0:1], off\n";
+  const std::string second = "global_load_dword v0, v[4:5], off";
+  expectHazards(
+      "gfx942",
+      {{first + second, "[clause]"},
+       {first + "s_nop 0\n" + second},
+       {first + "global_load_dword v3, v[0:1], off"},
+       {first + "s_load_dword s0, s[0:1], 0"},
+       {"s_load_dword s2, s[0:1], 0\ns_load_dword s4, s[4:5], 0", "[clause]"},
+       {"s_mov_b32 s4, s0\ns_load_dword s4, s[4:5], 0"}});
+  expectHazards("gfx942:xnack-", {{first + second}});
+}
+
+TEST(Hazards, UsesOfATranscendentalOnRdna3) {
+  const std::string exp = "v_exp_f32 v0, v1\n", use = "\nv_add_f32 v2, v0, v0";
+  auto others = [](int count) {
+    return strCat(".rept ", count, "\nv_mov_b32 v3, 0\n.endr");
+  };
+  expectHazards(
+      "gfx1100",
+      {{exp + others(5) + use, "[transcendental-use]"},
+       {exp + others(6) + use},
+       {exp + "v_exp_f32 v4, v1\n" + others(4) + use, "[transcendental-use]"},
+       {exp + "v_exp_f32 v4, v1\nv_exp_f32 v5, v1" + use},
+       {exp + "s_waitcnt_depctr depctr_va_vdst(0)" + use},
+       {exp + "ds_store_b32 v4, v4" + use},
+       {exp + "s_cbranch_scc0 1f\ns_waitcnt_depctr depctr_va_vdst(0)\n1:" + use,
+        "[transcendental-use]"}});
+  expectHazards("gfx1151", {{exp + use}});
+}
+
+TEST(Hazards, ScalarForwardingOnRdna4) {
+  const std::string read = "v_mov_b32 v0, s5\n", salu = "s_mov_b32 s4, 0\n";
+  const std::string valu = "v_readfirstlane_b32 s4, v0\n",
+                    use = "v_mov_b32 v1, s4";
+  const std::string select = "v_cndmask_b32 v0, v1, v2, vcc_lo\n",
+                    compare = "v_cmp_eq_u32 vcc_lo, v0, v1\n";
+  expectHazards(
+      "gfx1201",
+      {{salu + use},
+       {read + salu + use, "sa_sdst(0) [sgpr-forwarding]"},
+       {read + salu + "s_mov_b32 s8, s4", "[sgpr-forwarding]"},
+       {read + salu + "s_wait_alu depctr_sa_sdst(0)\n" + use},
+       {read + salu + "s_wait_alu depctr_va_sdst(0)\n" + use,
+        "[sgpr-forwarding]"},
+       {read + salu + "s_load_b32 s8, s[0:1], 0\n" + use},
+       {"1: " + salu + use + "\ns_cbranch_scc0 1b", "[sgpr-forwarding]"},
+       {read + valu + use, "va_sdst(0) [sgpr-forwarding]"},
+       {read + valu + "s_mov_b32 s8, s4\n" + use},
+       {select + compare + select, "va_vcc(0) [sgpr-forwarding]"},
+       {select + compare + "s_wait_alu depctr_va_vcc(0)\n" + select}});
+  expectHazards("gfx1250", {{read + salu + use}});
+}
+
+TEST(Hazards, PermutesAndDeallocation) {
+  const std::string compare = "v_cmpx_eq_u32 v0, v1\n",
+                    permute = "v_permlanex16_b32 v2, v3, s0, s1";
+  for (const char *arch : {"gfx1100", "gfx1201", "gfx1250"})
+    expectHazards(arch, {{compare + "v_nop\n" + permute, "[cmpx-permlane]"},
+                         {compare + "v_mov_b32 v3, v3\n" + permute}});
+  expectHazards("gfx1151",
+                {{"v_nop\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)", "[dealloc]"},
+                 {"s_nop 0\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"}});
+}
+
+TEST(Hazards, CacheOperationsOnGfx1250) {
+  const std::string store = "global_store_b32 v0, v1, s[0:1]\n",
+                    writeBack = "global_wb scope:SCOPE_DEV";
+  const std::string add =
+      "global_atomic_add_u32 v2, v0, v1, s[0:1] th:TH_ATOMIC_RETURN\n";
+  const std::string invalidate = "global_inv scope:SCOPE_DEV\n",
+                    load = "global_load_b32 v1, v0, s[0:1]";
+  expectHazards(
+      "gfx1250",
+      {{store + writeBack, "s_wait_storecnt 0 between them [cache-order]"},
+       {store + "s_wait_storecnt 1\n" + writeBack, "[cache-order]"},
+       {store + "s_cbranch_scc0 1f\ns_wait_storecnt 0\n1: " + writeBack,
+        "[cache-order]"},
+       {store + "s_wait_storecnt_dscnt 3\n" + writeBack},
+       {add + "s_wait_storecnt 0\n" + writeBack, "s_wait_loadcnt 0 between"},
+       {invalidate + load, "[cache-order]"},
+       {invalidate + "s_wait_loadcnt 0\n" + load}});
+  expectHazards("gfx1201", {{store + writeBack}, {invalidate + load}});
+}
+
 TEST(Hazards, AMissingEntrySequence) {
   for (const KernelSummary &kernel : summariesOf(
            "gfx1250", {"", "global_wb", "v_nop", "v_mov_b32 v1, 0\n" + entry,
