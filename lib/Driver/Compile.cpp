@@ -246,27 +246,35 @@ CompiledBundle compileSource(Session &session, Source source,
   return bundle;
 }
 
-} // namespace
-
-CompiledBundle compileProblem(const Problem &problem,
-                              const CompileOptions &options) {
+CompiledBundle compileOn(llvm::ThreadPoolInterface *threads,
+                         const Problem &problem,
+                         const CompileOptions &options) {
   problem.check();
-  Session session;
+  Session session(threads);
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(UnknownLoc::get(&session.context()));
   return compileSource(session, {*module, problem}, options);
 }
 
+} // namespace
+
+CompiledBundle compileProblem(const Problem &problem,
+                              const CompileOptions &options) {
+  return compileOn(nullptr, problem, options);
+}
+
 std::vector<std::future<CompiledBundle>>
 compileProblems(std::span<const Problem> problems,
                 const CompileOptions &options) {
+  llvm::DefaultThreadPool threads;
   std::vector<std::packaged_task<CompiledBundle()>> tasks;
   std::vector<std::future<CompiledBundle>> results;
   for (const Problem &problem : problems)
     results.push_back(
-        tasks.emplace_back([&] { return compileProblem(problem, options); })
+        tasks
+            .emplace_back([&] { return compileOn(&threads, problem, options); })
             .get_future());
-  llvm::ThreadPoolTaskGroup group(Session::threads());
+  llvm::ThreadPoolTaskGroup group(threads);
   for (auto &task : tasks)
     group.async([&task] { task(); });
   group.wait();

@@ -11,7 +11,6 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 
@@ -97,13 +96,11 @@ WalkResult checkAttributes(Operation *op) {
 
 } // namespace
 
-llvm::ThreadPoolInterface &Session::threads() {
-  static llvm::DefaultThreadPool pool;
-  return pool;
-}
-
-Session::Session() {
-  mlirContext.setThreadPool(threads());
+Session::Session(llvm::ThreadPoolInterface *threads) {
+  if (threads)
+    mlirContext.setThreadPool(*threads);
+  else
+    mlirContext.enableMultithreading();
   DialectRegistry registry;
   registerDialects(registry);
   // Kernels are lowered on several threads, where no dialect may be loaded.

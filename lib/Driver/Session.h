@@ -17,10 +17,9 @@ namespace kernelgen {
 
 class Session {
 public:
-  /// All sessions share these threads.
-  static llvm::ThreadPoolInterface &threads();
-
-  Session();
+  /// Without `threads` it has its own. None may outlive a build, as `tune`
+  /// forks.
+  explicit Session(llvm::ThreadPoolInterface *threads = nullptr);
 
   mlir::MLIRContext &context() { return mlirContext; }
 

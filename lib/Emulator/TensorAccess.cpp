@@ -188,6 +188,8 @@ void TensorAccess::countOn(u64 address, u32 bytes, u64 old) {
 }
 
 void TensorAccess::report(Stamp earlier, u64 dword) const {
+  if (!visibility.dispatch.options.checksWorkgroups)
+    return;
   if (wave.liberties && wave.liberties->allowsRaces)
     return wave.liberties->note(liberty::globalRace, wave.current);
   const AccessRecord &record = history.recordOf(earlier);

@@ -13,7 +13,7 @@
 namespace {
 
 std::unique_ptr<kernelgen::Device> create() {
-  return kernelgen::createEmulator();
+  return kernelgen::createEmulator({.checksWorkgroups = false});
 }
 
 } // namespace

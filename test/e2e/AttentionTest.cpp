@@ -3,6 +3,7 @@
 #include "Harness.h"
 #include "Operations/Attention/Reference.h"
 #include "Operations/Softmax/Operation.h"
+#include "kernelgen/Emulator/Emulator.h"
 #include "kernelgen/Support/Floats.h"
 
 using namespace kernelgen;
@@ -122,12 +123,16 @@ TEST_P(Attention, WrongBoundsReachNoOtherMemory) {
   AttentionProblem problem = plain();
   problem.varlen = problem.causal = problem.lse = true;
   Built built(problem, GetParam());
+  // Wrong bounds give two sequences the same rows.
+  std::unique_ptr<Device> device = createEmulator({.checksWorkgroups = false});
+  Program program(built.bundle, built.bundle.target(GetParam()), *device);
   const Bounds sound{0, 4, 6, 10};
   for (const Bounds &wrong : {Bounds{0, 4, 999, 10}, Bounds{0, 4, 2, 1},
                               Bounds{0, 4, INT32_MIN, INT32_MAX}}) {
     for (bool ofQueries : {false, true}) {
-      Invocation call =
-          built.prepare({{"bounds", 4}, {"total_q", 10}, {"total_k", 10}});
+      Invocation call(program,
+                      program.dispatcher().bindSizes(
+                          {{"bounds", 4}, {"total_q", 10}, {"total_k", 10}}));
       call.buffer("cu_seqlens_q")
           .write(std::as_bytes(std::span(ofQueries ? wrong : sound)));
       call.buffer("cu_seqlens_k")

@@ -3,7 +3,7 @@ add_library(KGSabotage STATIC Sabotage.cpp)
 target_include_directories(KGSabotage PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(KGSabotage PUBLIC KGEmulator)
 
-kg_test(EndToEnd
+kg_test(EndToEnd COMPUTING
   SOURCES
     AttentionTest.cpp
     BadInputTest.cpp

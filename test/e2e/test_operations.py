@@ -82,7 +82,7 @@ def varied(operation, arch, dice):
 @each_operation
 def test_drawn_problems_are_right_or_refused(kernel_gen, operation, arch):
     dice, wanted = random.Random(operation["name"] + arch), SCALE
-    for seed in range(200 * SCALE):
+    for seed in range(1000 * SCALE):
         line = command(operation, varied(operation, arch, dice), arch)
         built = subprocess.run([PROGRAM, *line.split()], capture_output=True, text=True)
         if built.returncode == 2 and "spill" not in built.stderr:

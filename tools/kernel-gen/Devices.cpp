@@ -74,10 +74,13 @@ std::string chooseDevice(const TargetSpec &target, const std::string &device) {
 }
 
 std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed,
-                                   EmulatorStatistics *statistics) {
+                                   EmulatorStatistics *statistics,
+                                   bool checksWorkgroups) {
 #ifdef KERNELGEN_HAS_COMPILER
   if (device == emulatorName)
-    return createEmulator({.seed = seed, .statistics = statistics});
+    return createEmulator({.seed = seed,
+                           .statistics = statistics,
+                           .checksWorkgroups = checksWorkgroups});
 #endif
   return openGpu(gpuApiNames.parse(device).value(), 0);
 }

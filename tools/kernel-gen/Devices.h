@@ -28,7 +28,8 @@ std::string chooseDevice(const TargetSpec &target, const std::string &device);
 /// Opens what `chooseDevice` chose. `seed` orders the emulator's waves, and
 /// the emulator adds its counts to `statistics`.
 std::unique_ptr<Device> openDevice(const std::string &device, uint64_t seed,
-                                   EmulatorStatistics *statistics = nullptr);
+                                   EmulatorStatistics *statistics = nullptr,
+                                   bool checksWorkgroups = true);
 
 /// The hazards in a target's binaries. Only the full build can find any.
 std::vector<std::string> hazardsIn(const Bundle &bundle,

@@ -50,7 +50,8 @@ void run(const RunOptions &options) {
   checkOutputs(options.outputs, sources);
 
   EmulatorStatistics statistics;
-  std::unique_ptr<Device> device = openDevice(deviceName, 0, &statistics);
+  std::unique_ptr<Device> device =
+      openDevice(deviceName, 0, &statistics, /*checksWorkgroups=*/false);
   Program program(bundle, target, *device);
   Invocation call(
       program, inputs,

@@ -32,6 +32,9 @@ struct EmulatorOptions {
   /// With `warn`: the waves of a workgroup keep in step, and a race is
   /// only a warning.
   bool allowsRaces = false;
+  /// A caller's indices may have two workgroups write one place, as a server's
+  /// padding does. A GPU lets that pass, and without this so does the emulator.
+  bool checksWorkgroups = true;
 };
 
 std::unique_ptr<Device> createEmulator(const EmulatorOptions &options = {});

@@ -5,4 +5,4 @@ kg_test(Emulator
   LINKS KGEmulator KGTestToolchain)
 target_compile_definitions(EmulatorTests PRIVATE
   KERNELGEN_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_options(EmulatorTests PRIVATE -O0 -ffp-contract=off)
+target_compile_options(EmulatorTests PRIVATE -ffp-contract=off)

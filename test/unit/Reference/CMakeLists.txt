@@ -1,4 +1,4 @@
-kg_test(Reference
+kg_test(Reference COMPUTING
   SOURCES
     CompareTest.cpp
     PlainKernelsTest.cpp
