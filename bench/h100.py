@@ -67,6 +67,9 @@ def parse_arguments() -> argparse.Namespace:
         "--flags", default="", help="for kernel-gen: --flags='--tile 128x128x64'"
     )
     steps["run"].add_argument("--no-ours", action="store_true")
+    steps["run"].add_argument(
+        "--unpacked", action="store_true", help="also time ours on plain weights"
+    )
     peers = steps["run"].add_mutually_exclusive_group()
     peers.add_argument("--no-peers", dest="peers", action="store_const", const=[])
     peers.add_argument(
@@ -110,7 +113,7 @@ def main() -> bool:
         if not options.peer_folder.is_dir():
             sys.exit(f"{options.peer_folder} is not a folder")
         sys.path.insert(0, str(options.peer_folder.resolve()))
-    sides = contest.Sides(not options.no_ours, options.peers)
+    sides = contest.Sides(not options.no_ours, options.peers, options.unpacked)
     return contest.run(rows, options.folder, sides, options.kernels, options.json)
 
 

@@ -9,21 +9,21 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import triton
 
-from .moe_peers import Tensors
 from .paged import PagedWork
 from .rows import LIBRARY, Align, Moe, Row
 from .runtime import Bundle
 from .timing import Replay, kernel_times, measure
-from .work import ROUTINGS, Peers, Work, deferred
+from .work import ROUTINGS, Peers, Tensors, Work, deferred
 from .works import make_work
 
 REPLAYS = 1000
 # These do not do the row's work, or are our own.
-NOT_RIVALS = {"read", "weight-read", "copy", "empty", "dense"}
+NOT_RIVALS = {"read", "copy", "empty", "dense"}
 
 open_bundle = functools.cache(Bundle)
 
@@ -35,6 +35,8 @@ class Sides:
     ours: bool
     # By name; None is all of them.
     peers: list[str] | None
+    # Ours with plain weights too, where it packs them.
+    unpacked: bool
 
 
 @dataclasses.dataclass
@@ -46,6 +48,7 @@ class Figures:
     traffic: int
     ours: dict[str, float] = dataclasses.field(default_factory=dict)
     peers: dict[str, float] = dataclasses.field(default_factory=dict)
+    launches: dict[str, int] = dataclasses.field(default_factory=dict)
     kernels: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
     # Peers that are not installed, or have no kernel for this row.
@@ -54,7 +57,7 @@ class Figures:
     def lines(self) -> list[str]:
         lines = []
         for label, time in self.ours.items():
-            cells = [f"{label} {time:.1f}"]
+            cells = [f"{label} {time:.1f} in {self.launches[label]}"]
             if self.flops:
                 cells[0] += f", {self.flops / time / 1e6:.0f} TFLOP/s"
             if self.traffic:
@@ -112,7 +115,7 @@ def peers_of(row: Row, work: Work, folder: Path, sides: Sides) -> Peers:
     return {name: peers[name] for name in sides.peers or peers if name in peers}
 
 
-def checked(work: Work, call: Callable[[], Tensors | None]) -> Callable[[], None]:
+def checked(work: Work, call: Callable[[], Tensors | None]) -> Replay[Any]:
     """The second replay starts, as the timed ones do, from what another has left."""
     replay = Replay(call)
     if replay.result is None:
@@ -137,7 +140,8 @@ def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
             ours[label] = checked(work, our_call(work, folder, bundle))
             opened = open_bundle(folder / LIBRARY, bundle)
             weights = (name for name in ("w1", "b") if name in work.inputs)
-            if any(opened.packed_size(name.encode()).value for name in weights):
+            packs = any(opened.packed_size(name.encode()).value for name in weights)
+            if packs and sides.unpacked:
                 plain = our_call(work, folder, bundle, pack=False)
                 ours[f"{label} unpacked"] = checked(work, plain)
         except RuntimeError as error:
@@ -155,6 +159,7 @@ def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
         times = measure([*ours.values(), *peers.values()])
         figures.ours = dict(zip(ours, times, strict=False))
         figures.peers = dict(zip(peers, times[len(ours) :], strict=True))
+    figures.launches = {name: call.launches() for name, call in (ours | peers).items()}
     if by_kernel:
         figures.kernels = {label: kernel_times(call) for label, call in ours.items()}
     return figures
@@ -186,6 +191,7 @@ def run(
     one.zero_()
     (floor,) = measure([Replay(one.zero_)])
     print(f"{machine}. Microseconds; a graph of one tiny kernel takes {floor:.1f}.")
+    print("'in N' counts our launches.")
     table = []
     for row in rows:
         table.append(run_row(row, folder, sides, by_kernel))
@@ -206,7 +212,9 @@ def run(
 def worst_replay(shape: Moe | Align, folder: Path, bundle: Path) -> float:
     """Captures the very first call, and checks every replay of it."""
     work = make_work(shape)
-    cases = [make_work(dataclasses.replace(shape, routing=r)) for r in 2 * ROUTINGS]
+    # No logits drop a pick.
+    routings = ROUTINGS[:-1] if "router_logits" in work.inputs else ROUTINGS
+    cases = [make_work(dataclasses.replace(shape, routing=r)) for r in 2 * routings]
     graph = Replay(our_call(work, folder, bundle))
     errors = []
     for case in random.Random(0).choices(cases, k=REPLAYS):
@@ -220,6 +228,12 @@ def worst_replay(shape: Moe | Align, folder: Path, bundle: Path) -> float:
     return float(torch.stack(errors).max())
 
 
+def forms(shape: Moe | Align) -> list[Moe | Align]:
+    if isinstance(shape, Align):
+        return [shape]
+    return [dataclasses.replace(shape, from_logits=given) for given in (True, False)]
+
+
 def replay(rows: list[Row], folder: Path) -> bool:
     print(f"{start()}. The worst error in {REPLAYS} replays, of what is allowed:")
     torch.manual_seed(0)
@@ -227,7 +241,7 @@ def replay(rows: list[Row], folder: Path) -> bool:
     for row in rows:
         if isinstance(row.shape, Moe | Align):
             for label, bundle in row.builds_in(folder).items():
-                error = worst_replay(row.shape, folder, bundle)
+                error = max(worst_replay(s, folder, bundle) for s in forms(row.shape))
                 passed.append(error <= 1)
                 verdict = "ok" if passed[-1] else "FAILED"
                 print(f"{row.name:30}{label} {error:.2g} {verdict}", flush=True)

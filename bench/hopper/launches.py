@@ -1,6 +1,6 @@
 """Small calls, and what Triton has to launch for each.
 
-A kernel's body costs the host nothing, so three of Triton's are empty. They take only
+A kernel's body costs the host nothing, so most of Triton's are empty. They take only
 what contiguous tensors need, with no strides, and nothing checks their arguments.
 """
 
@@ -12,7 +12,6 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .moe_peers import TILES, multiply
 from .triton_align import Alignment
 from .triton_glue import activate, combine
 
@@ -47,6 +46,26 @@ def gemm_int8(
     b_scale: tl.tensor,
     out: tl.tensor,
     m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    pass
+
+
+@triton.jit(do_not_specialize=["routed", "slots_per_row", "group"])
+def expert_gemm(
+    x: tl.tensor,
+    w: tl.tensor,
+    out: tl.tensor,
+    slots: tl.tensor,
+    tile_expert: tl.tensor,
+    total: tl.tensor,
+    routed: tl.tensor,
+    slots_per_row: tl.tensor,
+    group: tl.tensor,
     n: tl.tensor,
     k: tl.tensor,
     BM: tl.constexpr,
@@ -96,18 +115,19 @@ def cases(device: str = "cuda") -> Iterator[Case]:
 
     yield Case("int8_linear", (a, b, b_scale, None, a_scale), {}, x, product)
 
-    # Triton's layer is the real one, in six launches, with its scratch made once.
+    # Triton's layer is vLLM's six launches, with its scratch made once.
     w1, w2 = ones(8, 512, 1024), ones(8, 1024, 256)
     ids = torch.arange(32, dtype=torch.int32, device=device).view(16, 2) % 8
     weights = ones(16, 2, dtype=torch.float32)
     up, hidden, down = ones(32, 512), ones(32, 256), ones(32, 1024)
-    aligned = Alignment(ids, 8, TILES[0].m)
+    aligned = Alignment(ids, 8, 16)
+    order = (aligned.slots, aligned.tile_expert, aligned.total)
 
     def layer(out: Tensor) -> None:
         aligned.in_two_kernels()
-        multiply((x, w1, up), aligned, TILES[0], 1)
+        expert_gemm[(144,)](x, w1, up, *order, 32, 2, 1, 512, 1024, 16, 32, 256)
         activate[(16,)](up, hidden, 32 * 256, 256, 512)
-        multiply((hidden, w2, down), aligned, TILES[0], 1)
+        expert_gemm[(288,)](hidden, w2, down, *order, 32, 1, 1, 1024, 256, 16, 32, 256)
         combine[(2, 16)](down, None, weights, out, 1024, 2, 512)
 
     yield Case("moe", (x, w1, w2, ids, weights), {}, x, layer)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import torch
 
-from .moe_peers import Tensors
 from .rows import Linear
 from .timing import fastest
-from .work import Peers, Work, bare_read, deferred, normal
+from .work import Peers, Tensors, Work, bare_read, deferred, normal
 
 GROUP = 128
 

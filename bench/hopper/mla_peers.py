@@ -6,9 +6,9 @@ from importlib import import_module
 import torch
 import triton
 
-from .moe_peers import Tensors
 from .paged_peers import Cache, Calls, flash_attention_3, writing
 from .pages import Batch, Pages, starts
+from .work import Tensors
 
 Peer = Callable[[Batch], Calls]
 

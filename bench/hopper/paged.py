@@ -6,11 +6,10 @@ from typing import Any
 import torch
 
 from . import mla_peers, paged_peers
-from .moe_peers import Tensors
 from .pages import Batch, Pages
 from .rows import Mla, Paged
 from .timing import fastest
-from .work import Peers, Work, bare_read, deferred, normal
+from .work import Peers, Tensors, Work, bare_read, deferred, normal
 
 # The page sizes that a peer chooses from, and whether heads come before tokens.
 LAYOUTS = ((16, False), (64, True))

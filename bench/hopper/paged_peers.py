@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .moe_peers import Tensors
 from .pages import Batch, Pages, integers, starts
+from .work import Tensors
 
 Calls = Iterator[Callable[[], Tensors]]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 LIBRARY = "libkernelgen_rt.so"
 PAGE_SIZE = 16
+SWIGLU_LIMIT = 7
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,12 @@ class Moe:
     topk: int
     tokens: int
     routing: str = "uniform"
-    # fp8_block, or mxfp4 with gpt-oss's biases and activation.
+    # fp8_block, int4_g128, or mxfp4 with gpt-oss's biases and activation.
     weights: str = "plain"
     # Every token then chooses the last expert.
     last_is_shared: bool = False
+    # Otherwise the call brings ids and their weights.
+    from_logits: bool = True
 
 
 @dataclass(frozen=True)
@@ -133,7 +136,7 @@ class Row:
                 if weights != "plain":
                     sizes += f" --weights {weights}"
                 if weights == "mxfp4":
-                    sizes += " --biases --interleaved --swiglu-limit 7"
+                    sizes += f" --biases --interleaved --swiglu-limit {SWIGLU_LIMIT}"
                 return f"moe {sizes} --experts {experts} --topk {topk}"
             case Align(experts, block=block):
                 return f"align --experts {experts} --block {block}"
@@ -172,10 +175,12 @@ class Row:
 
 QWEN3_30B = (2048, 768, 128, 8)
 QWEN3_235B_TP4 = (4096, 384, 128, 8)
+QWEN3_5_35B = (2048, 512, 256, 8)
 OLMOE = (2048, 1024, 64, 8)
 MIXTRAL = (4096, 14336, 8, 2)
 DEEPSEEK_V3_TP8 = (7168, 256, 257, 9)
 GPT_OSS_20B = (2880, 2880, 32, 4)
+GPT_OSS_120B = (2880, 2880, 128, 4)
 MINIMAX_H3 = {
     "qkv": (3802, 21504, 5376),
     "mlp_up": (3802, 28672, 5376),
@@ -199,20 +204,33 @@ def prefill(name: str, dense: Attention) -> Row:
     return Row(name, shape, Row(name, dense))
 
 
+def layers(
+    name: str, sizes: tuple[int, int, int, int], weights: str, *tokens: int | str
+) -> list[Row]:
+    """A count of tokens may name its routing, as in '512-skewed'."""
+    rows = []
+    for label in tokens:
+        count, _, routing = str(label).partition("-")
+        shape = Moe(*sizes, int(count), routing or "uniform", weights)
+        rows.append(Row(f"{name}/{label}", shape))
+    return rows
+
+
+TOKENS = (1, 4, 16, 64, 512, "512-skewed", 4096, "4096-skewed")
+
 ROWS = [
-    *(Row(f"moe/qwen3-30b/{t}", Moe(*QWEN3_30B, t)) for t in (16, 512, 4096)),
-    *(Row(f"moe/mixtral/{t}", Moe(*MIXTRAL, t)) for t in (16, 512, 4096)),
+    *layers("moe/qwen3-30b", QWEN3_30B, "plain", *TOKENS),
+    *layers("moe/mixtral", MIXTRAL, "plain", *TOKENS),
+    *layers("fp8/qwen3.5-35b", QWEN3_5_35B, "fp8_block", *TOKENS),
     *(
         Row(
             f"fp8/deepseek-v3-tp8/{t}",
-            Moe(*DEEPSEEK_V3_TP8, t, weights="fp8_block", last_is_shared=True),
+            Moe(*DEEPSEEK_V3_TP8, t, "uniform", "fp8_block", True, from_logits=False),
         )
         for t in (16, 512, 4096)
     ),
-    *(
-        Row(f"mxfp4/gpt-oss-20b/{t}", Moe(*GPT_OSS_20B, t, weights="mxfp4"))
-        for t in (16, 512, 4096)
-    ),
+    *layers("mxfp4/gpt-oss-20b", GPT_OSS_20B, "mxfp4", *TOKENS[:3], 32, *TOKENS[3:]),
+    *layers("int4/qwen3-30b", QWEN3_30B, "int4_g128", 1, 4, 16, 32),
     *(
         Row(f"align/{experts}/{tokens}", Align(experts, tokens))
         for experts in (128, 256, 384)
@@ -245,18 +263,21 @@ ROWS = [
         Row(f"linear/{name}/{m}x{n}x{k}", Linear(m, n, k, weights))
         for name, weights in (("bf16", "plain"), ("fp8", "fp8"), ("int4", "int4_g128"))
         for n, k in LAYERS
-        for m in (1, 16, 4096)
+        for m in ((1, 4, 16, 32, 4096) if name == "int4" else (1, 16, 4096))
     ),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
     # No size is tuned for these, but the tiles for 25 to 104 rows rest on them.
-    *(Row(f"untuned/qwen3-235b-tp4/{t}", Moe(*QWEN3_235B_TP4, t)) for t in (37, 1000)),
-    Row("untuned/qwen3-30b-skewed/512", Moe(*QWEN3_30B, 512, "skewed")),
-    Row("untuned/qwen3-30b-skewed/4096", Moe(*QWEN3_30B, 4096, "skewed")),
+    *layers("untuned/qwen3-235b-tp4", QWEN3_235B_TP4, "plain", 37, 1000),
     # These have had no part in any choice.
-    *(Row(f"unseen/olmoe/{t}", Moe(*OLMOE, t)) for t in (100, 1300)),
-    Row("unseen/qwen3-235b-tp4/2500", Moe(*QWEN3_235B_TP4, 2500)),
-    Row("unseen/olmoe-skewed/700", Moe(*OLMOE, 700, "skewed")),
+    *layers("unseen/olmoe", OLMOE, "plain", 2, 7, 100, "700-skewed", 1300),
+    *layers("unseen/qwen3-235b-tp4", QWEN3_235B_TP4, "plain", 3, 2500),
+    *layers("unseen/fp8-qwen3-30b", QWEN3_30B, "fp8_block", 2, 24, "1500-skewed"),
+    *layers("unseen/gpt-oss-120b", GPT_OSS_120B, "mxfp4", 2, 24, "1500-skewed"),
+    *(
+        Row(f"unseen/int4/{m}x5120x13824", Linear(m, 5120, 13824, "int4_g128"))
+        for m in (2, 24)
+    ),
     Row("unseen/attention-gqa/3000", Attention(4, 3000, 32, 4)),
 ]
 

@@ -1,14 +1,17 @@
 """One method for both sides: device events around a graph replay, the L2 cold."""
 
+import ctypes
 import functools
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 import torch
 
 from .triton_glue import read
+
+FLUSH_MICROSECONDS = 90
 
 Result = TypeVar("Result")
 Call = TypeVar("Call", bound=Callable[[], object])
@@ -20,7 +23,7 @@ class Replay(Generic[Result]):
     def __init__(self, call: Callable[[], Result]) -> None:
         # The call owns memory that the graph uses.
         self.call = call
-        self.graph = torch.cuda.CUDAGraph()
+        self.graph = torch.cuda.CUDAGraph(keep_graph=True)
         self.graph.capture_begin()
         try:
             self.result = call()
@@ -29,6 +32,14 @@ class Replay(Generic[Result]):
 
     def __call__(self) -> None:
         self.graph.replay()
+
+    def launches(self) -> int:
+        """The graph's nodes: its kernels, fills and copies."""
+        graph, count = ctypes.c_void_p(self.graph.raw_cuda_graph()), ctypes.c_size_t()
+        driver = ctypes.CDLL("libcuda.so.1")
+        if status := driver.cuGraphGetNodes(graph, None, ctypes.byref(count)):
+            raise RuntimeError(f"cuGraphGetNodes gave {status}")
+        return count.value
 
 
 @functools.cache
@@ -41,7 +52,7 @@ def flush_cache() -> None:
     read(ballast())
 
 
-def medians(calls: list[Callable[[], None]], rounds: int) -> list[float]:
+def medians(calls: Sequence[Callable[[], None]], rounds: int) -> list[float]:
     """In microseconds. The calls take turns, so that they share the clock's drift."""
     events = [
         [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in calls]
@@ -63,14 +74,16 @@ def medians(calls: list[Callable[[], None]], rounds: int) -> list[float]:
     ]
 
 
-def measure(calls: list[Callable[[], None]]) -> list[float]:
-    """Warms up, then spends about 0.1 s on each call."""
-    mean = statistics.mean(medians(calls, 5))
-    return medians(calls, min(max(int(1e5 / mean), 15), 150))
+def measure(calls: Sequence[Callable[[], None]]) -> list[float]:
+    """Warms up, then spends about 20 ms on each call."""
+    mean = statistics.mean(medians(calls, 2))
+    return medians(calls, min(max(int(2e4 / (mean + FLUSH_MICROSECONDS)), 7), 101))
 
 
 def fastest(candidates: Iterable[Call]) -> Call:
     calls = list(candidates)
+    if len(calls) == 1:
+        return calls[0]
     for call in calls:
         call()
     times = medians([Replay(call) for call in calls], 5)

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from .moe_peers import Tensors
 from .rows import Align, Moe
 from .triton_glue import read
 
+Tensors = dict[str, torch.Tensor]
 # A peer that only sets a floor, such as a copy, returns no tensors.
 Peers = dict[str, Callable[[], Tensors | None]]
 
@@ -26,28 +26,35 @@ def deferred(
 
 
 def bare_read(size: int) -> Callable[[], None]:
-    return functools.partial(read, torch.ones(size // 4, device="cuda").int())
+    return functools.partial(
+        read, torch.ones(size // 4, dtype=torch.int32, device="cuda")
+    )
 
 
 def normal(*shape: int, deviation: float = 1) -> torch.Tensor:
     return torch.empty(shape, dtype=torch.bfloat16, device="cuda").normal_(0, deviation)
 
 
-def route(shape: Moe | Align) -> torch.Tensor:
-    """Skewed is Zipf's law; same gives all tokens one choice; dropped has -1s."""
+def route(shape: Moe | Align) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Logits, and the ids and weights that a renormalised softmax makes of them.
+
+    Skewed is Zipf's law; same gives all tokens one choice; dropped has -1s.
+    """
     rank = torch.randperm(shape.experts, device="cuda") + 1.0
     odds = 1 / rank if shape.routing == "skewed" else torch.ones_like(rank)
-    shared = isinstance(shape, Moe) and shape.last_is_shared
-    if shared:
-        odds[-1] = 0
-    ids = torch.multinomial(odds.expand(shape.tokens, -1), shape.topk).int()
-    if shared:
-        ids[:, -1] = shape.experts - 1
+    # The first to arrive in such a race are a draw by the odds, with none twice.
+    waits = rank.new_empty(shape.tokens, shape.experts).exponential_()
+    logits = (odds / (waits + 1e-4)).log()
+    if isinstance(shape, Moe) and shape.last_is_shared:
+        logits[:, -1] = logits.amax(1) + 0.1
     if shape.routing == "same":
-        return ids[:1].repeat(shape.tokens, 1)
+        logits = logits[:1].repeat(shape.tokens, 1)
+    best, ids = logits.topk(shape.topk)
+    # No side's rounding may change the choice.
+    logits.scatter_(1, ids, best + 0.125)
     if shape.routing == "dropped":
         ids[torch.rand(ids.shape, device="cuda") < 0.5] = -1
-    return ids
+    return logits, ids.int(), best.softmax(1)
 
 
 class Work(ABC):

@@ -5,12 +5,11 @@ from collections.abc import Callable
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+from torch.nn.functional import rms_norm, scaled_dot_product_attention
 
 from .linear import LinearWork
-from .moe_peers import MoePeers, Tensors
+from .moe import MoeWork
 from .paged import MlaWork, PagedWork
-from .quantised import QuantisedWork
 from .rows import (
     Align,
     Attention,
@@ -28,53 +27,13 @@ from .rows import (
 from .timing import fastest
 from .triton_align import Alignment
 from .triton_glue import nothing
-from .work import Peers, Work, bare_read, normal, route
-
-
-@functools.lru_cache(maxsize=1)
-def expert_weights(hidden: int, inter: int, experts: int) -> Tensors:
-    # A row must draw the same routing whether or not these were cached.
-    with torch.random.fork_rng():
-        torch.manual_seed(1)
-        return {
-            "w1": normal(experts, 2 * inter, hidden, deviation=hidden**-0.5),
-            "w2": normal(experts, hidden, inter, deviation=inter**-0.5),
-        }
-
-
-class MoeWork(Work):
-    def __init__(self, moe: Moe) -> None:
-        self.moe = moe
-        weights = expert_weights(moe.hidden, moe.inter, moe.experts)
-        x, ids = normal(moe.tokens, moe.hidden), route(moe)
-        shares = torch.rand(ids.shape, device="cuda") / 2 + 0.25
-        self.inputs = {"x": x, "topk_ids": ids, "topk_weights": shares, **weights}
-
-        out = torch.zeros_like(x, dtype=torch.float32)
-        active = ids[ids >= 0].unique().tolist()
-        for expert in active:
-            tokens, choices = torch.where(ids == expert)
-            w1, w2 = weights["w1"][expert].float(), weights["w2"][expert].float()
-            gate, up = (x[tokens].float() @ w1.T).chunk(2, dim=1)
-            down = (silu(gate) * up) @ w2.T
-            out.index_add_(0, tokens, down * shares[tokens, choices, None])
-        self.expected = {"out": out}
-        self.flops = 6 * ids.numel() * moe.hidden * moe.inter
-        self.traffic = 6 * len(active) * moe.hidden * moe.inter
-
-    def peers(self) -> Peers:
-        peers = MoePeers(self.moe, self.inputs)
-        return {
-            "triton": peers.triton(),
-            "grouped_mm": peers.grouped_mm(),
-            "weight-read": bare_read(self.traffic),
-        }
+from .work import Peers, Tensors, Work, normal, route
 
 
 class AlignWork(Work):
     def __init__(self, align: Align) -> None:
         self.align = align
-        ids = route(align)
+        _, ids, _ = route(align)
         self.inputs = {"topk_ids": ids}
         flat, block = ids.flatten().tolist(), align.block
         by_expert: dict[int, list[int]] = {}
@@ -259,10 +218,8 @@ class Int8Work(Work):
 
 def make_work(shape: Shape) -> Work:
     match shape:
-        case Moe(weights="plain"):
-            return MoeWork(shape)
         case Moe():
-            return QuantisedWork(shape)
+            return MoeWork(shape)
         case Align():
             return AlignWork(shape)
         case Attention():
