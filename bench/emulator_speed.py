@@ -12,7 +12,7 @@ from pathlib import Path
 
 from emulation import Arguments, Launch, Outcome, emulate, normal
 from ml_dtypes import bfloat16
-from triton_kernels import compile_kernel
+from triton_baselines import compile_kernel
 
 SIDE, TILE = 2048, 128
 # Rows, columns, and the kernel's integer argument.

@@ -13,7 +13,7 @@ from typing import Any
 
 from static.builds import ROOT, Kernel, inspect
 
-# The arguments of triton_kernels.compile_kernel.
+# The arguments of triton_baselines.compile_kernel.
 Request = dict[str, Any]
 
 # M, N, K in 16-bit elements, waves, and further options.
@@ -94,7 +94,7 @@ def softmaxes(arch: str, columns: int) -> list[Request]:
 
 def triton_command(requests: dict[Path, Request]) -> list[str]:
     """It writes each code object to its file, and prints the LDS that each adds."""
-    command = [sys.executable, str(ROOT / "bench/triton_kernels.py")]
+    command = [sys.executable, str(ROOT / "bench/triton_baselines.py")]
     for file, request in requests.items():
         command += [json.dumps(request), str(file)]
     return command

@@ -17,7 +17,9 @@ from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "bench"))
-triton_kernels = pytest.importorskip("triton_kernels", reason="Triton is not installed")
+triton_baselines = pytest.importorskip(
+    "triton_baselines", reason="Triton is not installed"
+)
 
 KERNEL_GEN = os.environ.get("KERNEL_GEN", str(ROOT / "build/bin/kernel-gen"))
 TARGETS = ["gfx942", "gfx1201", "gfx1250"]
@@ -33,7 +35,7 @@ def kernel_gen(*arguments):
 
 class Kernel:
     def __init__(self, folder, name, arch, constants, dtype="bf16"):
-        self.compiled = triton_kernels.compile_kernel(name, arch, constants, 4, dtype)
+        self.compiled = triton_baselines.compile_kernel(name, arch, constants, 4, dtype)
         self.name = name
         self.file = folder / "kernel.hsaco"
         self.inputs = folder / "in.safetensors"
