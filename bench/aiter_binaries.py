@@ -42,13 +42,27 @@ def bf16_gemm() -> Case:
     return Launch((2, 2), 256, tensors, arguments), a.astype(float) @ b.astype(float).T
 
 
+def split_gemm() -> Case:
+    """Four parts add to an output of zeros, with atomics."""
+    m, n, k, parts = 40, 128, 1024, 4
+    a, b = normal(1, (m, k), bfloat16), normal(2, (n, k), bfloat16)
+    arguments = in_slots(
+        *("out", None, "a", "b", 1.0, 0.0, 4 * n, 0, 4 * n, 0, 2 * k, 0, 2 * k, 0),
+        *(m, n, k, parts, 0, None, 0),
+    )
+    tensors = {"a": a, "b": b, "out": np.zeros((m, n), np.float32)}
+    launch = Launch((2, 2, parts), 256, tensors, arguments)
+    return launch, a.astype(float) @ b.astype(float).T
+
+
 def in_blocks(weights: Array) -> Array:
     """Stores each 16 rows by 16 bytes together."""
     rows, columns = weights.shape
     return weights.reshape(rows // 16, 16, columns // 16, 16).swapaxes(1, 2).copy()
 
 
-def int8_gemm() -> Case:
+def int8_gemm(parts: int = 1) -> Case:
+    """Several parts add to an output of zeros, with atomics."""
     m, n, k = 40, 256, 640
     random = np.random.default_rng(1)
     a, b = (random.integers(-128, 128, (rows, k), np.int8) for rows in (m, n))
@@ -56,9 +70,11 @@ def int8_gemm() -> Case:
         random.uniform(0.005, 0.02, size).astype(np.float32) for size in (m, n, n)
     )
     bias *= 500
-    tensors = {"out": unwritten(m, n), "a": a, "b": in_blocks(b)}
+    out = unwritten(m, n) if parts == 1 else np.zeros((m, n), bfloat16)
+    tensors = {"out": out, "a": a, "b": in_blocks(b)}
     tensors |= {"a_scale": a_scale, "b_scale": b_scale, "bias": bias}
-    launch = Launch((2, 3), 256, tensors, in_slots(*tensors, m, n, k, k, k, 2 * n, 1))
+    arguments = in_slots(*tensors, m, n, k, k, k, 2 * n, parts)
+    launch = Launch((2 * parts, 3), 256, tensors, arguments)
     return launch, a.astype(float) @ b.T * a_scale[:, None] * b_scale + bias
 
 
@@ -119,11 +135,18 @@ def attention(causal: bool) -> Case:
 
 
 FORWARD = "gfx1250/fmha_fwd_bf16/fmha_bf16_pertokenBf16_hd128_128x256"
+SPLIT = "bf16gemm/bf16gemm_fp32bf16_tn_32x64_pf3_splitk"
 # Each file under hsa/, with the error that the roundings in it allow.
 CASES: dict[str, tuple[Callable[[], Case], float]] = {
     "gfx950/bf16gemm/bf16gemm_bf16_tn_256x256": (bf16_gemm, 2**-8),
     "gfx950/f4gemm/f4gemm_bf16_per1x32Fp4_BpreShuffle_256x256": (fp4_gemm, 2**-8),
     "gfx942/i8gemm/I8gemm_bf16_perTokenI8_BpreShuffle_16x128": (int8_gemm, 2**-7),
+    "gfx950/i8gemm/I8gemm_bf16_perTokenI8_BpreShuffle_16x128": (
+        partial(int8_gemm, parts=3),
+        2**-6,
+    ),
+    f"gfx942/{SPLIT}": (split_gemm, 1e-5),
+    f"gfx950/{SPLIT}": (split_gemm, 1e-5),
     "gfx1250/fmha_v3_bwd/bwd_hd128_odo_bf16": (row_dots, 1e-6),
     FORWARD: (partial(attention, causal=False), 2**-7),
     f"{FORWARD}_mask": (partial(attention, causal=True), 2**-7),

@@ -2,12 +2,14 @@
 
 #include "CodeGenerator.h"
 
+#include "kernelgen/Driver/CompileIr.h"
 #include "kernelgen/Lowering/Passes.h"
 #include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/File.h"
 
 #include "lld/Common/Driver.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/AsmParser/Parser.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -19,6 +21,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
@@ -195,18 +198,12 @@ void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   info->print(printer);
 }
 
-} // namespace
-
-GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
-                           const CompileOptions &options) {
+GeneratedCode generate(std::unique_ptr<llvm::Module> module,
+                       const Target &target, Aim aim,
+                       const CompileOptions &options) {
   llvm::TargetMachine &machine = machineFor(target);
   std::string errors;
-  llvm::LLVMContext context;
-  context.setDiagnosticHandlerCallBack(collectError, &errors);
-  std::unique_ptr<llvm::Module> module =
-      mlir::translateModuleToLLVMIR(source, context, "kernel");
-  if (!module)
-    internalError("the kernel could not be translated to LLVM IR");
+  module->getContext().setDiagnosticHandlerCallBack(collectError, &errors);
   module->setTargetTriple(machine.getTargetTriple());
   module->setDataLayout(machine.createDataLayout());
   bool isPtx = target.arch().vendor == Vendor::Nvidia;
@@ -232,6 +229,28 @@ GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
     badInput("LLVM cannot compile the kernel: ", errors);
   code.codeObject = isPtx ? file : link(file);
   return code;
+}
+
+} // namespace
+
+GeneratedCode generateCode(mlir::ModuleOp source, const Target &target, Aim aim,
+                           const CompileOptions &options) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      mlir::translateModuleToLLVMIR(source, context, "kernel");
+  if (!module)
+    internalError("the kernel could not be translated to LLVM IR");
+  return generate(std::move(module), target, aim, options);
+}
+
+std::string compileLlvmIr(const std::string &text, const Target &target) {
+  llvm::LLVMContext context;
+  llvm::SMDiagnostic error;
+  std::unique_ptr<llvm::Module> module =
+      llvm::parseAssemblyString(text, error, context);
+  if (!module)
+    internalError("bad LLVM IR: ", error.getMessage().str());
+  return generate(std::move(module), target, Aim::Overlap, {}).codeObject;
 }
 
 } // namespace kernelgen

@@ -49,12 +49,20 @@ std::span<const RecordedLaunch> Recorder::last(size_t count) const {
   return std::span(launches).last(count);
 }
 
+Recorder::Allocation Recorder::named(std::string_view name) const {
+  Allocation found;
+  for (const auto &[key, address] : allocations)
+    if (key.first == name && key.second > found.bytes)
+      found = {address, key.second};
+  return found;
+}
+
 void Recorder::readNamed(std::string_view name, int64_t offset,
                          std::span<std::byte> to) const {
-  for (const auto &[key, address] : allocations)
-    if (key.first == name && offset + to.size() <= key.second)
-      return device.read(address + offset, to);
-  internalError("the call has no '", name, "' to read");
+  Allocation found = named(name);
+  if (offset + to.size() > found.bytes)
+    internalError("the call has no '", name, "' to read");
+  device.read(found.address + offset, to);
 }
 
 DeviceAddress Recorder::allocate(std::string_view name, uint64_t bytes,

@@ -10,6 +10,9 @@
 
 namespace kernelgen {
 
+/// Rows move in chunks, since each transfer waits for a GPU.
+constexpr int64_t chunkBytes = 1 << 20;
+
 RowSample::RowSample(int64_t rows, int64_t flopsPerRow, Random &random)
     : sourceOf(rows) {
   constexpr int64_t referenceFlops = 2'000'000'000;
@@ -49,7 +52,6 @@ void checkBytes(Invocation &call, std::string_view name, int64_t bytes) {
 void writeRows(Invocation &call, std::string_view name, DataType type,
                int64_t rows, int64_t columns,
                const std::function<std::vector<float>(int64_t)> &make) {
-  constexpr int64_t chunkBytes = 1 << 20;
   int64_t rowBytes = columns * bytesOf(type);
   checkBytes(call, name, rows * rowBytes);
   int64_t chunkRows = divideUp(chunkBytes, rowBytes);
@@ -68,11 +70,20 @@ void judgeRows(Invocation &call, const FloatOutput &output,
                const std::function<std::vector<float>(int64_t)> &expectedRow,
                Verdict &verdict) {
   const DeviceBuffer &buffer = call.buffer(output.name);
-  std::vector<std::byte> actual(output.columns * bytesOf(output.type));
-  for (int64_t row = 0; row * std::ssize(actual) < buffer.bytes(); ++row) {
-    buffer.read(actual, row * std::ssize(actual));
-    verdict.judgeRow(output.name, row, output.type, actual, expectedRow(row),
-                     output.tolerance, output.leastScale, output.doubt(row));
+  int64_t rowBytes = output.columns * bytesOf(output.type);
+  int64_t rows = buffer.bytes() / rowBytes;
+  int64_t chunkRows = divideUp(chunkBytes, rowBytes);
+  std::vector<std::byte> chunk;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row % chunkRows == 0) {
+      chunk.resize(std::min(chunkRows, rows - row) * rowBytes);
+      buffer.read(chunk, row * rowBytes);
+    }
+    verdict.judgeRow(
+        output.name, row, output.type,
+        std::span(chunk).subspan(row % chunkRows * rowBytes, rowBytes),
+        expectedRow(row), output.tolerance, output.leastScale,
+        output.doubt(row));
   }
 }
 

@@ -19,6 +19,68 @@ std::span<const std::byte> poisonBytes() {
   return std::as_bytes(std::span(pattern));
 }
 
+/// Host bytes, and where they belong on the device.
+template <typename Byte>
+struct Piece {
+  DeviceAddress address;
+  std::span<Byte> bytes;
+
+  DeviceAddress end() const { return address + bytes.size(); }
+};
+
+/// Each transfer waits for a GPU, and for its turn if that is shared. So pieces
+/// that lie close together move as one, with what is between them.
+template <typename Byte>
+class Transfer {
+public:
+  void operator()(DeviceAddress address, std::span<Byte> bytes) {
+    pieces.push_back({address, bytes});
+  }
+
+  /// Writes constant bytes, and reads others.
+  void run(Device &device) {
+    constexpr uint64_t mostBetween = 4 << 10, mostBytes = 4 << 20;
+    std::ranges::sort(pieces, {}, &Piece<Byte>::address);
+    for (auto first = pieces.begin(); first != pieces.end();) {
+      auto last = first + 1;
+      DeviceAddress end = first->end();
+      for (; last != pieces.end() && last->address <= end + mostBetween &&
+             last->end() <= first->address + mostBytes;
+           ++last)
+        end = std::max(end, last->end());
+      move(device, {first, last}, end);
+      first = last;
+    }
+  }
+
+private:
+  static constexpr bool writes = std::is_const_v<Byte>;
+
+  static void move(Device &device, std::span<Piece<Byte>> near,
+                   DeviceAddress end) {
+    DeviceAddress start = near.front().address;
+    if (near.size() == 1) {
+      if constexpr (writes)
+        return device.write(start, near.front().bytes);
+      else
+        return device.read(start, near.front().bytes);
+    }
+    std::vector<std::byte> whole(end - start);
+    device.read(start, whole);
+    for (const auto &[address, bytes] : near) {
+      std::byte *held = &whole[address - start];
+      if constexpr (writes)
+        std::ranges::copy(bytes, held);
+      else
+        std::copy_n(held, bytes.size(), bytes.begin());
+    }
+    if (writes)
+      device.write(start, whole);
+  }
+
+  std::vector<Piece<Byte>> pieces;
+};
+
 } // namespace
 
 template <typename Byte, typename Visit>
@@ -86,7 +148,9 @@ DeviceBuffer::DeviceBuffer(Device &device, const TensorSpec &tensor,
   }
   start = device.allocate(name, rowOffsets.front() + footprint.bytes, place);
   size = rowBytes * std::ssize(rowOffsets);
-  forEachGap(std::bind_front(&Device::write, &device));
+  Transfer<const std::byte> gaps;
+  forEachGap(std::ref(gaps));
+  gaps.run(device);
 }
 
 DeviceBuffer::~DeviceBuffer() {
@@ -99,11 +163,15 @@ DeviceAddress DeviceBuffer::address() const {
 }
 
 void DeviceBuffer::write(std::span<const std::byte> from, int64_t offset) {
-  forEachRow(from, offset, std::bind_front(&Device::write, &device));
+  Transfer<const std::byte> rows;
+  forEachRow(from, offset, std::ref(rows));
+  rows.run(device);
 }
 
 void DeviceBuffer::read(std::span<std::byte> to, int64_t offset) const {
-  forEachRow(to, offset, std::bind_front(&Device::read, &device));
+  Transfer<std::byte> rows;
+  forEachRow(to, offset, std::ref(rows));
+  rows.run(device);
 }
 
 void DeviceBuffer::poison() {
@@ -113,15 +181,18 @@ void DeviceBuffer::poison() {
 }
 
 void DeviceBuffer::checkGaps() const {
+  std::vector<std::pair<DeviceAddress, std::vector<std::byte>>> found;
+  Transfer<std::byte> gaps;
   forEachGap([&](DeviceAddress gap, std::span<const std::byte> expected) {
-    std::vector<std::byte> actual(expected.size());
-    device.read(gap, actual);
-    auto changed = std::ranges::mismatch(actual, expected).in1;
-    if (changed != actual.end())
+    gaps(gap, found.emplace_back(gap, expected.size()).second);
+  });
+  gaps.run(device);
+  for (const auto &[gap, actual] : found)
+    if (auto changed = std::ranges::mismatch(actual, poisonBytes()).in1;
+        changed != actual.end())
       failCheck("the call wrote outside the elements of '", name, "', at byte ",
                 static_cast<int64_t>(gap - address()) +
                     (changed - actual.begin()));
-  });
 }
 
 } // namespace kernelgen

@@ -7,6 +7,7 @@ kg_library(Support
     File.cpp
     Floats.cpp
     Hash.cpp
+    Isolation.cpp
     Json.cpp
     Text.cpp
   LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)

@@ -3,8 +3,8 @@
 #ifndef KERNELGEN_LIB_TUNING_ROUNDS_H
 #define KERNELGEN_LIB_TUNING_ROUNDS_H
 
-#include "Isolation.h"
 #include "kernelgen/Measure/Bench.h"
+#include "kernelgen/Support/Isolation.h"
 #include "kernelgen/Tuning/Search.h"
 
 namespace kernelgen {

@@ -7,16 +7,9 @@
 #include "kernelgen/Support/Hash.h"
 
 #include <iostream>
-#include <sched.h>
 
 namespace kernelgen {
 namespace {
-
-size_t usableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                         : 1;
-}
 
 TuningResults estimate(const Search &search, const Candidate &candidate) {
   Bundle bundle = Bundle::open(search.folderOf(candidate));
@@ -121,15 +114,6 @@ void checkInEmulator(const Search &search, TuningResult result) {
 double SearchLimits::elapsed() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
       .count();
-}
-
-std::string askIsolated(const std::function<std::string()> &ask) {
-  constexpr double secondsToEnd = 60;
-  Ending ending = runIsolated(
-      [&](const Announce &announce) { announce(ask(), secondsToEnd); });
-  if (ending.error)
-    throw Error(*ending.error);
-  return ending.step;
 }
 
 bool isRanked(const Search &search, int64_t size) {

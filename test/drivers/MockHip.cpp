@@ -105,8 +105,10 @@ Device &ownerOf(const void *pointer) {
   return *machine->gpus[found->second].emulator;
 }
 
-void run(const MockFunction &function, const LaunchShape &shape,
+void run(const MockFunction &function, LaunchShape shape,
          std::span<const std::byte> arguments) {
+  if (sabotage(function.name) && --shape.grid[0] == 0)
+    return;
   std::shared_lock lock(machine->mutex);
   try {
     function.kernel->launch(shape, arguments);
@@ -223,6 +225,7 @@ int hipFree(void *pointer) {
 
 int hipMemcpyHtoD(void *to, const void *from, size_t bytes) {
   return serveAlone(__func__, [&] {
+    countTransfer();
     ownerOf(to).write(addressOf(to),
                       {static_cast<const std::byte *>(from), bytes});
     return Success;
@@ -231,6 +234,7 @@ int hipMemcpyHtoD(void *to, const void *from, size_t bytes) {
 
 int hipMemcpyDtoH(void *to, void *from, size_t bytes) {
   return serveAlone(__func__, [&] {
+    countTransfer();
     ownerOf(from).read(addressOf(from), {static_cast<std::byte *>(to), bytes});
     return Success;
   });
@@ -249,6 +253,7 @@ int hipMemcpyDtoDAsync(void *to, void *from, size_t bytes, void *) {
     ownerOf(from).read(addressOf(from), held);
     ownerOf(to).write(addressOf(to), held);
     traceQueue(strCat("copy ", bytes));
+    spendMicroseconds(bytes >> 20);
     return Success;
   });
 }

@@ -5,6 +5,7 @@
 #include "MockDriver.h"
 
 #include <fstream>
+#include <iostream>
 #include <sstream>
 #include <unistd.h>
 #include <utility>
@@ -37,6 +38,25 @@ void traceQueue(const std::string &line) {
   trace << line << std::endl;
 }
 
+void countTransfer() {
+  static std::ofstream file(setting("KERNELGEN_MOCK_TRANSFERS"), std::ios::app);
+  file << '.' << std::flush;
+}
+
+void spendMicroseconds(double microseconds) {
+  queue.microseconds += microseconds;
+}
+
+bool sabotage(const std::string &kernel) {
+  if (kernel == setting("KERNELGEN_MOCK_ABORT")) {
+    std::cerr << "the GPU faulted in " << setting("PWD") << "/kernel\n";
+    std::abort();
+  }
+  while (kernel == setting("KERNELGEN_MOCK_HANG"))
+    pause();
+  return kernel == setting("KERNELGEN_MOCK_LOSE");
+}
+
 void enqueueLaunch(const std::string &kernel, unsigned workgroups,
                    const std::function<void()> &run) {
   if (queue.capturing) {
@@ -44,13 +64,10 @@ void enqueueLaunch(const std::string &kernel, unsigned workgroups,
         [=] { enqueueLaunch(kernel, workgroups, run); });
     return;
   }
-  if (kernel == setting("KERNELGEN_MOCK_ABORT"))
-    std::abort();
-  while (kernel == setting("KERNELGEN_MOCK_HANG"))
-    pause();
   traceQueue(kernel);
   queue.microseconds += workgroups;
-  run();
+  if (kernel != setting("KERNELGEN_MOCK_LOSE_QUEUED"))
+    run();
 }
 
 } // namespace kernelgen::mock

@@ -25,6 +25,7 @@ if(KERNELGEN_BUILD_COMPILER)
   target_sources(kernel-gen PRIVATE
     Build.cpp
     Compile.cpp
+    Doctor.cpp
     Emulate.cpp
     Inspect.cpp
     Model.cpp
@@ -34,7 +35,8 @@ if(KERNELGEN_BUILD_COMPILER)
     TuneSearch.cpp
     TunedBuild.cpp
   )
-  target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDriver KGEmulator)
+  target_link_libraries(kernel-gen PRIVATE KGCodeObject KGDoctor KGDriver
+                                           KGEmulator)
   set_property(SOURCE Devices.cpp Main.cpp Measuring.cpp Tune.cpp APPEND PROPERTY
     COMPILE_DEFINITIONS KERNELGEN_HAS_COMPILER)
 endif()

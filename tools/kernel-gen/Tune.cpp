@@ -6,6 +6,7 @@
 #include "Options.h"
 #include "kernelgen/Measure/Record.h"
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Isolation.h"
 #include "kernelgen/Support/Text.h"
 
 #include <CLI/CLI.hpp>

@@ -34,6 +34,12 @@ public:
 
   /// The latest launches. Their Program must still live.
   std::span<const RecordedLaunch> last(size_t count) const;
+  struct Allocation {
+    DeviceAddress address = 0;
+    uint64_t bytes = 0;
+  };
+  /// The largest of that name; or an empty one.
+  Allocation named(std::string_view name) const;
   /// Reads from the allocation of that name.
   void readNamed(std::string_view name, int64_t offset,
                  std::span<std::byte> to) const;

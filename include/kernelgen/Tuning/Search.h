@@ -42,9 +42,6 @@ struct SearchTools {
       findHazards;
 };
 
-/// Calls `ask` in another process, since this one must not start a driver.
-std::string askIsolated(const std::function<std::string()> &ask);
-
 struct Search {
   TuningDatabase database;
   TuningKey key;

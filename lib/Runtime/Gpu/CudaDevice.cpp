@@ -257,7 +257,19 @@ GpuIdentity identifyCudaDevice(int ordinal) {
   int major = attributeOf(device, cuda::CapabilityMajor);
   int minor = attributeOf(device, cuda::CapabilityMinor);
   // From Hopper on, a GPU runs code marked "a" for its exact capability.
-  return {product.data(), strCat("sm_", major, minor, major >= 9 ? "a" : "")};
+  return {product.data(), strCat("sm_", major, minor, major >= 9 ? "a" : ""),
+          attributeOf(device, cuda::MultiprocessorCount)};
+}
+
+DriverSurvey surveyCuda() {
+  driver().init(0);
+  int version = 0, count = 0;
+  driver().version(&version);
+  driver().deviceCount(&count);
+  DriverSurvey survey{strCat("CUDA ", version / 1000, '.', version / 10 % 100)};
+  for (int ordinal = 0; ordinal < count; ++ordinal)
+    survey.gpus.push_back(identifyCudaDevice(ordinal));
+  return survey;
 }
 
 std::unique_ptr<Device> openCudaDevice(int ordinal) {

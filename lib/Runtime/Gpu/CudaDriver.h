@@ -54,10 +54,12 @@ struct alignas(128) EncodedMap {
   std::array<std::byte, 128> bytes;
 };
 
+inline std::vector<std::string> libraryFiles() { return {"libcuda.so.1"}; }
+
 class Driver : public DriverLibrary {
 public:
   Driver()
-      : DriverLibrary({"libcuda.so.1"},
+      : DriverLibrary(libraryFiles(),
                       "an NVIDIA driver for CUDA 12.4 or later") {}
 
   template <typename... Parameters>

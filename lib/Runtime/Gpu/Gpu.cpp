@@ -1,5 +1,7 @@
 //===- Gpu.cpp - Matching a bundle to a GPU -------------------------------===//
 
+#include "CudaDriver.h"
+#include "HipDriver.h"
 #include "Vendors.h"
 
 #include "kernelgen/Runtime/Bundle.h"
@@ -62,6 +64,14 @@ const TargetSpec &findTargetForGpu(std::span<const TargetSpec> targets,
       return target;
   badInput(refusal, gpuApiNames.nameOf(api), " device ", ordinal, " (",
            gpu.product, ") is ", gpu.targetId);
+}
+
+DriverSurvey surveyDriver(GpuApi api) {
+  return api == GpuApi::Hip ? surveyHip() : surveyCuda();
+}
+
+std::vector<std::string> driverFiles(GpuApi api) {
+  return api == GpuApi::Hip ? hip::libraryFiles() : cuda::libraryFiles();
 }
 
 std::unique_ptr<Device> openGpu(GpuApi api, int ordinal) {

@@ -31,6 +31,12 @@ const hip::Driver &driver() {
 
 void *pointerTo(uintptr_t address) { return reinterpret_cast<void *>(address); }
 
+std::string runtimeVersion() {
+  int version = 0;
+  driver().version(&version);
+  return strCat("HIP ", version / 10'000'000, '.', version / 100'000 % 100);
+}
+
 hip::DeviceProperties propertiesOf(int ordinal) {
   int count = 0;
   driver().deviceCount(&count);
@@ -74,12 +80,9 @@ public:
     DeviceScope scope(ordinal);
     hip::Module loaded = nullptr;
     if (int status = driver().loadModule.attempt(&loaded, image.code.data())) {
-      int version = 0;
-      driver().version(&version);
-      internalError("HIP ", version / 10'000'000, '.', version / 100'000 % 100,
-                    " cannot load ", name, ", a code object of version ",
-                    note.version, " for ", note.targetId, ": ",
-                    driver().loadModule.failure(status));
+      internalError(runtimeVersion(), " cannot load ", name,
+                    ", a code object of version ", note.version, " for ",
+                    note.targetId, ": ", driver().loadModule.failure(status));
     }
     module.reset(loaded);
     driver().getFunction(&function, loaded, name.c_str());
@@ -168,7 +171,17 @@ private:
 
 GpuIdentity identifyHipDevice(int ordinal) {
   hip::DeviceProperties properties = propertiesOf(ordinal);
-  return {properties.name.data(), properties.targetId.data()};
+  return {properties.name.data(), properties.targetId.data(),
+          properties.multiprocessorCount};
+}
+
+DriverSurvey surveyHip() {
+  int count = 0;
+  driver().deviceCount(&count);
+  DriverSurvey survey{runtimeVersion()};
+  for (int ordinal = 0; ordinal < count; ++ordinal)
+    survey.gpus.push_back(identifyHipDevice(ordinal));
+  return survey;
 }
 
 std::unique_ptr<Device> openHipDevice(int ordinal) {

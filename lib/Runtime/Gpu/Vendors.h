@@ -4,15 +4,9 @@
 #define KERNELGEN_LIB_RUNTIME_GPU_VENDORS_H
 
 #include "kernelgen/Runtime/GpuQueue.h"
+#include "kernelgen/Runtime/Survey.h"
 
 namespace kernelgen {
-
-struct GpuIdentity {
-  /// "NVIDIA H100".
-  std::string product;
-  /// "gfx942:sramecc+:xnack-", or "sm_90a".
-  std::string targetId;
-};
 
 /// What HIP and CUDA devices do alike.
 class Gpu : public Device {
@@ -40,6 +34,9 @@ void checkOrdinal(GpuApi api, int ordinal, int count);
 
 GpuIdentity identifyHipDevice(int ordinal);
 GpuIdentity identifyCudaDevice(int ordinal);
+
+DriverSurvey surveyHip();
+DriverSurvey surveyCuda();
 
 std::unique_ptr<Device> openHipDevice(int ordinal);
 std::unique_ptr<Device> openCudaDevice(int ordinal);

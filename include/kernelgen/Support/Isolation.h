@@ -1,7 +1,7 @@
 //===- Isolation.h - Work that may crash or hang ----------------*- C++ -*-===//
 
-#ifndef KERNELGEN_LIB_TUNING_ISOLATION_H
-#define KERNELGEN_LIB_TUNING_ISOLATION_H
+#ifndef KERNELGEN_SUPPORT_ISOLATION_H
+#define KERNELGEN_SUPPORT_ISOLATION_H
 
 #include "kernelgen/Support/Error.h"
 
@@ -31,6 +31,11 @@ void runIsolated(size_t count, size_t parallel,
 
 Ending runIsolated(const std::function<void(const Announce &)> &work);
 
+/// Calls `ask` in another process, since this one must not start a driver.
+std::string askIsolated(const std::function<std::string()> &ask);
+
+size_t usableCores();
+
 } // namespace kernelgen
 
-#endif // KERNELGEN_LIB_TUNING_ISOLATION_H
+#endif // KERNELGEN_SUPPORT_ISOLATION_H

@@ -1,6 +1,6 @@
 //===- Isolation.cpp - Work that may crash or hang ------------------------===//
 
-#include "Isolation.h"
+#include "kernelgen/Support/Isolation.h"
 
 #include <array>
 #include <chrono>
@@ -10,6 +10,7 @@
 #include <iostream>
 #include <list>
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -74,7 +75,12 @@ public:
   ~Child() {
     if (process != 0) {
       kill(process, SIGKILL);
-      reap();
+      // A driver holds a process while its GPU is stuck, perhaps for good.
+      constexpr int patienceMilliseconds = 2000;
+      for (int waited = 0; waited < patienceMilliseconds &&
+                           waitpid(process, nullptr, WNOHANG) == 0;
+           ++waited)
+        poll(nullptr, 0, 1);
     }
     close(pipe);
   }
@@ -165,6 +171,21 @@ Ending runIsolated(const std::function<void(const Announce &)> &work) {
       [&](size_t, const Announce &announce) { work(announce); },
       [&](size_t, const Ending &ending) { result = ending; });
   return result;
+}
+
+std::string askIsolated(const std::function<std::string()> &ask) {
+  constexpr double secondsToEnd = 60;
+  Ending ending = runIsolated(
+      [&](const Announce &announce) { announce(ask(), secondsToEnd); });
+  if (ending.error)
+    throw Error(*ending.error);
+  return ending.step;
+}
+
+size_t usableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : 1;
 }
 
 } // namespace kernelgen
