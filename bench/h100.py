@@ -32,7 +32,7 @@ def with_flags(options: str, flags: str) -> list[str]:
     added = shlex.split(flags)
     names = {word.partition("=")[0] for word in added}
     kept = [o for o in re.split(" (?=--)", options) if o.split()[0] not in names]
-    return [*" ".join(kept).split(), *added]
+    return [*shlex.split(" ".join(kept)), *added]
 
 
 def build_bundle(output: Path, options: list[str]) -> bool:

@@ -6,6 +6,7 @@ import json
 import random
 import statistics
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -15,15 +16,15 @@ import torch
 import triton
 
 from .paged import PagedWork
-from .rows import LIBRARY, Align, Moe, Row
+from .rows import BASELINES, LIBRARY, Align, Moe, Row
 from .runtime import Bundle
 from .timing import Replay, kernel_times, measure
 from .work import ROUTINGS, Peers, Tensors, Work, deferred
 from .works import make_work
 
 REPLAYS = 1000
-# These do not do the row's work, or are our own.
-NOT_RIVALS = {"read", "copy", "empty", "dense"}
+# In TB/s, from NVIDIA's data sheet for the H100 SXM.
+BANDWIDTH = 3.35
 
 open_bundle = functools.cache(Bundle)
 
@@ -35,7 +36,7 @@ class Sides:
     ours: bool
     # By name; None is all of them.
     peers: list[str] | None
-    # Ours with plain weights too, where it packs them.
+    # Ours with weights that are not packed, too.
     unpacked: bool
 
 
@@ -44,11 +45,14 @@ class Figures:
     """Of one row. Times are in microseconds, by label or by peer."""
 
     row: str
+    group: str
     flops: int
     traffic: int
     ours: dict[str, float] = dataclasses.field(default_factory=dict)
     peers: dict[str, float] = dataclasses.field(default_factory=dict)
     launches: dict[str, int] = dataclasses.field(default_factory=dict)
+    errors: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
     kernels: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
     # Peers that are not installed, or have no kernel for this row.
@@ -62,18 +66,24 @@ class Figures:
                 cells[0] += f", {self.flops / time / 1e6:.0f} TFLOP/s"
             if self.traffic:
                 cells[0] += f", {self.traffic / time / 1e6:.2f} TB/s"
+            if self.row.startswith("step/"):
+                cells[0] += (
+                    f", {self.traffic / time / 1e6 / BANDWIDTH:.0%} of {BANDWIDTH}"
+                )
             cells += [f"{n} {t:.1f} ({t / time:.2f}x)" for n, t in self.peers.items()]
             lines.append(" | ".join(cells))
             lines += [f"  {t:8.1f} {n}" for n, t in self.kernels.get(label, {}).items()]
         if not self.ours:
             cells = [f"{name} {time:.1f}" for name, time in self.peers.items()]
             lines.append(" | ".join(["ours -", *cells]))
+        lines += ["; ".join(self.notes)] if self.notes else []
         lines += [f"{name} absent: {why}" for name, why in self.absent.items()]
         return lines + [f"{n} FAILED: {why}" for n, why in self.failures.items()]
 
 
 def start() -> str:
     """Names the machine. A graph cannot be captured on the default stream."""
+    torch.set_grad_enabled(False)
     torch.cuda.set_stream(torch.cuda.Stream())
     versions = f"torch {torch.__version__}, Triton {triton.__version__}"
     return f"{torch.cuda.get_device_name()}, {versions}"
@@ -82,16 +92,7 @@ def start() -> str:
 def our_call(
     work: Work, folder: Path, bundle: Path, pack: bool = True
 ) -> Callable[[], Tensors]:
-    outputs = work.poisoned_outputs()
-    opened = open_bundle(folder / LIBRARY, bundle)
-    tensors = work.inputs_for(opened.problem) | outputs
-    launch = opened.bind(tensors, pack)
-
-    def call() -> Tensors:
-        launch()
-        return outputs
-
-    return call
+    return work.our_call(bundle, functools.partial(open_bundle, folder / LIBRARY), pack)
 
 
 def dense_call(work: PagedWork, folder: Path, row: Row) -> Callable[[], Tensors]:
@@ -120,9 +121,11 @@ def checked(work: Work, call: Callable[[], Tensors | None]) -> Replay[Any]:
     replay = Replay(call)
     if replay.result is None:
         return replay
+    replay.restore = functools.partial(work.restore, replay.result)
     for _ in range(2):
         if "out" in replay.result:
             replay.result["out"].fill_(torch.nan)
+        replay.restore()
         replay()
         error = work.error(replay.result).item()
         if not error <= work.tolerance:
@@ -130,57 +133,72 @@ def checked(work: Work, call: Callable[[], Tensors | None]) -> Replay[Any]:
     return replay
 
 
+def mean_errors(work: Work, outputs: Tensors) -> dict[str, float]:
+    """Of each output in floating point, as a share of its root mean square."""
+    return {
+        name: float((outputs[name] - expected).norm() / expected.norm())
+        for name, expected in work.expected.items()
+        if expected.is_floating_point()
+    }
+
+
 def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
     torch.manual_seed(0)
     work = make_work(row.shape)
-    figures = Figures(row.name, work.flops, work.traffic)
+    figures = Figures(row.name, row.group, work.flops, work.traffic)
+
+    def enter(name: str, call: Callable[[], Tensors | None]) -> Replay[Any]:
+        replay = checked(work, call)
+        figures.launches[name] = replay.launches()
+        if replay.result:
+            figures.errors[name] = mean_errors(work, replay.result)
+        return replay
+
     ours, peers = {}, {}
     for label, bundle in row.builds_in(folder).items() if sides.ours else ():
         try:
-            ours[label] = checked(work, our_call(work, folder, bundle))
-            opened = open_bundle(folder / LIBRARY, bundle)
-            weights = (name for name in ("w1", "b") if name in work.inputs)
-            packs = any(opened.packed_size(name.encode()).value for name in weights)
-            if packs and sides.unpacked:
-                plain = our_call(work, folder, bundle, pack=False)
-                ours[f"{label} unpacked"] = checked(work, plain)
+            ours[label] = enter(label, our_call(work, folder, bundle))
+            if sides.unpacked:
+                name = f"{label} unpacked"
+                ours[name] = enter(name, our_call(work, folder, bundle, pack=False))
         except RuntimeError as error:
             figures.failures[label] = str(error)
     for name, call in peers_of(row, work, folder, sides).items():
         try:
             call()
-            peers[name] = checked(work, call)
+            peers[name] = enter(name, call)
         except (ModuleNotFoundError, NotImplementedError) as error:
             figures.absent[name] = str(error)
         except Exception as error:  # Other people's code raises what it likes.
-            figures.failures[name] = f"{type(error).__name__}: {error}"
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{Path(place.filename).name}:{place.lineno}"
+            figures.failures[name] = f"{type(error).__name__} at {where}: {error}"
+    figures.notes = list(work.notes)
 
     if ours or peers:
         times = measure([*ours.values(), *peers.values()])
         figures.ours = dict(zip(ours, times, strict=False))
         figures.peers = dict(zip(peers, times[len(ours) :], strict=True))
-    figures.launches = {name: call.launches() for name, call in (ours | peers).items()}
     if by_kernel:
         figures.kernels = {label: kernel_times(call) for label, call in ours.items()}
     return figures
 
 
 def print_means(table: list[Figures]) -> None:
-    ratios = defaultdict(list)
+    ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for figures in table:
-        peers = dict(figures.peers)
-        rivals = [time for name, time in peers.items() if name not in NOT_RIVALS]
-        if len(rivals) > 1:
-            peers["the best peer"] = min(rivals)
+        rivals = [t for name, t in figures.peers.items() if name not in BASELINES]
+        peers = ({"the best peer": min(rivals)} if rivals else {}) | figures.peers
         for label, time in figures.ours.items():
             for name, peer in peers.items():
-                ratios[figures.row.split("/")[0], label, name].append(peer / time)
-    for (kind, label, name), values in ratios.items():
-        mean = statistics.geometric_mean(values)
-        print(
-            f"{kind}, {label} against {name}: geometric mean {mean:.2f}x, "
-            f"least {min(values):.2f}x, of {len(values)}"
+                ratios[f"{figures.group}, {label}"][name].append(peer / time)
+    print("Our speed over theirs, as a geometric mean (and the least, of how many):")
+    for title, by_peer in ratios.items():
+        cells = (
+            f"{name} {statistics.geometric_mean(r):.2f}x ({min(r):.2f}x of {len(r)})"
+            for name, r in by_peer.items()
         )
+        print(f"{title}:", " | ".join(cells))
 
 
 def run(
@@ -196,7 +214,7 @@ def run(
     for row in rows:
         table.append(run_row(row, folder, sides, by_kernel))
         for index, line in enumerate(table[-1].lines()):
-            print(f"{'' if index else row.name:30}{line}", flush=True)
+            print(f"{'' if index else row.name:34}{line}", flush=True)
         if output:
             report = {"version": 1, "machine": machine, "floor": floor}
             report["rows"] = [dataclasses.asdict(figures) for figures in table]

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import torch
 
+from . import linear_peers
 from .rows import Linear
 from .timing import fastest
+from .weights import GROUP
 from .work import Peers, Tensors, Work, bare_read, deferred, normal
-
-GROUP = 128
 
 
 def to_fp8(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -56,10 +56,17 @@ class LinearWork(Work):
 
         return fastest(map(with_tiles, (2, 4, 8)))
 
+    def server(self, peer: linear_peers.Peer) -> Callable[[], Tensors]:
+        product = peer(self.inputs, len(self.a))
+        return lambda: {"out": product.multiply(self.a)}
+
     def peers(self) -> Peers:
         peers: Peers = {"read": deferred(bare_read, self.traffic)}
         if self.weights == "fp8":
             return peers | {"scaled_mm": deferred(self.scaled_mm)}
-        if self.weights == "int4_g128" and len(self.a) <= 16:
-            peers["int4pack"] = deferred(self.int4pack)
+        if self.weights == "int4_g128":
+            for name, peer in linear_peers.BY_FORMAT[self.weights].items():
+                peers[name] = deferred(self.server, peer)
+            if len(self.a) <= 16:
+                peers["int4pack"] = deferred(self.int4pack)
         return peers | {"cublas": lambda: {"out": self.a @ self.b.T}}

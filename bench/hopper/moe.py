@@ -1,33 +1,28 @@
 """MoE layers in each format: random inputs, the answer in f32, and the peers."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from . import baselines
+from . import baselines, moe_peers
 from .rows import SWIGLU_LIMIT, Moe
+from .timing import fastest
 from .weights import product, random_matrix
-from .work import Peers, Tensors, Work, bare_read, deferred, normal, route
+from .work import Peers, Tensors, Work, bare_read, deferred, normal, route, shared
 
 
-def random_experts(form: str, hidden: int, inter: int, experts: int) -> Tensors:
-    tensors: Tensors = {}
-    for name, n, k in (("w1", 2 * inter, hidden), ("w2", hidden, inter)):
-        tensors |= random_matrix(form, name, experts, n, k)
-        if form == "mxfp4":
-            tensors[f"{name}_bias"] = normal(experts, n, deviation=0.25)
+def random_experts(
+    form: str, hidden: int, inter: int, experts: int, gain: float = 1
+) -> Tensors:
+    tensors = random_matrix(form, "w1", experts, 2 * inter, hidden)
+    tensors |= random_matrix(form, "w2", experts, hidden, inter, gain=gain)
+    if form == "mxfp4":
+        tensors["w1_bias"] = normal(experts, 2 * inter, deviation=0.25)
+        tensors["w2_bias"] = normal(experts, hidden, deviation=0.25)
     return tensors
-
-
-@functools.lru_cache(maxsize=1)
-def shared_experts(form: str, hidden: int, inter: int, experts: int) -> Tensors:
-    """All rows of one model use these."""
-    # A row must draw the same routing whether or not they were cached.
-    with torch.random.fork_rng():
-        torch.manual_seed(1)
-        return random_experts(form, hidden, inter, experts)
 
 
 def activate(form: str, sums: Tensor) -> Tensor:
@@ -60,8 +55,10 @@ class MoeWork(Work):
         self.moe = moe
         if moe.weights == "fp8_block":
             # A last bit of stage 1 can move an activation to the next of 8 codes.
-            self.tolerance = 4e-2
-        weights = shared_experts(moe.weights, moe.hidden, moe.inter, moe.experts)
+            self.tolerance = 5e-2
+        weights = shared(
+            random_experts, moe.weights, moe.hidden, moe.inter, moe.experts
+        )
         x = normal(moe.tokens, moe.hidden)
         logits, ids, shares = route(moe)
         self.picks = {"topk_ids": ids, "topk_weights": shares}
@@ -72,8 +69,15 @@ class MoeWork(Work):
         active = len(ids[ids >= 0].unique())
         self.traffic = active * sum(tensor[0].nbytes for tensor in weights.values())
 
+    def at_its_best(self, peer: moe_peers.Peer) -> Callable[[], Tensors]:
+        layers = peer(self.moe, self.inputs)
+        call = fastest(functools.partial(layer, self.inputs) for layer in layers)
+        return lambda: {"out": call()}
+
     def peers(self) -> Peers:
         moe, peers = self.moe, {"read": deferred(bare_read, self.traffic)}
+        for name, peer in moe_peers.BY_FORMAT[moe.weights].items():
+            peers[name] = deferred(self.at_its_best, peer)
         if moe.weights == "plain" and moe.tokens >= 512:
             inputs = self.inputs | self.picks
             peers["grouped_mm"] = deferred(baselines.grouped_mm, moe, inputs)

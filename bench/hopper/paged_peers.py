@@ -15,7 +15,8 @@ from torch import Tensor
 from .pages import Batch, Pages, integers, starts
 from .work import Tensors
 
-Calls = Iterator[Callable[[], Tensors]]
+Call = Callable[[], Tensors]
+Calls = Iterator[Call]
 
 
 class Cache(NamedTuple):
@@ -40,7 +41,8 @@ def writing(
     return call
 
 
-def scratch(size: int = 256 << 20) -> Tensor:
+@functools.cache
+def scratch(user: str, size: int = 256 << 20) -> Tensor:
     return torch.zeros(size, dtype=torch.uint8, device="cuda")
 
 
@@ -86,6 +88,31 @@ def flash_attention_3(batch: Batch, cache: Cache, **changes: Tensor) -> Calls:
         )
 
 
+def dense_flash_attention_3(q: Tensor, k: Tensor, v: Tensor) -> Call:
+    """Causal, on [batch, tokens, heads, width]. vLLM builds only the packed form."""
+    flash, out = import_module("vllm.vllm_flash_attn"), torch.empty_like(q)
+    batch, length, heads, _ = q.shape
+    bounds = starts(batch * [length])
+    metadata = flash.get_scheduler_metadata(
+        *(batch, length, length, heads, *k.shape[2:], integers(batch * [length])),
+        cu_seqlens_q=bounds,
+        causal=True,
+        num_splits=1,
+    )
+    return writing(
+        *(out, flash.flash_attn_varlen_func, *(x.flatten(0, 1) for x in (q, k, v))),
+        out=out.flatten(0, 1),
+        cu_seqlens_q=bounds,
+        cu_seqlens_k=bounds,
+        max_seqlen_q=length,
+        max_seqlen_k=length,
+        causal=True,
+        scheduler_metadata=metadata,
+        num_splits=1,
+        fa_version=3,
+    )
+
+
 def vllm_triton(batch: Batch, cache: Cache) -> Calls:
     unified = import_module("vllm.v1.attention.ops.triton_unified_attention")
     arguments = vllm_arguments(batch, cache)
@@ -115,7 +142,7 @@ def flashinfer(batch: Batch, cache: Cache, tensor_cores: bool) -> Calls:
     in_last_page = integers([(n - 1) % pages.size + 1 for n in batch.lengths])
     # On tensor cores it splits no sequence of a large batch, unless it is told to.
     for pages_in_split in (None, 2048 // pages.size) if tensor_cores else (None,):
-        wrapper = make(scratch(), use_tensor_cores=tensor_cores)
+        wrapper = make(scratch("flashinfer"), use_tensor_cores=tensor_cores)
         wrapper.plan(
             *(starts(pages.counts), pages.order, in_last_page),
             *(batch.q.shape[1], *cache.k.shape[2:], pages.size),
@@ -132,7 +159,7 @@ def xqa(batch: Batch, cache: Cache) -> Calls:
     yield writing(
         out,
         import_module("flashinfer.decode").xqa_batch_decode_with_kv_cache,
-        *(batch.q, (cache.k, cache.v), scratch(), cache.pages.table),
+        *(batch.q, (cache.k, cache.v), scratch("xqa"), cache.pages.table),
         *(batch.seq_lens(), max(batch.lengths), batch.scale * batch.k_scale),
         out=out,
     )
@@ -146,8 +173,19 @@ def cudnn_handle() -> object:
     return handle
 
 
-def cudnn(batch: Batch, cache: Cache) -> Calls:
-    frontend, out = import_module("cudnn"), batch.new_output()
+class Layout(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+
+@functools.cache
+def cudnn_graph(
+    layouts: tuple[Layout, ...], scale: float, keys: int
+) -> tuple[Any, ...]:
+    """The graph, its operands by name, its result and its other outputs."""
+    frontend = import_module("cudnn")
     types = frontend.data_type
     graph = frontend.pygraph(
         io_data_type=types.BFLOAT16,
@@ -155,10 +193,36 @@ def cudnn(batch: Batch, cache: Cache) -> Calls:
         compute_data_type=types.FLOAT,
         handle=cudnn_handle(),
     )
+    nodes = {
+        name: graph.tensor(dim=shape, stride=strides, data_type=dtype)
+        for name, shape, strides, dtype in layouts
+    }
+    result, *others = (graph.sdpa_fp8 if "scale_o" in nodes else graph.sdpa)(
+        **nodes,
+        attn_scale=scale,
+        use_padding_mask=True,
+        generate_stats=False,
+        paged_attention_max_seq_len_kv=keys,
+    )
+    _, heads, _, width = shape = layouts[0].shape
+    result.set_output(True).set_dim(shape)
+    result.set_stride([heads * width, width, heads * width, 1])
+    for largest in others[1:]:
+        largest.set_output(True).set_data_type(types.FLOAT)
+        largest.set_dim(4 * [1]).set_stride(4 * [1])
+    try:
+        graph.build([frontend.heur_mode.A])
+    except frontend.cudnnGraphNotSupportedError as error:
+        raise NotImplementedError(str(error).splitlines()[0]) from error
+    return graph, nodes, result, others[1:]
+
+
+def cudnn(batch: Batch, cache: Cache) -> Calls:
     # Everything is [batch or pages, heads, tokens, width].
     table, lengths = cache.pages.table[:, None, :, None], batch.seq_lens()
+    q, out = batch.q.to(cache.k.dtype), batch.new_output()
     operands = {
-        "q": batch.q.to(cache.k.dtype)[:, None].transpose(1, 2),
+        "q": q[:, None].transpose(1, 2),
         "k": cache.k.transpose(1, 2),
         "v": cache.v.transpose(1, 2),
         "seq_len_q": torch.ones_like(lengths).view(-1, 1, 1, 1),
@@ -171,26 +235,18 @@ def cudnn(batch: Batch, cache: Cache) -> Calls:
         one = torch.ones(1, 1, 1, 1, device="cuda")
         operands |= dict.fromkeys(factors, one)
         operands |= {"scale_s": one * 256, "descale_s": one / 256}
-    nodes = {name: graph.tensor_like(x) for name, x in operands.items()}
-    result, *others = (graph.sdpa_fp8 if batch.fp8 else graph.sdpa)(
-        **nodes,
-        attn_scale=batch.scale * batch.k_scale,
-        use_padding_mask=True,
-        generate_stats=False,
-        paged_attention_max_seq_len_kv=table.shape[2] * cache.pages.size,
+    graph, nodes, result, peaks = cudnn_graph(
+        tuple(
+            Layout(n, tuple(x.shape), x.stride(), x.dtype) for n, x in operands.items()
+        ),
+        batch.scale * batch.k_scale,
+        table.shape[2] * cache.pages.size,
     )
-    result.set_output(True).set_dim(operands["q"].shape)
-    result.set_stride(operands["q"].stride())
-    bound = {nodes[name]: x for name, x in operands.items()} | {result: out}
-    for largest in others[1:]:
-        largest.set_output(True).set_data_type(types.FLOAT)
-        largest.set_dim(4 * [1]).set_stride(4 * [1])
-        bound[largest] = torch.empty(1, device="cuda")
-    try:
-        graph.build([frontend.heur_mode.A])
-    except frontend.cudnnGraphNotSupportedError as error:
-        raise NotImplementedError(str(error).splitlines()[0]) from error
-    workspace = scratch(max(graph.get_workspace_size(), 1))
+    bound = {nodes[name]: x for name, x in operands.items()}
+    # It needs only addresses here. A step moves q after this.
+    bound |= {nodes["q"]: q, result: out}
+    bound |= {largest: torch.empty(1, device="cuda") for largest in peaks}
+    workspace = scratch("cudnn", max(graph.get_workspace_size(), 1))
     yield writing(out, graph.execute, bound, workspace, handle=cudnn_handle())
 
 

@@ -1,38 +1,33 @@
-"""Draws each row's speed beside its best peer's."""
+"""Draws our speed beside the best peer's: a dot for each row, a bar for each group."""
 
 import json
+import statistics
+from collections import defaultdict
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-# Each kind of row, its title, and the peers of which the best counts.
-KINDS = {
-    "moe": ("bf16 MoE layer / Triton or grouped_mm", ("triton", "grouped_mm")),
-    "fp8": ("fp8 MoE layer / Triton", ("triton",)),
-    "attention": ("Causal attention / cuDNN", ("cudnn", "flash")),
-    "gemm": ("bf16 GEMM / cuBLAS", ("cublas",)),
-    "int8-gemm": ("INT8 GEMM / torch._int_mm", ("int_mm",)),
-}
+from .rows import BASELINES
 
 
 def plot(figures: Path, picture: Path) -> None:
     report = json.loads(figures.read_text(encoding="utf-8"))
+    ratios = defaultdict(list)
+    for row in report["rows"]:
+        rivals = [t for name, t in row["peers"].items() if name not in BASELINES]
+        if rivals and "ours" in row["ours"]:
+            ratios[row["group"]].append(min(rivals) / row["ours"]["ours"])
     plt.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "0"})
-    figure, axes = plt.subplots(figsize=(9, 3), layout="constrained")
-    for kind, (title, peers) in KINDS.items():
-        ratios = {
-            row["row"].replace("/", " "): min(row["peers"][name] for name in peers)
-            / row["ours"]["ours"]
-            for row in report["rows"]
-            if row["row"].startswith(f"{kind}/")
-        }
-        axes.bar_label(
-            axes.bar(list(ratios), list(ratios.values()), label=title), fmt="%.2f"
-        )
-    axes.axhline(1, color="black", linewidth=0.8)
-    axes.set_ylabel("Our speed over the best peer's")
+    size = (9, 0.8 + 0.2 * len(ratios))
+    figure, axes = plt.subplots(figsize=size, layout="constrained")
+    for group, values in ratios.items():
+        mean = statistics.geometric_mean(values)
+        label = f"{group}: {mean:.2f}"
+        axes.barh(label, mean, color="lightsteelblue")
+        axes.scatter(values, len(values) * [label], s=6, color="black")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set_xlabel("Our speed over the best peer's: each row, and the geometric mean")
     axes.set_title(f"Measured on an {report['machine']}")
-    axes.legend(ncols=2, loc="upper left", frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
-    plt.setp(axes.get_xticklabels(), rotation=35, ha="right")
     figure.savefig(picture, metadata={"Date": None})

@@ -1,5 +1,6 @@
 """What is timed: each row's shapes, and the bundle that serves it."""
 
+import shlex
 import sys
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,6 +9,8 @@ from pathlib import Path
 LIBRARY = "libkernelgen_rt.so"
 PAGE_SIZE = 16
 SWIGLU_LIMIT = 7
+# These do not do the row's work, or are our own.
+BASELINES = {"read", "copy", "empty", "dense", "grouped_mm", "triton-2", "triton-4"}
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,36 @@ class Int8Layer:
     rotation: int = 256
 
 
+@dataclass(frozen=True)
+class Delta:
+    """With the norms of q and k, from raw gates. The heads are Qwen3.5-35B's."""
+
+    batch: int
+    length: int
+    # The gated norm of the result.
+    norm: bool = False
+    k_heads: int = 16
+    v_heads: int = 32
+    width: int = 128
+
+
+@dataclass(frozen=True)
+class Step:
+    """A whole model's decode step."""
+
+    model: str
+    batch: int
+    context: int = 4096
+
+    @property
+    def config(self) -> Path:
+        return Path(__file__).with_name("models") / f"{self.model}.json"
+
+
 Product = Gemm | Linear | Int8Gemm | Int8Layer
-Shape = Moe | Align | Attention | Paged | Mla | Softmax | RmsNorm | Product
+Shape = (
+    Moe | Align | Attention | Paged | Mla | Softmax | RmsNorm | Product | Delta | Step
+)
 
 
 @dataclass(frozen=True)
@@ -126,6 +157,21 @@ class Row:
     shape: Shape
     # The same work without pages. Its bundle is a peer, and has no label.
     dense: "Row | None" = None
+
+    @property
+    def group(self) -> str:
+        """The rows that share a mean. Few tokens are bound by memory, and many not."""
+        kind, *rest = self.name.split("/")
+        match self.shape:
+            case _ if kind == "unseen":
+                return kind
+            case Moe(tokens=tokens):
+                return f"{kind}, {'few' if tokens <= 64 else 'many'} tokens"
+            case Linear(m=rows):
+                return f"{kind} {rest[0]}, {'few' if rows <= 64 else 'many'} rows"
+            case Delta():
+                return f"{kind} {rest[0]}"
+        return kind
 
     @property
     def options(self) -> str:
@@ -149,6 +195,12 @@ class Row:
                 return f"paged-attention {sizes} {cache}"
             case Mla(_, heads, scale):
                 return f"mla --heads {heads} --page-size {PAGE_SIZE} --scale {scale}"
+            case Delta(_, _, norm, k_heads, v_heads, width):
+                sizes = f"--k-heads {k_heads} --v-heads {v_heads} --k-dim {width}"
+                options = "--l2norm --raw-gates" + (" --norm" if norm else "")
+                return f"delta-rule {sizes} --v-dim {width} {options}"
+            case Step():
+                return f"model {shlex.quote(str(self.shape.config))}"
             case Softmax(_, cols):
                 return f"softmax --cols {cols}"
             case RmsNorm(_, cols):
@@ -165,7 +217,10 @@ class Row:
 
     @property
     def bundle(self) -> str:
-        return "-".join(w for w in self.options.split() if not w.startswith("--"))
+        if isinstance(self.shape, Step):
+            return self.shape.model
+        name = "-".join(w for w in self.options.split() if not w.startswith("--"))
+        return name + ("-norm" if "--norm" in self.options else "")
 
     def builds_in(self, folder: Path) -> dict[str, Path]:
         """The row's bundle under each label that has one."""
@@ -189,6 +244,11 @@ MINIMAX_H3 = {
 }
 # Llama-3-8B's gate and up, and 70B's output and down.
 LAYERS = ((28672, 4096), (8192, 8192), (8192, 28672))
+DELTA_BATCHES = {
+    **{f"decode/{batch}": (batch, 1) for batch in (1, 16, 256)},
+    "prefill/1x8k": (1, 8192),
+    "prefill/16x1k": (16, 1024),
+}
 DECODE_BATCHES = {
     "1x1k": (1024,),
     "1x32k": (32768,),
@@ -267,6 +327,16 @@ ROWS = [
     ),
     *(Row(f"int8-gemm/{name}", Int8Gemm(*mnk)) for name, mnk in MINIMAX_H3.items()),
     *(Row(f"int8-layer/{name}", Int8Layer(*mnk)) for name, mnk in MINIMAX_H3.items()),
+    *(
+        Row(f"{kind}/{name}", Delta(batch, length, norm))
+        for kind, norm in (("delta", False), ("delta-norm", True))
+        for name, (batch, length) in DELTA_BATCHES.items()
+    ),
+    *(
+        Row(f"step/{model}/{batch}", Step(model, batch))
+        for model in ("llama-3.1-8b", "llama-3.1-8b-int4", "qwen3-30b-fp8")
+        for batch in (1, 16)
+    ),
     # No size is tuned for these, but the tiles for 25 to 104 rows rest on them.
     *layers("untuned/qwen3-235b-tp4", QWEN3_235B_TP4, "plain", 37, 1000),
     # These have had no part in any choice.
@@ -278,6 +348,8 @@ ROWS = [
         Row(f"unseen/int4/{m}x5120x13824", Linear(m, 5120, 13824, "int4_g128"))
         for m in (2, 24)
     ),
+    Row("unseen/delta/decode/48", Delta(48, 1, norm=True)),
+    Row("unseen/delta/prefill/5x700", Delta(5, 700, norm=True)),
     Row("unseen/attention-gqa/3000", Attention(4, 3000, 32, 4)),
 ]
 

@@ -93,3 +93,6 @@ class Bundle:
             self.check(self.api.kgLaunch(*call, memory, size, current_stream()))
 
         return launch
+
+
+Opener = Callable[[Path], Bundle]

@@ -5,13 +5,15 @@ import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 
 from .triton_glue import read
 
 FLUSH_MICROSECONDS = 90
+# What PyTorch runs between replays.
+RESTORING = ("Memcpy", "void at::")
 
 Result = TypeVar("Result")
 Call = TypeVar("Call", bound=Callable[[], object])
@@ -23,6 +25,8 @@ class Replay(Generic[Result]):
     def __init__(self, call: Callable[[], Result]) -> None:
         # The call owns memory that the graph uses.
         self.call = call
+        # Comes before each timed replay.
+        self.restore: Callable[[], None] = lambda: None
         self.graph = torch.cuda.CUDAGraph(keep_graph=True)
         self.graph.capture_begin()
         try:
@@ -52,7 +56,7 @@ def flush_cache() -> None:
     read(ballast())
 
 
-def medians(calls: Sequence[Callable[[], None]], rounds: int) -> list[float]:
+def medians(calls: Sequence[Replay[Any]], rounds: int) -> list[float]:
     """In microseconds. The calls take turns, so that they share the clock's drift."""
     events = [
         [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in calls]
@@ -63,6 +67,7 @@ def medians(calls: Sequence[Callable[[], None]], rounds: int) -> list[float]:
         flush_cache()
     for turn in events:
         for call, (start, end) in zip(calls, turn, strict=True):
+            call.restore()
             flush_cache()
             start.record()
             call()
@@ -74,7 +79,7 @@ def medians(calls: Sequence[Callable[[], None]], rounds: int) -> list[float]:
     ]
 
 
-def measure(calls: Sequence[Callable[[], None]]) -> list[float]:
+def measure(calls: Sequence[Replay[Any]]) -> list[float]:
     """Warms up, then spends about 20 ms on each call."""
     mean = statistics.mean(medians(calls, 2))
     return medians(calls, min(max(int(2e4 / (mean + FLUSH_MICROSECONDS)), 7), 101))
@@ -90,7 +95,7 @@ def fastest(candidates: Iterable[Call]) -> Call:
     return calls[times.index(min(times))]
 
 
-def kernel_times(replay: Callable[[], None]) -> dict[str, float]:
+def kernel_times(replay: Replay[Any]) -> dict[str, float]:
     """The median of each kernel, less any time in which the one before still ran."""
     activities = [torch.profiler.ProfilerActivity.CUDA]
     with torch.profiler.profile(activities=activities, acc_events=True) as profile:
@@ -102,7 +107,7 @@ def kernel_times(replay: Callable[[], None]) -> dict[str, float]:
     busy_until = 0.0
     for event in sorted(events, key=lambda event: event.time_range.end):
         span = event.time_range
-        if event.name != "read_words":
+        if event.name != "read_words" and not event.name.startswith(RESTORING):
             samples[event.name].append(span.end - max(span.start, busy_until))
         busy_until = span.end
     return {name: statistics.median(times) for name, times in samples.items()}

@@ -2,17 +2,22 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import torch
 
 from .rows import Align, Moe
+from .runtime import Opener
+from .timing import fastest
 from .triton_glue import read
 
 Tensors = dict[str, torch.Tensor]
 # A peer that only sets a floor, such as a copy, returns no tensors.
 Peers = dict[str, Callable[[], Tensors | None]]
+
+Weights = TypeVar("Weights")
 
 ROUTINGS = ("uniform", "skewed", "same", "dropped")
 
@@ -23,6 +28,32 @@ def deferred(
     """A peer that is set up by its first call, so that it fails alone."""
     prepared = functools.cache(lambda: prepare(*arguments))
     return lambda: prepared()()
+
+
+last_weights: dict[object, object] = {}
+
+
+def shared(make: Callable[..., Weights], *arguments: Hashable) -> Weights:
+    """Weights that last while the rows that follow ask for the same."""
+    if (make, arguments) not in last_weights:
+        last_weights.clear()
+        # A row must draw the same inputs whether or not they were there.
+        with torch.random.fork_rng():
+            torch.manual_seed(1)
+            last_weights[make, arguments] = make(*arguments)
+    return cast(Weights, last_weights[make, arguments])
+
+
+def copy_of(x: torch.Tensor) -> Callable[[], None]:
+    out = torch.empty_like(x)
+
+    def memcpy() -> None:
+        out.copy_(x)
+
+    def kernel() -> None:
+        torch.neg(x, out=out)
+
+    return fastest([memcpy, kernel])
 
 
 def bare_read(size: int) -> Callable[[], None]:
@@ -64,6 +95,8 @@ class Work(ABC):
     flops = 0
     # The least that must come from memory or go to it.
     traffic = 0
+    # What the peers chose, once they are set up.
+    notes: Sequence[str] = ()
 
     def inputs_for(self, problem: dict[str, Any]) -> Tensors:
         """As the bundle with this problem in its manifest takes them."""
@@ -76,6 +109,22 @@ class Work(ABC):
             else torch.full_like(like, -99)
             for name, like in self.expected.items()
         }
+
+    def our_call(
+        self, bundle: Path, opener: Opener, pack: bool
+    ) -> Callable[[], Tensors]:
+        outputs, opened = self.poisoned_outputs(), opener(bundle)
+        launch = opened.bind(self.inputs_for(opened.problem) | outputs, pack)
+
+        def call() -> Tensors:
+            launch()
+            return outputs
+
+        return call
+
+    def restore(self, outputs: Tensors) -> None:
+        """Undoes a call's updates to its inputs. Most work has none."""
+        return
 
     def error(self, outputs: Tensors) -> torch.Tensor:
         """The worst row's, relative; NaN if any value is. It does not synchronise."""

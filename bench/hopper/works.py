@@ -7,12 +7,15 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import rms_norm, scaled_dot_product_attention
 
+from .delta import DeltaWork
 from .linear import LinearWork
 from .moe import MoeWork
 from .paged import MlaWork, PagedWork
+from .paged_peers import dense_flash_attention_3
 from .rows import (
     Align,
     Attention,
+    Delta,
     Gemm,
     Int8Gemm,
     Int8Layer,
@@ -23,11 +26,13 @@ from .rows import (
     RmsNorm,
     Shape,
     Softmax,
+    Step,
 )
+from .step import StepWork
 from .timing import fastest
 from .triton_align import Alignment
 from .triton_glue import nothing
-from .work import Peers, Tensors, Work, normal, route
+from .work import Peers, Tensors, Work, copy_of, deferred, normal, route
 
 
 class AlignWork(Work):
@@ -102,25 +107,14 @@ class AttentionWork(Work):
         # Each takes whichever order of heads and tokens suits it.
         views = [tensor.transpose(1, 2) for tensor in self.inputs.values()]
         layouts = (views, [view.contiguous() for view in views])
+
+        def at_its_best(backend: SDPBackend) -> Callable[[], Tensors]:
+            return fastest(functools.partial(attend, backend, x) for x in layouts)
+
         return {
-            name: fastest(functools.partial(attend, backend, x) for x in layouts)
-            for name, backend in (
-                ("flash", SDPBackend.FLASH_ATTENTION),
-                ("cudnn", SDPBackend.CUDNN_ATTENTION),
-            )
+            "cudnn": deferred(at_its_best, SDPBackend.CUDNN_ATTENTION),
+            "fa3": deferred(dense_flash_attention_3, *self.inputs.values()),
         }
-
-
-def copy_of(x: torch.Tensor) -> Callable[[], None]:
-    out = torch.empty_like(x)
-
-    def memcpy() -> None:
-        out.copy_(x)
-
-    def kernel() -> None:
-        torch.neg(x, out=out)
-
-    return fastest([memcpy, kernel])
 
 
 class SoftmaxWork(Work):
@@ -220,6 +214,10 @@ def make_work(shape: Shape) -> Work:
     match shape:
         case Moe():
             return MoeWork(shape)
+        case Step():
+            return StepWork(shape)
+        case Delta():
+            return DeltaWork(shape)
         case Align():
             return AlignWork(shape)
         case Attention():
