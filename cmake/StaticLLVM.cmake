@@ -1,7 +1,8 @@
 # LLVM is linked statically, and only its two GPU backends. Our programs then
 # start sooner, need no LLVM where they run, and fit in a wheel.
 set(backends AMDGPU NVPTX)
-llvm_map_components_to_libnames(components ${backends} DTLTO LTO Option)
+llvm_map_components_to_libnames(components ${backends} DebugInfoDWARF DTLTO LTO
+                                Option)
 
 # Only a library that links this target can include LLVM's headers.
 add_library(KGUsesLLVM INTERFACE)

@@ -44,6 +44,10 @@ bool writesKernel(const ImplicitLocOpBuilder &builder) {
 void locate(ImplicitLocOpBuilder &builder, Where where) {
   if (!writesKernel(builder))
     return;
+  // A line of the user's Python, which has no column, says more than ours.
+  if (auto line = builder.getLoc()->findInstanceOf<FileLineColLoc>();
+      line && line.getColumn() == 0)
+    return;
   StringRef file = where.file_name();
   if (size_t folder = file.rfind("/lib/"); folder != StringRef::npos)
     file = file.drop_front(folder + 1);
@@ -221,7 +225,8 @@ Val Val::anyInWave() const {
 Val Val::isFinite() const { return abs() < INFINITY; }
 
 Val Val::flushingExp2() const {
-  return make<kg::Exp2Op>(ir, /*may_flush=*/true);
+  return isTile() ? make<kg::Exp2Op>(ir, /*may_flush=*/true)
+                  : make<math::Exp2Op>(ir);
 }
 
 Val Val::reciprocal() const {

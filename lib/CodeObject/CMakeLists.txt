@@ -1,6 +1,6 @@
 kg_library(CodeObject
   SOURCES CodeObject.cpp Disassembler.cpp HazardChecker.cpp Hazards.cpp
-          HotLoop.cpp IssueHazards.cpp Metadata.cpp MissingWaits.cpp
+          HotLoop.cpp IssueHazards.cpp Lines.cpp Metadata.cpp MissingWaits.cpp
           Occupancy.cpp OperandHazards.cpp Operands.cpp Processors.cpp
           Summary.cpp WaitStateHazards.cpp
   LINKS KGSupport)

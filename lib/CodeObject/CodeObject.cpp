@@ -2,6 +2,7 @@
 
 #include "kernelgen/CodeObject/CodeObject.h"
 
+#include "Lines.h"
 #include "Metadata.h"
 #include "Processors.h"
 #include "kernelgen/Support/Error.h"
@@ -173,6 +174,7 @@ CodeObject readElf(std::span<const std::byte> file) {
   if (object.kernels.empty())
     badInput("the code object holds no kernel: no symbol ends in .kd");
   std::ranges::sort(object.kernels, {}, &KernelCode::entry);
+  object.lines = readLines(elf);
   return object;
 }
 

@@ -14,6 +14,7 @@
 #include "kernelgen/Support/File.h"
 #include "kernelgen/Support/Text.h"
 
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/Config/llvm-config.h"
@@ -113,6 +114,12 @@ void compileKernel(Session &session, Job &job, const CompileOptions &options) {
   PassManager passes(&session.context());
   passes.enableVerifier(false);
   addLoweringPasses(passes);
+  // A user's kernel names its own line. With a table of those, so can the
+  // emulator and a debugger.
+  if (target.arch().vendor == Vendor::Amd &&
+      isa<NameLoc>(job.module->getBody()->front().getLoc()) &&
+      job.module->getBody()->front().getLoc()->findInstanceOf<FileLineColLoc>())
+    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
   session.check(passes.run(*job.module));
   GeneratedCode code = generateWithoutSpills(*job.module, target, options);
   job.module = nullptr;

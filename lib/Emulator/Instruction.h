@@ -115,11 +115,14 @@ struct Instruction {
   bool isInHotLoop = false;
   u64 address = 0;
   std::string text;
+  /// Of the source, if the code object says.
+  std::string line;
 
   friend std::ostream &operator<<(std::ostream &stream,
                                   const Instruction &instruction) {
-    return stream << '`' << instruction.text << "` at "
-                  << Hex{instruction.address};
+    stream << '`' << instruction.text << "` at " << Hex{instruction.address};
+    return instruction.line.empty() ? stream
+                                    : stream << " (" << instruction.line << ')';
   }
 };
 

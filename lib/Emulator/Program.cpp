@@ -86,6 +86,11 @@ Program::Program(const CodeObject &object, const KernelCode &kernel)
                             .address = decoded.address,
                             .text = std::move(decoded.text)});
 
+  for (Instruction &instruction : instructions)
+    if (auto next = object.lines.upper_bound(instruction.address);
+        next != object.lines.begin())
+      instruction.line = std::prev(next)->second;
+
   unsigned agprBase = 4 * (bitField(descriptor.rsrc3, 0, 6) + 1);
   for (size_t i = 0; i < code.size(); ++i) {
     std::optional<u64> target = code[i].branchTarget;

@@ -1,3 +1,4 @@
 kg_library(Operation
-  SOURCES Format.cpp Parameter.cpp Problem.cpp Signature.cpp Stored.cpp
+  SOURCES Format.cpp Parameter.cpp Problem.cpp Recording.cpp Signature.cpp
+          Stored.cpp
   LINKS KGRuntime)

@@ -167,7 +167,7 @@ std::string Parameter::allowed() const {
   case Kind::Text:
     break;
   }
-  return "text";
+  return name == "schedule" ? "text" : "what kernelgen.language.formula gives";
 }
 
 Setting Parameter::checked(const Setting &given) const {

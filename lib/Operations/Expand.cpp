@@ -2,6 +2,7 @@
 
 #include "kernelgen/Operations/Expand.h"
 
+#include "Operations/Custom/Operation.h"
 #include "kernelgen/Kit/Planner.h"
 
 using namespace mlir;
@@ -16,6 +17,8 @@ namespace kernelgen {
 namespace {
 
 void addPlans(Planner planner, const Declaration &operation) {
+  if (operation.name == customName)
+    planCustom(planner);
 #define OPERATION(Name)                                                        \
   if (&operation == &declare##Name())                                          \
     plan##Name(planner);

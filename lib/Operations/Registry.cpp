@@ -2,6 +2,7 @@
 
 #include "kernelgen/Operation/Registry.h"
 
+#include "Operations/Custom/Operation.h"
 #include "kernelgen/Support/Json.h"
 
 #include <nlohmann/json.hpp>
@@ -83,7 +84,11 @@ const Declaration &operationNamed(std::string_view name) {
 
 Problem problemFromJson(std::string_view text) {
   JsonField stored = JsonField::parse(text, "the manifest's problem");
-  return Problem::read(operationNamed(stored["kind"].asString()), stored);
+  const std::string &kind = stored["kind"].asString();
+  return Problem::read(kind == customName
+                           ? declareCustom(stored["kernel"].asString())
+                           : operationNamed(kind),
+                       stored);
 }
 
 std::string operationsToJson() {

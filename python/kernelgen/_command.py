@@ -4,10 +4,10 @@ import functools
 import numbers
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from kernelgen import _native, _operations
 
@@ -23,7 +23,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 Scalar: TypeAlias = str | int | float | os.PathLike[str]
-Option: TypeAlias = Scalar | Sequence[Scalar] | None
+Option: TypeAlias = Scalar | Sequence[Scalar] | Callable[..., Any] | None
 
 
 @functools.cache
@@ -53,6 +53,10 @@ def text(name: str, value: Option) -> str:
         word = os.fspath(value)
     elif isinstance(value, str | numbers.Real):
         word = str(value)
+    elif callable(value):
+        from kernelgen.language import formula
+
+        word = formula(value)
     elif isinstance(value, list | tuple | range):
         word = ",".join(text(name, item) for item in value)
     else:
@@ -71,7 +75,11 @@ def refuse(options: Mapping[str, Option], *names: str) -> None:
             raise TypeError(f"the option {name!r} is only for the command line")
 
 
-def run(arguments: Sequence[str], search: bool = False) -> str:
+def run(
+    arguments: Sequence[str],
+    search: bool = False,
+    environment: Mapping[str, str] | None = None,
+) -> str:
     """Returns what kernel-gen prints, or raises its error.
 
     A `search` shows its progress, and is killed if this process is: left on the GPU,
@@ -91,6 +99,7 @@ def run(arguments: Sequence[str], search: bool = False) -> str:
             stdout=output,
             stderr=subprocess.PIPE,
             errors="replace",
+            env={**os.environ, **(environment or {})},
         ) as process,
     ):
         try:

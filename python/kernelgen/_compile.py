@@ -1,10 +1,11 @@
 """kernelgen.compile: what decides a bundle, and building it."""
 
+import contextlib
 import json
 import os
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kernelgen import _cache, _command, _native, _operations
@@ -22,10 +23,19 @@ def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bun
     and False off, None leaves the flag out, and a list is joined by commas.
     """
     _operations.require(kernel)
+    return cached(kernel, arch, options)
+
+
+def cached(
+    kernel: str,
+    arch: str | Sequence[str],
+    options: Mapping[str, Option],
+    recording: str = "",
+) -> Bundle:
+    """`recording` is what kernelgen.language has made of a user's kernel."""
     _command.refuse(options, "help", "json", "output")
     options = {"arch": arch, **options}
-    flags = _command.flags(options)
-    request = _request(kernel, options)
+    request = _request(kernel, options, recording)
     entry = _cache.Entry(request)
     if not _command.has_compiler():
         if bundle := entry.latest():
@@ -34,22 +44,46 @@ def compile(kernel: str, *, arch: str | Sequence[str], **options: Option) -> Bun
 
     toolchain = _toolchain(arch)
 
-    def build(folder: Path) -> None:
-        _command.run([kernel, *flags, f"--output={folder}"])
-        if (_request(kernel, options), _toolchain(arch)) != (request, toolchain):
+    def fill(folder: Path) -> None:
+        build(kernel, options, folder, recording)
+        if (_request(kernel, options, recording), _toolchain(arch)) != (
+            request,
+            toolchain,
+        ):
             raise _native.Error("a file changed while the build read it; try again")
 
-    return entry.get(toolchain, build)
+    return entry.get(toolchain, fill)
 
 
-def _request(kernel: str, options: Mapping[str, Option]) -> str:
+def build(
+    kernel: str, options: Mapping[str, Option], folder: Path, recording: str
+) -> None:
+    with as_file(recording) as file:
+        _command.run([kernel, *file, *_command.flags(options), f"--output={folder}"])
+
+
+@contextlib.contextmanager
+def as_file(recording: str) -> Iterator[list[str]]:
+    """The arguments that give kernel-gen a recording, if there is one."""
+    if not recording:
+        yield []
+        return
+    import tempfile
+
+    with tempfile.NamedTemporaryFile("w", prefix="kernelgen-", suffix=".json") as file:
+        file.write(recording)
+        file.flush()
+        yield [file.name]
+
+
+def _request(kernel: str, options: Mapping[str, Option], recording: str) -> str:
     """Files count by their contents alone, so that a cache can change machines."""
     contents = {
         name: _contents(name, value)
         for name in _FILE_OPTIONS
         if (value := options.get(name)) is not None
     }
-    flags = _command.flags({**options, **contents})
+    flags = _command.flags({**options, **contents}) + [recording] * bool(recording)
     return f"{kernel}-{_cache.digest([_native.version, flags])}"
 
 
@@ -83,10 +117,11 @@ def _describe_miss(kernel: str, options: Mapping[str, Option]) -> str:
         if value is not None and (value is not False or _operations.is_negatable(name))
     )
     code = f'import kernelgen; kernelgen.compile("{kernel}"{arguments})'
+    command = "YOUR_SCRIPT" if kernel == "custom" else f"-c {shlex.quote(code)}"
     return (
         f"this runtime-only kernelgen cannot compile, and {_cache.root()} has no sound "
         f"bundle for this problem. With the whole of kernelgen {_native.version}, run\n"
-        f"  KERNELGEN_CACHE=FOLDER python -c {shlex.quote(code)}\n"
+        f"  KERNELGEN_CACHE=FOLDER python {command}\n"
         "and copy FOLDER's contents there."
     )
 

@@ -1,10 +1,12 @@
 //===- OperationCommands.cpp - A command for each declared operation ------===//
 
 #include "Build.h"
+#include "Operations/Custom/Operation.h"
 #include "TuneSearch.h"
 #include "kernelgen/Model/Config.h"
 #include "kernelgen/Operation/Registry.h"
 #include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/File.h"
 
 #include <CLI/CLI.hpp>
 #include <iostream>
@@ -32,7 +34,7 @@ struct Request {
 
 std::string helpOf(const Parameter &parameter) {
   std::string help = parameter.help;
-  if (parameter.kind != Kind::Flag)
+  if (parameter.kind != Kind::Flag && parameter.kind != Kind::Text)
     help += ": " + parameter.allowed();
   if (parameter.condition)
     help += "; needs " + parameter.conditionText;
@@ -72,6 +74,8 @@ void addParameter(CLI::App &command, const Parameter &parameter,
       helpOf(parameter));
   if (parameter.kind == Kind::Lengths)
     option->type_name("LIST")->delimiter(',')->join(',');
+  else if (parameter.kind == Kind::Text)
+    option->type_name("JSON");
   else if (parameter.words.empty())
     option->type_name(parameter.kind == Kind::Number ? "X" : "N");
   else
@@ -127,6 +131,26 @@ CLI::App &addSearch(CLI::App &tune, const std::shared_ptr<Request> &request) {
   });
 }
 
+/// A kernel of the user's declares itself, in its file.
+void addCustomCommand(CLI::App &app, bool tunes) {
+  constexpr uint64_t maxBytes = 16 << 20;
+  auto file = std::make_shared<std::string>();
+  auto problem = [file] {
+    return readCustom(readFile(*file, maxBytes), *file);
+  };
+  std::string name(customName);
+  CLI::App &command =
+      tunes ? addSearchCommand(app, name, problem)
+            : addBuildCommand(app, name,
+                              "A kernel that kernelgen.language has recorded",
+                              [problem](const CompileOptions &options) {
+                                return compileProblem(problem(), options);
+                              });
+  command.add_option("file", *file, "The recording")
+      ->type_name("FILE.json")
+      ->required();
+}
+
 } // namespace
 
 void addOperationCommands(CLI::App &app) {
@@ -139,11 +163,12 @@ void addOperationCommands(CLI::App &app) {
         tunes ? addSearch(app, request) : addBuild(app, request);
     // The commands have a --schedule of their own.
     for (const Parameter &parameter : operation->listParameters())
-      if (parameter.kind != Kind::Text)
+      if (parameter.name != "schedule")
         addParameter(command, parameter, request->given);
     if (isReadFromModels(*operation))
       addModelOptions(command, request->model);
   }
+  addCustomCommand(app, tunes);
 }
 
 } // namespace kernelgen

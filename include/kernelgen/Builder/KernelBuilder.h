@@ -34,6 +34,8 @@ public:
   KernelBuilder &operator=(const KernelBuilder &) = delete;
 
   kg::KernelOp op() const { return kernel; }
+  /// For a front end, which places ops and names their lines itself.
+  mlir::ImplicitLocOpBuilder &ops() { return builder; }
   const Target &target() const { return gpu; }
   unsigned waves() const { return waveCount; }
   int64_t threads() const { return waveCount * gpu.arch().waveSize; }

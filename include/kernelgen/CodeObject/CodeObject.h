@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -70,6 +71,8 @@ struct CodeObject {
   std::vector<KernelCode> kernels;
   /// Where each function that is no kernel starts and ends.
   std::vector<std::pair<uint64_t, uint64_t>> functions;
+  /// If it has a line table: "FILE:LINE" or nothing, from each address on.
+  std::map<uint64_t, std::string> lines;
 
   /// Throws BadInput unless `file` is a sound, linked AMDGPU code object.
   /// `source` names the file in that message.

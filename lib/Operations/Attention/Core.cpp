@@ -2,6 +2,7 @@
 
 #include "Core.h"
 
+#include "kernelgen/Kit/Formula.h"
 #include "kernelgen/Kit/WorkItems.h"
 
 #include <cfloat>
@@ -89,7 +90,8 @@ void AttentionCore::readScale(std::optional<Val> factor) {
     unit = select(scale == 0.0, 1.0, scale.abs());
     sign = select(scale > 0.0, 1.0, select(scale < 0.0, -1.0, scale));
   }
-  softmax.emplace(*this, unit, atom.factors.type);
+  softmax.emplace(*this, p.scoreFn.empty() ? unit : constant(F32, 1),
+                  atom.factors.type);
 }
 
 Vals AttentionCore::attemptTwice(
@@ -166,6 +168,8 @@ OnlineSoftmax::Partial AttentionCore::walkKeys(const Walk &walk,
       else if (factors)
         scores = scores * *factors;
       scores = adjust(scores, walk.mask, keyOf(step), alibi);
+      if (p.hasFormula())
+        scores = applyFormulas(scores, walk, keyOf(step));
       auto addProduct = [&](Val weights, Val sums) {
         if (p.causal)
           when(walk.mask.isCut(keyOf(step)) & attempt.carefully, [&] {
@@ -284,6 +288,25 @@ Val AttentionCore::adjust(Val scores, const Mask &mask, Val key,
   if (alibi)
     scores = fma(mask.distances(key, scoreLayout), *alibi, scores);
   return when(mask.isCut(key), scores, [&] { return cut(scores); });
+}
+
+/// A score formula takes scaled scores, so the softmax then scales no further.
+Val AttentionCore::applyFormulas(Val scores, const Walk &walk, Val key) {
+  Vals place{walk.sequence, walk.head, indices(scoreLayout, Row) + walk.row,
+             indices(scoreLayout, Col) + key};
+  if (!p.scoreFn.empty()) {
+    Vals arguments{scores * unit};
+    arguments.append(place);
+    Val changed = apply(*this, p.scoreFn, arguments, scoreLayout);
+    scores = when(walk.mask.isCut(key), changed, [&] {
+      return select(walk.mask.sees(key, scoreLayout), changed, -INFINITY);
+    });
+  }
+  if (p.maskFn.empty())
+    return scores;
+  return select(
+      apply(*this, p.maskFn, place, scoreLayout, /*isCondition=*/true), scores,
+      -INFINITY);
 }
 
 /// Adds what may have been scrubbed: near the ends of the walk, or with chunks

@@ -69,6 +69,8 @@ protected:
     std::optional<Val> slope;
     unsigned querySlots;
     std::optional<CodeScales> scales;
+    /// For formulas.
+    Val sequence, head;
   };
   OnlineSoftmax::Partial walkKeys(const Walk &walk, Attempt &attempt);
 
@@ -88,6 +90,7 @@ private:
   Memories widen(const Memories &codes, const Memories &wide);
   Val multiply(mlir::Value a, Memory b, Val sums);
   Val adjust(Val scores, const Mask &mask, Val key, std::optional<Val> alibi);
+  Val applyFormulas(Val scores, const Walk &walk, Val key);
   Val addNonFinite(Val sums, const Walk &walk, Val carefully);
 
   /// Of the tiles that products read.

@@ -113,10 +113,10 @@ Vals AttentionBuilder::attend(const Item &item, Attempt attempt) {
 
   Mask mask(*this, p, tile, item.row, item.queries.count, item.keys.count);
   Val end = mask.end();
-  OnlineSoftmax::Partial all =
-      walkKeys({queries, item.row, source, mask, mask.first(), end,
-                item.valueCol, slope, p.headDim <= 128 ? 2U : 1U, scales},
-               attempt);
+  OnlineSoftmax::Partial all = walkKeys(
+      {queries, item.row, source, mask, mask.first(), end, item.valueCol, slope,
+       p.headDim <= 128 ? 2U : 1U, scales, item.sequence, item.head},
+      attempt);
   if (p.sinks)
     sink = sinks->array(p.heads).loadNumber(0, item.head, inside);
   finish(item, softmax->finish(all, sink));

@@ -2,6 +2,7 @@
 
 #include "Operation.h"
 
+#include "kernelgen/Operation/Recording.h"
 #include "kernelgen/Support/Error.h"
 
 #include <cmath>
@@ -158,6 +159,10 @@ Parameters AttentionProblem::parameters() {
       .attribute("packed")
       .stored("packed");
   addScores(list);
+  addRecording(list, "score_fn", scoreFn,
+               "A Python function that changes each scaled score");
+  addRecording(list, "mask_fn", maskFn,
+               "A Python function that says which keys a query may see");
   list.flag("int8", int8,
             "Quantise q and k, which makes the scores approximate")
       .addedLater();
@@ -188,6 +193,11 @@ void AttentionProblem::check() const {
     badInput("window is ", window, "; only causal attention may have one");
   if (chunk != 0 && window + lookahead != 0)
     badInput("chunk is ", chunk, "; it excludes a window and a lookahead");
+  Formula::check("score-fn", scoreFn,
+                 {"score", "batch", "head", "query", "key"});
+  Formula::check("mask-fn", maskFn, {"batch", "head", "query", "key"});
+  if (int8 && hasFormula())
+    badInput("int8 is true; it excludes score-fn and mask-fn");
   // Keys share scales, and their centre moves all of a query's scores.
   if (int8 && (causal || varlen || sinks || lse || softcap != 0))
     badInput(

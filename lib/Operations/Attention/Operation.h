@@ -34,6 +34,8 @@ struct AttentionProblem {
   double scale = 0, softcap = 0;
   int64_t lookahead = 0, chunk = 0;
   bool alibi = false, int8 = false;
+  /// Formulas that change each score last, and that hide more keys.
+  std::string scoreFn, maskFn;
   std::vector<int64_t> lengths;
   std::string exp2 = "auto", grid = "default", schedule;
 
@@ -42,6 +44,8 @@ struct AttentionProblem {
   void addHeads(Parameters &list);
   void addMask(Parameters &list);
   void addScores(Parameters &list);
+
+  bool hasFormula() const { return !scoreFn.empty() || !maskFn.empty(); }
 
   /// The queries or keys of a sequence, by `side` "q" or "k". Those of varlen
   /// sequences count by their mean.

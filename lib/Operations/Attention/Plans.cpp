@@ -38,7 +38,7 @@ std::vector<ScheduleRow> tilesFor(const AttentionProblem &p,
   for (ScheduleRow &row : rows) {
     TileSize &tile = row.schedule.tile;
     int64_t threads = row.schedule.waveCount() * arch.waveSize;
-    while ((p.softcap != 0 || p.alibi) &&
+    while ((p.softcap != 0 || p.alibi || p.hasFormula()) &&
            tile.m * tile.n > mostScores * threads)
       tile.n /= 2;
     for (; spills(row) && tile.n > fewestKeys; tile.n /= 2)

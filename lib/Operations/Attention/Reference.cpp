@@ -2,6 +2,7 @@
 
 #include "Reference.h"
 
+#include "kernelgen/Operation/Recording.h"
 #include "kernelgen/Reference/Quantise.h"
 #include "kernelgen/Reference/Verify.h"
 #include "kernelgen/Support/Error.h"
@@ -220,11 +221,22 @@ AttendedRow plainAttention(const AttentionProblem &problem,
   int64_t place = query + inputs.keys - inputs.queries;
   auto [first, end] = keysSeen(problem, {inputs.queries, inputs.keys}, query);
 
+  auto formulaOf = [](const std::string &text) {
+    return text.empty() ? nullptr : &Formula::of(text);
+  };
+  const Formula *scoreFn = formulaOf(problem.scoreFn);
+  const Formula *maskFn = formulaOf(problem.maskFn);
+
   std::vector<double> weights;
   for (int64_t key = first; key < end; ++key) {
     double score = inputs.scale * dot(q, inputs.k(key)), cap = problem.softcap;
     weights.push_back((cap != 0 ? cap * std::tanh(score / cap) : score) -
                       inputs.slope * std::abs(place - key));
+    double b = inputs.sequence, h = inputs.head, i = query, j = key;
+    if (scoreFn)
+      weights.back() = (*scoreFn)({weights.back(), b, h, i, j});
+    if (maskFn && (*maskFn)({b, h, i, j}) == 0)
+      weights.back() = -INFINITY;
   }
   if (inputs.sink)
     weights.push_back(*inputs.sink);

@@ -17,6 +17,7 @@ struct AttentionInputs {
   double scale = 0;
   std::optional<float> sink;
   double slope = 0;
+  int64_t sequence = 0, head = 0;
 };
 
 struct AttendedRow {

@@ -174,6 +174,8 @@ void AttentionTrial::judgeGroup(const PlacedSequence &sequence, int64_t kvHead,
   for (int64_t head = kvHead * group; head < (kvHead + 1) * group; ++head) {
     if (problem.sinks)
       inputs.sink = sinks[head];
+    inputs.sequence = sequence.number;
+    inputs.head = head;
     inputs.slope = slopes[sequence.number * problem.heads + head];
     for (int64_t index = 0; index < sequence.queries; ++index) {
       // Only these can see the NaN.

@@ -4,6 +4,7 @@
 
 #include "kernelgen/Kit/Activation.h"
 #include "kernelgen/Kit/Epilogue.h"
+#include "kernelgen/Kit/Formula.h"
 #include "kernelgen/Kit/ProductPlans.h"
 #include "kernelgen/Kit/QuantisedMatrix.h"
 #include "kernelgen/Support/Math.h"
@@ -49,7 +50,7 @@ public:
     rows = size(m);
     Val rowTiles = size(maxRowTiles);
     hasBias = size(Expr::named("has_bias"));
-    if (p.gated)
+    if (p.gated && p.outActivation)
       bounds = {*this, *p.outActivation, p.bounds};
 
     int64_t span = schedule.tile.n / p.matrices();
@@ -109,13 +110,17 @@ private:
     Epilogue epilogue = dequantise(col);
     if (p.gated)
       epilogue.gate([&](Val gate, Val up) {
-        return activate(*p.outActivation, gate, up, bounds);
+        return p.outActivation
+                   ? activate(*p.outActivation, gate, up, bounds)
+                   : apply(*this, p.epilogue, {gate, up}, gate.layout());
       });
     auto write = [&](Val result, const Piece &piece) {
       Val first = partOf(col, piece).col;
       Hints hints{.colsInside = wholeCols};
       if (p.outActivation && !p.gated)
         result = activate(*p.outActivation, result, 1.0);
+      if (!p.epilogue.empty() && !p.gated)
+        result = apply(*this, p.epilogue, {result}, piece.layout);
       if (residual)
         result = result + residual->matrix(rows, p.outCols())
                               .load(piece.layout, row, first, hints)

@@ -2,6 +2,7 @@
 
 #include "Operation.h"
 
+#include "kernelgen/Operation/Recording.h"
 #include "kernelgen/Support/Error.h"
 
 namespace kernelgen {
@@ -64,10 +65,16 @@ void addOutput(Parameters &list, GemmProblem &p) {
           "The rows of b are the gate's, then up's, and out is act(gate) · up")
       .onlyWith(floats, ofFloats)
       .addedLater();
+  addRecording(list, "epilogue", p.epilogue,
+               "A Python function of x, or of gate and up, as the activation")
+      .onlyWith(floats, ofFloats);
   list.word("out_act", p.outActivation, activationNames,
             "The activation of the result, or of its gate")
       .byDefault("none, or silu if --gated",
-                 [&p] { return std::string(p.gated ? "silu" : "none"); })
+                 [&p] {
+                   return std::string(p.gated && p.epilogue.empty() ? "silu"
+                                                                    : "none");
+                 })
       .onlyWith(floats, ofFloats)
       .addedLater();
   list.positive("clamp", p.bounds.clamp,
@@ -177,7 +184,13 @@ void GemmProblem::check() const {
   if (gated && n % (2 * blockRows) != 0)
     badInput("n is ", n, "; to hold a gate and an up of ", spec.name,
              " weights, it must be a multiple of ", 2 * blockRows);
-  if (gated && !outActivation)
+  if (gated)
+    Formula::check("epilogue", epilogue, {"gate", "up"});
+  else
+    Formula::check("epilogue", epilogue, {"x"});
+  if (!epilogue.empty() && (outActivation || bounds.clamp != 0))
+    badInput("epilogue is given; it excludes out-act and clamp");
+  if (gated && !outActivation && epilogue.empty())
     badInput("out-act is none; a gate needs an activation");
   if (!gated && outActivation == Activation::Situ)
     badInput("out-act is situ; it needs --gated");

@@ -44,6 +44,8 @@ struct GemmProblem {
   bool gated = false;
   std::optional<Activation> outActivation;
   GateBounds bounds;
+  /// A Formula in place of the activation.
+  std::string epilogue;
   bool residual = false, outF32 = false;
 
   int64_t rows = 0;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernelgen/Operation/Recording.h"
+
 namespace kernelgen {
 namespace {
 
@@ -105,6 +107,12 @@ private:
   void activateRow(std::vector<float> &row) const {
     int64_t cols = problem.outCols();
     for (int64_t i = 0; i < cols; ++i) {
+      if (!problem.outActivation) {
+        const Formula &epilogue = Formula::of(problem.epilogue);
+        row[i] = problem.gated ? epilogue({row[i], row[cols + i]})
+                               : epilogue({row[i]});
+        continue;
+      }
       auto [gate, up] = gateAndUp(*problem.outActivation, problem.bounds,
                                   row[i], problem.gated ? row[cols + i] : 1);
       row[i] = gate * up;
@@ -128,7 +136,7 @@ private:
     };
     for (std::vector<float> &row : expected.rows) {
       add(row, bias);
-      if (problem.outActivation)
+      if (problem.outActivation || !problem.epilogue.empty())
         activateRow(row);
     }
     if (!problem.residual)

@@ -141,6 +141,13 @@ void MoeProblem::check() const {
   if (ungated && (swigluLimit != 0 || bounds.clamp != 0 || interleaved))
     badInput("ungated is true; it excludes swiglu-limit, clamp and "
              "interleaved, which need a gate and an up");
+  if (ungated)
+    Formula::check("act-fn", actFn, {"x"});
+  else
+    Formula::check("act-fn", actFn, {"gate", "up"});
+  if (!actFn.empty() &&
+      (activation != Activation::Silu || swigluLimit != 0 || bounds.clamp != 0))
+    badInput("act-fn is given; it excludes act, swiglu-limit and clamp");
   if (ungated && activation == Activation::Situ)
     badInput("ungated is true; situ needs a gate and an up");
 }

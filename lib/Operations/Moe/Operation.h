@@ -6,6 +6,7 @@
 #include "Operations/Route/Operation.h"
 #include "kernelgen/Operation/Activation.h"
 #include "kernelgen/Operation/Format.h"
+#include "kernelgen/Operation/Recording.h"
 
 namespace kernelgen {
 
@@ -25,6 +26,8 @@ struct MoeProblem {
   int64_t experts = 0;
   int64_t topK = 0;
   Activation activation = Activation::Silu;
+  /// A Formula in its place.
+  std::string actFn;
   Combine combine = Combine::Reduce;
   Format format = Format::Plain;
   Router router;
@@ -74,6 +77,9 @@ struct MoeProblem {
     list.word("act", activation, activationNames, "The gate's activation")
         .attribute("activation")
         .stored("activation");
+    addRecording(
+        list, "act_fn", actFn,
+        "A Python function of gate and up, in place of act(gate) · up");
     list.word("combine", combine, combineNames,
               "How a token's picks are summed");
     router.addTo(list);

@@ -38,6 +38,20 @@ std::pair<float, float> factorsOf(const MoeProblem &problem, float gate,
   return {g / (1 + std::exp(-1.702 * g)), std::clamp(up, -limit, limit) + 1};
 }
 
+/// A hidden value, and how far it moves if each sum is off by `doubt`.
+std::pair<double, double> applyFormula(const MoeProblem &problem, double gate,
+                                       double up, double doubt) {
+  const Formula &formula = Formula::of(problem.actFn);
+  auto at = [&](double g, double u) {
+    return problem.ungated ? formula({g}) : formula({g, u});
+  };
+  double value = at(gate, up), error = 0;
+  for (double g : {gate - doubt, gate + doubt})
+    for (double u : {up - doubt, up + doubt})
+      error = std::max(error, std::abs(at(g, u) - value));
+  return {value, error};
+}
+
 } // namespace
 
 PlainMoe::PlainMoe(const MoeProblem &problem, const MoeInputs &inputs)
@@ -88,6 +102,14 @@ UncertainRow PlainMoe::finishStage1(int64_t place, std::vector<float> sums,
   for (int64_t i = 0; i < problem.inter; ++i) {
     int64_t first = problem.interleaved ? 2 * i : i;
     int64_t second = first + (problem.interleaved ? 1 : problem.inter);
+    if (!problem.actFn.empty()) {
+      auto [value, error] =
+          applyFormula(problem, sums[first], problem.ungated ? 0 : sums[second],
+                       inputs.sumError * spread);
+      hidden.values.push_back(value);
+      hidden.errors.push_back(error);
+      continue;
+    }
     auto [gate, up] =
         factorsOf(problem, sums[first], problem.ungated ? 1 : sums[second]);
     double slope = slopeAt(problem.activation, sums[first]);

@@ -17,6 +17,7 @@
 #include "Operations/Align/Kernel.h"
 #include "kernelgen/Kit/Activation.h"
 #include "kernelgen/Kit/Epilogue.h"
+#include "kernelgen/Kit/Formula.h"
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -171,12 +172,20 @@ void buildMoeStage1(const Site &site, const MoeVariant &variant) {
                      .gather(stage.picksAt(row, stage.column)) *
                  scales;
       auto gated = [&](Val gate, Val up) {
+        if (!p.actFn.empty())
+          return apply(k, p.actFn, {gate, up}, gate.layout());
         return limit ? clampedSwiglu(*limit, gate, up)
                      : activate(p.activation, gate, up, bounds);
       };
       auto write = [&](Val result, const Epilogue::Piece &at) {
         if (p.ungated)
-          result = activate(p.activation, result, 1.0);
+          result = p.actFn.empty() ? activate(p.activation, result, 1.0)
+                                   : apply(k, p.actFn, {result}, at.layout);
+        // Padding must stay 0, which a user's function need not leave it.
+        if (!p.actFn.empty() && !wholeCols)
+          result =
+              select(k.indices(at.layout, Col) + parts[at.matrix].col < p.inter,
+                     result, 0.0);
         hidden.store(result.to(p.type), used ? row + *used : stage.rows, row,
                      parts[at.matrix].col,
                      {.rowsInside = !used, .colsInside = wholeCols});

@@ -17,6 +17,7 @@ from kernelgen.torch._operator import operator
 # The types and shapes of quantised weights do not say which problem they are for.
 _ADAPTED = ("moe", "gemm")
 _ANNOTATIONS = {"flag": bool, "integer": int, "number": float, "word": str, "type": str}
+_ANNOTATIONS["text"] = str
 _DENSE = torch.contiguous_format
 _REMEMBERED_SHAPES = 4096
 

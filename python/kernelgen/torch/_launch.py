@@ -108,15 +108,24 @@ def launch(
         loaded = _loaded[key] = _load(
             kernel, options, bundle, tensors, scalars or {}, device
         )
+    run(loaded, tensors, scalars or {}, fills or {}, out.is_cpu)
+
+
+def run(
+    loaded: _Loaded,
+    tensors: dict[str, Any],
+    scalars: dict[str, float],
+    fills: Mapping[str, float],
+    is_emulated: bool,
+) -> None:
     program, allocate, stream, compiled_in = loaded
-    scalars = scalars or {}
     if compiled_in:
         _check_same(compiled_in, {name: scalars[name] for name in compiled_in})
         scalars = {n: x for n, x in scalars.items() if n not in compiled_in}
-    if out.is_cpu:
+    if is_emulated:
         tensors = {name: _aligned(tensor) for name, tensor in tensors.items()}
     bound = program._launch_and_bind(tensors | scalars, allocate, stream)
-    _replay.note(_replay.Launch(bound, tensors, fills or {}))
+    _replay.note(_replay.Launch(bound, tensors, fills))
 
 
 def launcher(program: Program, device: torch.device) -> Callable[..., None]:
@@ -154,7 +163,7 @@ def _load(
     device: torch.device,
 ) -> _Loaded:
     arch = _arch(device, next(iter(tensors)))
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value not in (None, "")}
     with explained({n: x.shape for n, x in tensors.items() if isinstance(x, Tensor)}):
         wanted = _native.complete(kernel, given)
         bundle = (
