@@ -107,7 +107,10 @@ def build(folder: Path, schedules: list[str]) -> None:
         (folder / name).mkdir(exist_ok=True)
         for schedule in [None, *schedules]:
             output = folder / name / (schedule or "default")
-            kernel.compile(arch="sm_90a", output=output, schedule=schedule, **layer)
+            try:
+                kernel.compile(arch="sm_90a", output=output, schedule=schedule, **layer)
+            except ValueError as error:
+                print(f"{name}, {schedule}: {error}")
     shutil.copy(Path(KERNEL_GEN).parents[1] / "lib" / LIBRARY, folder)
 
 
@@ -140,7 +143,7 @@ def time(folder: Path) -> None:
         print(name, {side: round(x, 1) for side, x in times.items()}, flush=True)
         return times
 
-    def convolve(name: str) -> float:
+    def convolve(name: str) -> tuple[float, float]:
         batch, side, channels, filters, r, stride = LAYERS[name]
         x, bias = noise(batch, side, side, channels), noise(filters)
         weight = noise(filters, r, r, channels, scale=(r * r * channels) ** -0.5)
@@ -154,7 +157,8 @@ def time(folder: Path) -> None:
             cudnn_alone=lambda: F.conv2d(images, taps, None, *form),
             cudnn_fused=lambda: torch.cudnn_convolution_relu(images, taps, bias, *form),
         )
-        return times["cudnn_fused"] / times.get("default", torch.inf)
+        best = min(x for side, x in times.items() if "cudnn" not in side)
+        return times["cudnn_fused"] / times["default"], times["cudnn_fused"] / best
 
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
@@ -171,7 +175,8 @@ def time(folder: Path) -> None:
             )
             race(name, qkv, exact.transpose(1, 2).contiguous())
         ratios = list(map(convolve, LAYERS))
-    print(f"Our speed over cuDNN's fused call: {statistics.geometric_mean(ratios):.2f}")
+    usual, best = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"Against cuDNN's fused call: {usual:.2f}, or {best:.2f} at our best")
 
 
 def main() -> None:
