@@ -72,7 +72,9 @@ def loops() -> None:
             cells = [arch, name]
             for bundle in bundles:
                 loop = inspect(next(bundle.path.glob("*/*.hsaco")))["hot_loop"]
-                cells.append(f"{loop['matrix']} + {loop['instructions'] - loop['matrix']}")
+                cells.append(
+                    f"{loop['matrix']} + {loop['instructions'] - loop['matrix']}"
+                )
             print("|", " | ".join(cells), "|", flush=True)
 
 

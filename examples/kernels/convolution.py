@@ -4,9 +4,8 @@ Its rows are the output's pixels, its columns the filters, and its depth the fil
 taps and channels. The matrix of patches is never written: each step gathers a tile.
 """
 
-import numpy as np
-
 import kernelgen.language as kl
+import numpy as np
 
 SIDE = "({} + 2 * pad - dilation * ({} - 1) - 1) // stride + 1"
 

@@ -2,9 +2,8 @@
 
 import math
 
-import numpy as np
-
 import kernelgen.language as kl
+import numpy as np
 
 
 @kl.kernel(

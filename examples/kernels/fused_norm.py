@@ -1,8 +1,7 @@
 """Adds x to a residual stream, and normalises the sum, in one pass over memory."""
 
-import numpy as np
-
 import kernelgen.language as kl
+import numpy as np
 
 
 @kl.kernel(

@@ -1,8 +1,7 @@
 """A linear layer with its bias and activation: silu(a @ b.T + bias)."""
 
-import numpy as np
-
 import kernelgen.language as kl
+import numpy as np
 
 
 @kl.kernel(a="dtype[m, k]", b="dtype[n, k]", bias="dtype[n]", out="dtype[m, n]")

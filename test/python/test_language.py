@@ -130,8 +130,8 @@ def test_functions_and_reductions():
         ),
         (lambda x: x.cumsum(0) + x.cumsum(1)): lambda x: x.cumsum(0) + x.cumsum(1),
         (lambda x: x.T + x): lambda x: x.T + x,
-        (lambda x: (x.T > x).to("f32") + (x > 2).any(1).to("f32")): (
-            lambda x: 1.0 * (x.T > x) + (x > 2).any(1)[:, None]
+        (lambda x: (x < x.T).to("f32") + (x > 2).any(1).to("f32")): (
+            lambda x: 1.0 * (x < x.T) + (x > 2).any(1)[:, None]
         ),
     }
 
@@ -222,6 +222,23 @@ def test_no_wave_overwrites_what_another_has_yet_to_read():
     expected = x[::-1] + x[0]
     mirror(x)
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
+def test_a_queue_and_a_barrier(arch):
+    @kl.kernel(x="i32[n, 2048]", turns="i32[1]")
+    def drain(x: InOut, turns: InOut):
+        for _ in kl.grid(1):
+            row, i = 0, kl.span(0, 2048)
+            while turns.fetch_add(0, 1) < x.shape[0]:
+                x[row] = i + row
+                kl.barrier()
+                x[row] += x[row, 2047 - i]
+                row += 1
+
+    x, turns = np.zeros((3, 2048), np.int32), np.zeros(1, np.int32)
+    drain(x, turns, arch=arch)
+    assert (turns, *map(set, x)) == (4, {2047}, {2049}, {2051})
 
 
 def test_print(capsys):

@@ -147,7 +147,7 @@ def test_a_damaged_recording_is_refused(tmp_path):
             whole["kernel"]["body"][-1]["blocks"][0]["body"][index][key] = value
             if json.dumps(whole) != text:
                 file.write_text(json.dumps(whole))
-                with pytest.raises(ValueError, match="."):
+                with pytest.raises(ValueError, match=r"recorded|mine\.py"):
                     _command.run(
                         ["custom", str(file), "--arch=gfx942", f"-o{tmp_path}/o"]
                     )

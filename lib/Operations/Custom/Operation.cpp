@@ -99,7 +99,7 @@ Signature readTensors(const JsonField &stored, RecordedKernel &kernel) {
     TensorRule rule{identifierIn(each["name"]),
                     role == Role::Workspace ? TensorRole::InOut
                                             : static_cast<TensorRole>(role),
-                    std::string(nameOf(each["type"].asDataType()))};
+                    std::string(nameOf(each["dtype"].asDataType()))};
     for (const JsonField &extent : each["shape"].elements(maxRank))
       rule.shape.push_back(extent.asString());
     if (rule.shape.empty())

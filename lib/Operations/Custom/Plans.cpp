@@ -7,6 +7,7 @@
 #include "kernelgen/Kit/Planner.h"
 #include "kernelgen/Support/Json.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -75,11 +76,19 @@ void finishReadsBeforeWrites(KernelBuilder &k) {
     Val data(k.ops(), load);
     Value base = baseOf(load.getMemory());
     auto mayOvertake = [&](kg::StoreOp store) {
-      return base && base == baseOf(store.getMemory()) &&
-             (!data.isTile() || load.getRow() != store.getRow() ||
-              load.getCol() != store.getCol() ||
-              llvm::is_contained(data.layout().waves, TileBit{}) ||
-              !data.layout().sameThreads(kg::layoutOf(store.getValue())));
+      if (!base || base != baseOf(store.getMemory()))
+        return false;
+      auto strideOf = [](Value memory) {
+        return memory.getDefiningOp<kg::ViewOp>().getStride();
+      };
+      return !data.isTile() ||
+             !isEqualConstantIntOrValue(load.getRow(), store.getRow()) ||
+             !isEqualConstantIntOrValue(load.getCol(), store.getCol()) ||
+             (data.layout().shape()[Row] > 1 &&
+              !isEqualConstantIntOrValue(strideOf(load.getMemory()),
+                                         strideOf(store.getMemory()))) ||
+             llvm::is_contained(data.layout().waves, TileBit{}) ||
+             !data.layout().sameThreads(kg::layoutOf(store.getValue()));
     };
     if (llvm::none_of(stores, mayOvertake))
       return;

@@ -178,7 +178,7 @@ class _Loop(_Construct):
     ) -> list[Any]:
         self._check_containers()
         after, body = self._assigned(variables), blocks[-1]
-        is_new = [isinstance(x, Value) and x._id < 0 for x in self._before]
+        is_new = [isinstance(x, Value) and not _is_number(x) for x in self._before]
         for name, old, now, new in zip(
             self._names, self._before, after, is_new, strict=True
         ):
@@ -186,7 +186,7 @@ class _Loop(_Construct):
                 continue
             if _outline(old) != _outline(now):
                 raise KernelError(
-                    f"'{name}' changes in this loop, in more than its numbers and tiles",
+                    f"'{name}' changes in this loop, in more than numbers and tiles",
                     self._place,
                 )
             body.gives += ids_of(list(filter(_is_number, _leaves(now))))
@@ -258,8 +258,13 @@ class For(_Loop):
 class While(_Loop):
     """Python runs the trips whose condition it knows, and the GPU the rest."""
 
-    def holds(self, condition: Any) -> bool:
+    def mark(self) -> int:
+        return len(current().open[-1].body)
+
+    def holds(self, mark: int, condition: Any) -> bool:
         if isinstance(condition, Value):
+            # The loop tests it again, and it may have taken a turn at a counter.
+            del current().open[-1].body[mark:]
             self._begin(_variables())
         return not self.is_recorded and bool(condition)
 

@@ -57,6 +57,15 @@ def relu(x: Operand) -> Value:
     return where(x < 0, 0, x)
 
 
+BARRIER = "barrier_counter"
+
+
+def barrier() -> None:
+    """What this workgroup has written so far, it can then read or write again."""
+    # A turn at a counter orders memory, even at one that is out of bounds.
+    record("fetch_add", 0, 1, word=BARRIER)
+
+
 class Tile(NamedTuple):
     """The extents that a schedule chooses."""
 
@@ -130,7 +139,7 @@ def formula(given: Callable[..., Any]) -> str:
         for each in made.root.body:
             if each["op"] in ("if", "while"):
                 raise KernelError(
-                    "a function of elements cannot branch; write `a if condition else b`",
+                    "a function of elements cannot branch; write `a if c else b`",
                     list(made.places)[each["at"]],
                 )
         made.root.gives = ids_of([result])

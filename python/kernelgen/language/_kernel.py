@@ -5,7 +5,6 @@ import functools
 import inspect
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +13,10 @@ from typing import Any, NamedTuple
 from kernelgen import _command, _compile
 from kernelgen._bundle import Bundle
 from kernelgen.language import _print, _values
-from kernelgen.language._recorder import KernelError, Recording, recording
+from kernelgen.language._functions import BARRIER
+from kernelgen.language._recorder import Recording, recording
 from kernelgen.language._rewrite import function
-from kernelgen.language._signature import Signature, evaluate, names_in
+from kernelgen.language._signature import Signature, TensorRule
 
 Arch = str | Sequence[str]
 USUAL_ARCH = "gfx942"
@@ -61,57 +61,34 @@ class Kernel:
 
     def _record(self, values: Mapping[str, Any], prints: bool = False) -> _Recorded:
         signature = self._signature
-        arguments, tensors = dict(values), []
-
-        def fixed(name: re.Match[str]) -> str:
-            value = values.get(name[0], name[0])
-            return value if isinstance(value, str) else f"({int(value)})"
-
+        tensors = [signature.fixed(rule, values) for rule in signature.tensors]
         with recording(prints) as made:
+            arguments = dict(values)
             for name in signature.scalars:
                 arguments[name] = _values.record("scalar", word=name)
-            for rule in signature.tensors:
-                texts, shape = [], []
-                for extent in rule.shape:
-                    if names_in(extent) <= values.keys():
-                        shape.append(int(evaluate(extent, values)))
-                        texts.append(str(shape[-1]))
-                        if shape[-1] < 1:
-                            raise ValueError(
-                                f"'{rule.name}' has the extent {extent}, which is "
-                                f"{shape[-1]}; it must be above 0"
-                            )
-                    else:
-                        texts.append(
-                            re.sub(r"[A-Za-z_]\w*", fixed, extent).replace("//", "/")
-                        )
-                        shape.append(_values.record("size", word=texts[-1]))  # type: ignore[arg-type]
-                dtype = signature.dtype(rule, values)
-                arguments[rule.name] = _values.Tensor(rule.name, dtype, shape)
-                tensors.append(
-                    {
-                        "name": rule.name,
-                        "role": rule.role,
-                        "type": dtype,
-                        "shape": texts,
-                    }
-                )
+            for name, _, dtype, extents in tensors:
+                shape = [
+                    int(e) if e.isdecimal() else _values.record("size", word=e)
+                    for e in extents
+                ]
+                arguments[name] = _values.Tensor(name, dtype, shape)
             # So far, the innermost line has been our caller's.
             made.places = {signature.place: 0}
             if self._body(**arguments) is not None:
-                raise KernelError(
-                    "a kernel returns nothing; write to an Out", signature.place
-                )
-        if not any(each["op"] == "grid" for each in made.root.statements()):
-            raise KernelError("a kernel needs `for ... in grid(...)`", signature.place)
+                signature.refuse("a kernel returns nothing; write to an Out")
+        statements = list(made.root.statements())
+        if not any(each["op"] == "grid" for each in statements):
+            signature.refuse("a kernel needs `for ... in grid(...)`")
+        if any(each.get("word") == BARRIER for each in statements):
+            tensors.append(TensorRule(BARRIER, "workspace", "i32", ("1",)))
         if made.prints:
-            hidden = {"name": _print.TENSOR, "role": "updated", "type": "i32"}
-            tensors.append(hidden | {"shape": [str(_print.CAPACITY)]})
+            length = str(_print.CAPACITY)
+            tensors.append(TensorRule(_print.TENSOR, "updated", "i32", (length,)))
         whole = made.finish() | {
             "version": 1,
             "name": signature.name,
             "settings": dict(values),
-            "tensors": tensors,
+            "tensors": [rule._asdict() for rule in tensors],
             "scalars": [{"name": n, "default": values[n]} for n in signature.scalars],
             "tolerance": self._reference.get("tolerance", 0),
             "least_scale": self._reference.get("least_scale", 0),
@@ -242,7 +219,7 @@ def serving(
 
 
 def kernel(**shapes: str) -> Callable[[Callable[..., None]], Kernel]:
-    """Decorates a kernel. Each keyword gives a tensor's type and shape: "bf16[m, k]"."""
+    """Decorates a kernel. Each keyword is a tensor's type and shape: "bf16[m, k]"."""
     return lambda body: Kernel(body, shapes)
 
 

@@ -141,7 +141,9 @@ class Recording:
                 return KernelError(
                     re.sub(r"^'\w+\.(\w+)' op", r"\1", found[3]), (file, line)
                 )
-        return KernelError(str(error), fallback) if "would spill" in str(error) else error
+        return (
+            KernelError(str(error), fallback) if "would spill" in str(error) else error
+        )
 
 
 _current: ContextVar[Recording | None] = ContextVar("recording", default=None)

@@ -124,7 +124,8 @@ def serving(known: Sequence[tuple[Signature, Reference]]) -> Iterator[dict[str, 
                 frames = traceback.extract_tb(error.__traceback__)
                 own = [f for f in frames if f.filename != __file__][:1]
                 where = "".join(traceback.format_list(own)).rstrip()
-                return f"the reference of {name} failed at {request['sizes']}: {error!r}\n{where}"
+                failure = f"failed at {request['sizes']}: {error!r}"
+                return f"the reference of {name} {failure}\n{where}"
             return ""
         return f"the bundle holds {name}, and the file defines no kernel of that name"
 

@@ -40,7 +40,7 @@ if @.is_recorded: NAMES = @.leave()
 """
 _WHILE = """
 @ = _kernelgen_.While(*ABOUT)
-while @.holds(HEAD): BODY
+while @.holds(@.mark(), HEAD): BODY
 else: ELSE
 if @.is_recorded:
     NAMES = @.enter()
@@ -141,9 +141,11 @@ class _Rewriter(ast.NodeTransformer):
         about = repr((names, _obstacle(node)))
         self.generic_visit(node)
         self._count += 1
-        text = template.replace("@", f"{_CONTROL}{self._count}").replace("ABOUT", about)
-        tree = _at(ast.parse(text.replace("NAMES", f"[{', '.join(names)}]")), node)
+        tree = _at(ast.parse(template.replace("@", f"{_CONTROL}{self._count}")), node)
+        targets: Any = ast.parse(f"[{', '.join(names)}] = {about}").body[0]
+        _at(targets, node)
         parts: dict[str, Any] = {"BODY": node.body, "ELSE": node.orelse}
+        parts |= {"NAMES": targets.targets[0], "ABOUT": targets.value}
         if isinstance(node, ast.For):
             parts |= {"HEAD": node.iter, "TARGET": node.target}
         else:
@@ -236,10 +238,9 @@ def function(original: _F) -> _F:
         # A function that calls itself finds its name where the original did.
         outer.body, rewritten.name = [rewritten], f"{code.co_name} "
 
-    def inner(parent: types.CodeType) -> types.CodeType:
-        return [c for c in parent.co_consts if isinstance(c, types.CodeType)][-1]
-
-    made = inner(inner(compile(module, code.co_filename, "exec")))
+    made = compile(module, code.co_filename, "exec")
+    for name in "outer", getattr(rewritten, "name", "<lambda>"):
+        made = [c for c in made.co_consts if getattr(c, "co_name", "") == name][-1]
     cells = dict(zip(code.co_freevars, original.__closure__ or (), strict=True))
     cells[_CONTROL] = types.CellType(_control)
     result = types.FunctionType(

@@ -15,8 +15,10 @@ TYPES = {ours: name for ours, name in NUMPY_TYPES.items() if not ours.startswith
 _ROLES = {In: "read", Out: "written", InOut: "updated", Scratch: "workspace"}
 _KINDS = (bool, int, float, str)
 _RESERVED = re.compile(
-    r"arch|bundle|kernel|kind|lines|output|packed|printed|schedule|units|tile_[mnk]"
+    r"arch|barrier_counter|bundle|kernel|kind|lines|output|packed|printed|schedule|tile"
+    r"|tile_[mnk]|units"
 )
+_NAME = r"[A-Za-z_]\w*"
 _FUNCTIONS = {"min": min, "max": max, "ceildiv": lambda a, b: -(-a // b)}
 _SYNTAX = (ast.Name, ast.Load, ast.BinOp, ast.Call, ast.Add, ast.Sub, ast.Mult)
 
@@ -30,7 +32,7 @@ class TensorRule(NamedTuple):
 
 
 def names_in(extent: str) -> set[str]:
-    return set(re.findall(r"[A-Za-z_]\w*", extent)) - _FUNCTIONS.keys()
+    return set(re.findall(_NAME, extent)) - _FUNCTIONS.keys()
 
 
 def evaluate(extent: str, names: Mapping[str, Any]) -> Any:
@@ -52,22 +54,22 @@ class Signature:
                 rule = self._rule(name, _ROLES[each.annotation], shapes[name])
                 self.tensors.append(rule)
             elif each.annotation in _ROLES:
-                self._refuse(f"'{name}' needs a shape, as in kernel({name}=\"f32[n]\")")
+                self.refuse(f"'{name}' needs a shape, as in kernel({name}=\"f32[n]\")")
             elif each.annotation in _KINDS and name not in shapes:
                 self.parameters[name] = each
             else:
-                self._refuse(
+                self.refuse(
                     f"'{name}' must be annotated with In, Out, InOut or Scratch if it "
                     "has a shape, and else with int, bool, str or float"
                 )
         for name in shapes.keys() - listed.keys():
-            self._refuse(f"'{name}' has a shape, but is not an argument")
+            self.refuse(f"'{name}' has a shape, but is not an argument")
         self.given = [t for t in self.tensors if t.role in ("read", "updated")]
         self.results = [t for t in self.tensors if t.role in ("written", "updated")]
         self.scalars = [n for n, p in self.parameters.items() if p.annotation is float]
         self._check(listed)
 
-    def _refuse(self, message: str) -> None:
+    def refuse(self, message: str) -> None:
         raise KernelError(message, self.place)
 
     def _rule(self, name: str, role: str, text: str) -> TensorRule:
@@ -86,8 +88,8 @@ class Signature:
         except (AttributeError, SyntaxError):
             is_sound = False
         if not is_sound:
-            self._refuse(
-                f"the shape of '{name}' is {text!r}; it must be like \"bf16[m, 2 * n]\", "
+            self.refuse(
+                f"the shape of '{name}' is {text!r}; it must be like bf16[m, 2 * n], "
                 "with + - * // %, min, max and ceildiv"
             )
         return rule
@@ -100,24 +102,24 @@ class Signature:
         sizes = {n for t in self.tensors for e in t.shape for n in names_in(e)}
         for name in sorted(sizes | arguments.keys()):
             if _RESERVED.fullmatch(name):
-                self._refuse(f"the name '{name}' is reserved")
+                self.refuse(f"the name '{name}' is reserved")
             if (
                 name in sizes
                 and kind(name) not in (int, bool)
                 and (kind(name) or name not in bare)
             ):
-                self._refuse(
+                self.refuse(
                     f"the size '{name}' must be a parameter of type int, or a whole "
                     "extent of some In or InOut"
                 )
         for rule in self.tensors:
             if rule.dtype not in TYPES and kind(rule.dtype) is not str:
-                self._refuse(
+                self.refuse(
                     f"'{rule.name}' has the type {rule.dtype}; it must be one of "
                     f"{', '.join(TYPES)}, or a parameter of type str"
                 )
         if not self.results:
-            self._refuse("a kernel needs an Out or an InOut")
+            self.refuse("a kernel needs an Out or an InOut")
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every parameter's value."""
@@ -143,6 +145,25 @@ class Signature:
             raise ValueError(f"'{rule.dtype}' is {found!r}; it must be one of {listed}")
         return str(found)
 
+    def fixed(self, rule: TensorRule, values: Mapping[str, Any]) -> TensorRule:
+        """With the parameters' values, and in the syntax of a manifest."""
+
+        def value_of(name: re.Match[str]) -> str:
+            return f"({int(values[name[0]])})" if name[0] in values else name[0]
+
+        shape = []
+        for extent in rule.shape:
+            if not names_in(extent) <= values.keys():
+                shape.append(re.sub(_NAME, value_of, extent).replace("//", "/"))
+            elif (length := int(evaluate(extent, values))) > 0:
+                shape.append(str(length))
+            else:
+                raise ValueError(
+                    f"'{rule.name}' has the extent {extent}, which is {length}; it "
+                    "must be above 0"
+                )
+        return rule._replace(dtype=self.dtype(rule, values), shape=tuple(shape))
+
     def measure(self, arrays: Sequence[Any]) -> dict[str, Any]:
         """The sizes and parameters that inputs show. The runtime checks the rest."""
         found: dict[str, Any] = {}
@@ -167,7 +188,7 @@ class Signature:
         return words & self.parameters.keys()
 
     def usual_scalars(self) -> dict[str, float]:
-        """What to build with where each call gives its own, so that none costs a build."""
+        """To build with, where each call gives its own and must cost no build."""
         listed = {name: self.parameters[name] for name in self.scalars}
         return {
             n: 1.0 if p.default is p.empty else p.default for n, p in listed.items()

@@ -169,7 +169,7 @@ class Value:
     def __index__(self) -> NoReturn:
         ids_of([self])
         raise KernelError(
-            "Python needs a number here, but only the compiler or the GPU knows this one"
+            "Python needs a number here, but only the compiler or the GPU knows this"
         )
 
     __float__ = __index__
