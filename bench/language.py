@@ -100,8 +100,8 @@ def cold() -> None:
 
 def build(folder: Path, schedules: list[str]) -> None:
     for name, *bundles in pairs("sm_90a"):
-        for side, bundle in zip(("c++", "python"), bundles, strict=True):
-            shutil.copytree(bundle.path, folder / name / side, dirs_exist_ok=True)
+        for label, bundle in zip(("c++", "python"), bundles, strict=True):
+            shutil.copytree(bundle.path, folder / name / label, dirs_exist_ok=True)
     kernel = example("convolution", "conv2d")
     for name, (_, _, channels, filters, side, stride) in LAYERS.items():
         layer = {"channels": channels, "filters": filters, "r": side, "s": side}

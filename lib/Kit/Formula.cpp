@@ -226,17 +226,17 @@ Val compute(KernelBuilder &k, const recorded::Statement &statement,
       {k, vals[0], vals[1], vals[2], isa<FloatType>(type), notNegative});
 }
 
-Val apply(KernelBuilder &k, const std::string &text, const Vals &arguments,
+Val apply(KernelBuilder &k, const std::string &formula, const Vals &arguments,
           const Layout &layout, bool isCondition) {
-  const Formula &formula = Formula::of(text);
+  const Formula &steps = Formula::of(formula);
   Location outer = k.ops().getLoc();
-  std::vector<Element> values(formula.valueCount);
-  for (auto [id, argument] : llvm::zip(formula.block.takes, arguments))
+  std::vector<Element> values(steps.valueCount);
+  for (auto [id, argument] : llvm::zip(steps.block.takes, arguments))
     values[id] = argument;
   size_t last = 0;
-  for (const recorded::Statement &each : formula.block.body)
-    formula.lines.blame(last = each.at, [&] {
-      locateAt(k, formula.lines[each.at]);
+  for (const recorded::Statement &each : steps.block.body)
+    steps.lines.blame(last = each.at, [&] {
+      locateAt(k, steps.lines[each.at]);
       SmallVector<Element> operands;
       std::set<Point> shapes;
       for (size_t id : each.in)
@@ -250,10 +250,10 @@ Val apply(KernelBuilder &k, const std::string &text, const Vals &arguments,
     });
 
   Val result;
-  formula.lines.blame(last, [&] {
+  steps.lines.blame(last, [&] {
     Type wanted =
         isCondition ? Type(k.ops().getI1Type()) : k.ops().getF32Type();
-    const Element &given = values[formula.block.gives[0]];
+    const Element &given = values[steps.block.gives[0]];
     if (given.type(k) != wanted && (isCondition || !given.literal))
       badInput("the function gives ", spell(given.type(k)), "; it must give ",
                spell(wanted));

@@ -2,6 +2,7 @@
 
 #include "Build.h"
 #include "Operations/Custom/Operation.h"
+#include "Overwrite.h"
 #include "TuneSearch.h"
 #include "kernelgen/Model/Config.h"
 #include "kernelgen/Operation/Registry.h"
@@ -143,7 +144,10 @@ void addCustomCommand(CLI::App &app, bool tunes) {
       tunes ? addSearchCommand(app, name, problem)
             : addBuildCommand(app, name,
                               "A kernel that kernelgen.language has recorded",
-                              [problem](const CompileOptions &options) {
+                              [=, &app](const CompileOptions &options) {
+                                checkSource(*file, app.get_subcommand(name)
+                                                       ->get_option("--output")
+                                                       ->as<std::string>());
                                 return compileProblem(problem(), options);
                               });
   command.add_option("file", *file, "The recording")

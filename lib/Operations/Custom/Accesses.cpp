@@ -68,23 +68,23 @@ Tensor &Replay::tensorOf(const TensorSpec &spec) {
 }
 
 /// Also gives the view's extent, which ends at the span's limit.
-Coordinate Replay::along(Node &node, const Expr &extent, Val &count) {
-  const Span &span = *node.span;
-  Val start = indexOf(*span.start, "an index");
+Coordinate Replay::along(Node &span, const Expr &extent, Val &count) {
+  const Span &run = *span.span;
+  Val start = indexOf(*run.start, "an index");
   Coordinate axis{[=](const Layout &) { return start; }};
-  axis.mayBeFetched = span.start->bounds.low >= 0;
-  bool isWithin = span.limit && isAtMost(*span.limit, extent);
+  axis.mayBeFetched = run.start->bounds.low >= 0;
+  bool isWithin = run.limit && isAtMost(*run.limit, extent);
   count = sizeOf(extent);
-  if (span.limit && !span.isWhole) {
-    Val limit = indexOf(*span.limit, "the end of a span");
+  if (run.limit && !run.isWhole) {
+    Val limit = indexOf(*run.limit, "the end of a span");
     if (!isWithin)
       limit = min(limit, count);
-    count = span.limit->bounds.low >= 0 ? limit : max(limit, 0);
+    count = run.limit->bounds.low >= 0 ? limit : max(limit, 0);
   }
-  axis.isInside = span.isWhole &&
-                  (isIndexOf(node, extent) || (isWithin && axis.mayBeFetched));
+  axis.isInside = run.isWhole &&
+                  (isIndexOf(span, extent) || (isWithin && axis.mayBeFetched));
   if (isWithin && axis.mayBeFetched)
-    axis.stream = span.stream;
+    axis.stream = run.stream;
   return axis;
 }
 

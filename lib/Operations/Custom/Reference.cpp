@@ -2,8 +2,9 @@
 //
 // A bundle never names code to run. The Python process that has the reference
 // starts kernel-gen, and names in KERNELGEN_REFERENCE a socket on which it
-// listens. For each request, it writes a trial's inputs and outputs to a
-// folder, and replies with nothing or with what went wrong.
+// listens. A request has a line each for the kernel's name, its settings, the
+// sizes, a seed and a folder. Python writes a trial's inputs and outputs there,
+// and replies with nothing or with what went wrong.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,7 +15,6 @@
 #include "kernelgen/Support/Math.h"
 #include "kernelgen/Support/Text.h"
 
-#include <nlohmann/json.hpp>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -22,7 +22,6 @@
 namespace kernelgen {
 namespace {
 
-/// Sends one line, and returns all of the reply.
 std::string ask(std::string_view path, const std::string &request) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
@@ -187,12 +186,10 @@ private:
                "and --expected");
     TemporaryFolder folder(std::filesystem::temp_directory_path() /
                            "kernel-gen-");
-    nlohmann::json request{{"name", kernel.name},
-                           {"settings", nlohmann::json::parse(kernel.settings)},
-                           {"sizes", shownSizes(sizes)},
-                           {"seed", random.below(INT32_MAX)},
-                           {"folder", folder.path().string()}};
-    if (std::string reply = ask(path, request.dump() + '\n'); !reply.empty())
+    std::string request =
+        strCat(kernel.name, '\n', kernel.settings, '\n', sizes.str(), '\n',
+               random.below(INT32_MAX), '\n', folder.path().string(), '\n');
+    if (std::string reply = ask(path, request); !reply.empty())
       badInput(reply);
     TensorFile inputs(folder.path() / "inputs.safetensors");
     Invocation call(program, inputs, options);

@@ -33,11 +33,11 @@ class Walk:
         word: str = "",
         position: Callable[[Value], Value] | None = None,
     ) -> None:
-        steps = list(by) if isinstance(by, tuple | list) else [by]
+        steps: list[Any] = list(by) if isinstance(by, tuple | list) else [by]
         if not extents or len(steps) > len(extents):
             raise KernelError(f"{op}() needs an extent for each length in by")
         self.op, self.start, self.word, self.position = op, start, word, position
-        padded: list[Extent | None] = [None] * (len(extents) - len(steps))
+        padded: list[Any] = [None] * (len(extents) - len(steps))
         self.axes = list(zip(extents, padded + steps, strict=True))
 
     def __iter__(self) -> Iterator[Any]:

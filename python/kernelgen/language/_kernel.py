@@ -99,7 +99,7 @@ class Kernel:
     def _recorded(
         self, keywords: dict[str, Any], prints: bool = False
     ) -> Iterator[_Recorded]:
-        """Takes the parameters out of `keywords`, and explains the compiler's errors."""
+        """Takes the parameters out of `keywords`. It explains the compiler's errors."""
         names = keywords.keys() & self._signature.parameters.keys()
         values = self._signature.complete({name: keywords.pop(name) for name in names})
         recorded = self._record(values, prints)

@@ -3,6 +3,8 @@
 import contextlib
 import inspect
 import json
+import os
+import re
 import socketserver
 import tempfile
 import threading
@@ -106,32 +108,26 @@ def write_trial(
 def serving(known: Sequence[tuple[Signature, Reference]]) -> Iterator[dict[str, str]]:
     """Gives what to add to kernel-gen's environment."""
 
-    def answer(request: dict[str, Any]) -> str:
-        name = request["name"]
-        for signature, reference in known:
-            if signature.name != name:
-                continue
-            names = request["settings"] | request["sizes"]
-            try:
-                write_trial(
-                    signature,
-                    reference,
-                    names,
-                    request["seed"],
-                    Path(request["folder"]),
-                )
-            except Exception as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                own = [f for f in frames if f.filename != __file__][:1]
-                where = "".join(traceback.format_list(own)).rstrip()
-                failure = f"failed at {request['sizes']}: {error!r}"
-                return f"the reference of {name} {failure}\n{where}"
-            return ""
-        return f"the bundle holds {name}, and the file defines no kernel of that name"
+    def answer(name: str, settings: str, sizes: str, seed: str, folder: str) -> str:
+        found = [each for each in known if each[0].name == name]
+        if not found:
+            return f"the bundle holds {name}, and the file has no kernel of that name"
+        names = {size: int(n) for size, n in re.findall(r"(\w+)=(\d+)", sizes)}
+        try:
+            write_trial(
+                *found[0], json.loads(settings) | names, int(seed), Path(folder)
+            )
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if frame.filename != __file__][:1]
+            where = "".join(traceback.format_list(own)).rstrip()
+            return f"the reference of {name} failed at {sizes}: {error!r}\n{where}"
+        return ""
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self) -> None:
-            self.wfile.write(answer(json.loads(self.rfile.readline())).encode())
+            request = [os.fsdecode(self.rfile.readline()[:-1]) for _ in range(5)]
+            self.wfile.write(os.fsencode(answer(*request)))
 
     # Only this user can enter the folder.
     with tempfile.TemporaryDirectory(prefix="kernelgen-") as folder:

@@ -205,7 +205,7 @@ def _definition(code: types.CodeType) -> ast.FunctionDef | ast.Lambda | None:
         if isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
             found += [node] * (node.lineno == code.co_firstlineno)
         elif isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min(each.lineno for each in [node, *node.decorator_list])
+            first = (node.decorator_list[0] if node.decorator_list else node).lineno
             found += [node] * (first == code.co_firstlineno)
     # Of two lambdas on one line, either might be meant.
     return found[0] if len(found) == 1 else None

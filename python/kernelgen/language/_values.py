@@ -243,7 +243,7 @@ def _index(given: Any, extent: Value | int) -> Value | int:
         return value_of(given)
     if given.step is not None:
         raise KernelError("a slice takes no step; multiply a span instead")
-    start = 0 if given.start is None else given.start
+    start: Any = 0 if given.start is None else given.start
     stop = extent if given.stop is None else given.stop
     if isinstance(stop, Value) and stop._terms and stop._terms[0] is start:
         length: Any = stop._terms[1]
