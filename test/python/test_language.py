@@ -190,6 +190,20 @@ def test_grids_follow_each_other_and_atomics_add():
     assert (sorted(order[::64]), turn, total) == ([0, 1, 2, 3, 4], 5, x.sum())
 
 
+def test_bytes_that_lie_turned_and_atomics_of_halves():
+    @kl.kernel(a="i8[64, 128]", b="i8[128, 64]", total="fp16[64]")
+    def columns(a: In, b: In, total: InOut):
+        kl.gemm_tile(64, 64, 128, kl.i8)
+        for _ in kl.grid(2):
+            total.atomic_add(slice(None), (a[:] @ b[:]).sum(0).to(kl.f32))
+
+    a, b = (RANDOM.integers(-1, 2, shape, np.int8) for shape in [(64, 128), (128, 64)])
+    total = np.zeros(64, np.float16)
+    columns(a, b, total, tile="64x64x128")
+    np.testing.assert_array_equal(total, 2 * (a.astype(int) @ b).sum(0))
+    assert columns.compile(arch="sm_90a", tile="64x64x128").archs == ("sm_90a",)
+
+
 def test_products_take_computed_and_turned_operands():
     @kl.kernel(a="bf16[k, 64]", b="bf16[k, 64]", c="bf16[64, 64]", out="f32[64, 64]")
     def chain(a: In, b: In, c: In, out: Out):
@@ -234,6 +248,16 @@ def test_a_queue_and_a_barrier():
     x, turns = np.zeros((3, 2048), np.int32), np.zeros(1, np.int32)
     drain(x, turns, arch="gfx1201")
     assert (turns, *map(set, x)) == (4, {2047}, {2049}, {2051})
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    manual = (ROOT / "docs" / "language.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "manual.py"
+    file.write_text("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    matmul = runpy.run_path(str(file))["matmul"]
+    ones = np.ones((3, 8), bfloat16)
+    assert matmul(ones, ones, schedule=SMALL).tolist() == [[8] * 3] * 3
 
 
 def test_print(capsys):

@@ -258,6 +258,10 @@ void Replay::write(const Statement &statement, const Nodes &operands) {
   Layout layout = value->val.isTile() && value->shape() == shape
                       ? value->val.layout()
                       : usualLayout(shape);
+  // 16-bit floats are added in pairs.
+  if (statement.op != "store" && bytesOf(spec.type) == 2 &&
+      layout.vectorWidth(Col) == 1)
+    layout = k.coalesced(shape, 2);
   Val tile = in(*value, layout);
   if (value->type(k) != type && isa<FloatType>(type))
     tile = tile.to(F32);
@@ -332,7 +336,9 @@ std::optional<Memory> Replay::fetch(Node &tile, Block *body) {
 }
 
 Memory Replay::sharedOf(Node &tile) {
-  if (tile.turned)
+  // A warpgroup reads bytes only as they lie, so those are stored turned.
+  if (tile.turned && !(tile.type(k).isInteger(8) &&
+                       k.target().arch().atoms.front().isWarpgroup()))
     return sharedOf(*tile.turned).transpose();
   if (!tile.shared)
     tile.shared = fetch(tile, streamBody);
@@ -383,7 +389,7 @@ Val Replay::multiply(Node &a, Node &b, Val sums) {
     left = in(a, atom.operandLayout(layout, MmaSide::A, depth)).value();
   else
     left = sharedOf(a).value();
-  return k.mma({left}, {sharedOf(b).transpose().value()}, sums,
+  return k.mma({left}, {sharedOf(transpose(b)).value()}, sums,
                schedule.readAhead);
 }
 
