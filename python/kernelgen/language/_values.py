@@ -58,7 +58,7 @@ class Value:
     __array_ufunc__ = None
     _absence = "this value was made inside a loop or a branch that has ended"
     _factors: tuple[object, ...] = ()
-    _terms: tuple[object, ...] = ()
+    _terms: tuple[Any, ...] = ()
 
     def __init__(self, id: int, block: Block | None = None) -> None:
         self._id, self._block = id, block or current().open[-1]
@@ -246,7 +246,7 @@ def _index(given: Any, extent: Value | int) -> Value | int:
     start: Any = 0 if given.start is None else given.start
     stop = extent if given.stop is None else given.stop
     if isinstance(stop, Value) and stop._terms and stop._terms[0] is start:
-        length: Any = stop._terms[1]
+        length = stop._terms[1]
         if isinstance(length, int) and length.bit_count() == 1:
             return span(start, length)
         return span(start, length, stop)
