@@ -7,6 +7,13 @@
 
 namespace kernelgen {
 
+int64_t widthOf(const TensorSpec &tensor) {
+  int64_t width = 1;
+  for (const Expr &extent : tensor.shape)
+    width *= extent.asConstant().value_or(1);
+  return width;
+}
+
 int64_t CallContents::size(std::string_view name) const {
   for (const NamedSize &size : sizes.shapeSizes())
     if (size.name == name)
@@ -22,6 +29,13 @@ CallContents::indicesOf(const std::string &name) const {
 
 Tolerance Reference::toleranceFor(const TensorSpec &output) const {
   return {toleranceOf(output.type)};
+}
+
+void Reference::checkBatch(const Workload &workload) {
+  constexpr int64_t maxBatch = 1 << 16;
+  if (workload.batch < 1 || workload.batch > maxBatch)
+    badInput("the batch is ", workload.batch, "; it must be from 1 to ",
+             maxBatch);
 }
 
 void Reference::checkNoBatch(const Workload &workload) const {

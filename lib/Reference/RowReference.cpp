@@ -12,13 +12,6 @@ bool hasRows(const TensorSpec &tensor) {
   return !tensor.shape.empty() && tensor.shape.front().asName();
 }
 
-int64_t widthOf(const TensorSpec &tensor) {
-  int64_t width = 1;
-  for (const Expr &extent : tensor.shape)
-    width *= extent.asConstant().value_or(1);
-  return width;
-}
-
 } // namespace
 
 TensorLayouts RowReference::layoutsOf(const Case &given) const {

@@ -11,6 +11,9 @@ namespace kernelgen {
 
 class Verifier;
 
+/// The elements along all axes whose sizes are fixed.
+int64_t widthOf(const TensorSpec &tensor);
+
 /// A call to make up.
 struct Workload {
   /// Of the operation's run-time size.
@@ -92,6 +95,8 @@ public:
   virtual std::vector<Expr> extents() const;
 
 protected:
+  /// For an operation on sequences, and for any other.
+  static void checkBatch(const Workload &workload);
   void checkNoBatch(const Workload &workload) const;
 
   Problem problem;

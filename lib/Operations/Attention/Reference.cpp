@@ -5,7 +5,6 @@
 #include "kernelgen/Operation/Recording.h"
 #include "kernelgen/Reference/Quantise.h"
 #include "kernelgen/Reference/Verify.h"
-#include "kernelgen/Support/Error.h"
 #include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
@@ -13,7 +12,6 @@ namespace {
 
 /// Every tile of keys divides this.
 constexpr int64_t maxKeyTile = 128;
-constexpr int64_t maxBatch = 1 << 16;
 
 /// Lengths on both sides of the edges of the query tile, and of any key tile.
 std::vector<AttentionCase> attentionCases(const AttentionProblem &problem,
@@ -89,9 +87,7 @@ public:
 
   CallContents contentsOf(const Dispatcher &dispatcher,
                           const Workload &workload) const override {
-    if (workload.batch < 1 || workload.batch > maxBatch)
-      badInput("the batch is ", workload.batch, "; it must be from 1 to ",
-               maxBatch);
+    checkBatch(workload);
     AttentionCase given;
     given.sequences.assign(workload.batch, {workload.size, workload.size});
     CallContents contents{sizesOf(dispatcher, p, given)};

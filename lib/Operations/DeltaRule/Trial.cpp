@@ -11,8 +11,6 @@
 namespace kernelgen {
 namespace {
 
-constexpr int64_t maxBatch = 1 << 16;
-
 CallSizes sizesOf(const Dispatcher &dispatcher, const TrialBatch &batch) {
   return dispatcher.bindSizes({{"tokens", batch.tokens},
                                {"batch", std::ssize(batch.stateIndices)},
@@ -70,14 +68,6 @@ const TensorSpec &specOf(const Program &program, std::string_view name) {
                             &TensorSpec::name);
 }
 
-/// Of all axes but the first.
-int64_t widthOf(const TensorSpec &tensor) {
-  int64_t width = 1;
-  for (const Expr &extent : tensor.shape)
-    width *= extent.asConstant().value_or(1);
-  return width;
-}
-
 } // namespace
 
 void SlotReference::verify(Verifier &v) const {
@@ -101,9 +91,7 @@ void SlotReference::verify(Verifier &v) const {
 
 CallContents SlotReference::contentsOf(const Dispatcher &dispatcher,
                                        const Workload &workload) const {
-  if (workload.batch < 1 || workload.batch > maxBatch)
-    badInput("the batch is ", workload.batch, "; it must be from 1 to ",
-             maxBatch);
+  checkBatch(workload);
   if (workload.size > maxRecurrentTokens / workload.batch)
     badInput("the size is ", workload.size,
              "; in this batch it must be at most ",

@@ -9,8 +9,6 @@
 namespace kernelgen {
 namespace {
 
-constexpr int64_t maxBatch = 1 << 16;
-
 std::vector<AttentionCase> casesFor(const PagedProblem &p, int64_t tileRows) {
   const AttentionProblem &a = p.attention;
   // Enough keys for many teams, and for a tree of merges, as far as is cheap.
@@ -99,9 +97,7 @@ public:
 
   CallContents contentsOf(const Dispatcher &dispatcher,
                           const Workload &workload) const override {
-    if (workload.batch < 1 || workload.batch > maxBatch)
-      badInput("the batch is ", workload.batch, "; it must be from 1 to ",
-               maxBatch);
+    checkBatch(workload);
     if (workload.size > maxSequenceLength)
       badInput("the size is ", workload.size, "; it must be at most ",
                maxSequenceLength);
