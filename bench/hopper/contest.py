@@ -6,7 +6,6 @@ import json
 import random
 import statistics
 import sys
-import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -18,15 +17,19 @@ import triton
 from .paged import PagedWork
 from .rows import BASELINES, LIBRARY, Align, Moe, Row
 from .runtime import Bundle
-from .timing import Replay, kernel_times, measure
+from .timing import Replay, kernel_times, measure, settle
 from .work import ROUTINGS, Peers, Tensors, Work, deferred
 from .works import make_work
 
 REPLAYS = 1000
-# In TB/s, from NVIDIA's data sheet for the H100 SXM.
-BANDWIDTH = 3.35
 
 open_bundle = functools.cache(Bundle)
+
+
+def bandwidth() -> float:
+    """The memory's peak, in TB/s."""
+    card = torch.cuda.get_device_properties()
+    return float(2 * card.memory_clock_rate * card.memory_bus_width / 8e9)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +70,8 @@ class Figures:
             if self.traffic:
                 cells[0] += f", {self.traffic / time / 1e6:.2f} TB/s"
             if self.row.startswith("step/"):
-                cells[0] += (
-                    f", {self.traffic / time / 1e6 / BANDWIDTH:.0%} of {BANDWIDTH}"
-                )
+                share = self.traffic / time / 1e6 / bandwidth()
+                cells[0] += f", {share:.0%} of {bandwidth():.2f}"
             cells += [f"{n} {t:.1f} ({t / time:.2f}x)" for n, t in self.peers.items()]
             lines.append(" | ".join(cells))
             lines += [f"  {t:8.1f} {n}" for n, t in self.kernels.get(label, {}).items()]
@@ -170,9 +172,7 @@ def run_row(row: Row, folder: Path, sides: Sides, by_kernel: bool) -> Figures:
         except (ModuleNotFoundError, NotImplementedError) as error:
             figures.absent[name] = str(error)
         except Exception as error:  # Other people's code raises what it likes.
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(place.filename).name}:{place.lineno}"
-            figures.failures[name] = f"{type(error).__name__} at {where}: {error}"
+            figures.failures[name] = settle(error)
     figures.notes = list(work.notes)
 
     if ours or peers:

@@ -14,7 +14,7 @@ from . import linear_peers, moe_peers, paged_peers
 from .linear_peers import Product, quantise_for, vllm
 from .model import Kernels, Model, Requests
 from .pages import Batch
-from .timing import Replay, medians
+from .timing import Replay, medians, settle
 from .weights import FP8, GROUP
 from .work import normal
 
@@ -56,7 +56,7 @@ class PeerKernels(Kernels[Operands]):
                     replays.append(Replay(functools.partial(call, part)))
                     ways.append((name, index))
             except Exception as error:  # Other people's code raises what it likes.
-                self.notes.append(f"{role}: without {name}: {error!r:.200}")
+                self.notes.append(f"{role}: without {name}: {settle(error)}")
         times = medians(replays, 9)
         name, index = ways[times.index(min(times))]
         self.notes.append(f"{role}: {name} {min(times):.1f}")

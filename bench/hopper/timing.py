@@ -1,10 +1,13 @@
 """One method for both sides: device events around a graph replay, the L2 cold."""
 
+import contextlib
 import ctypes
 import functools
 import statistics
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -44,6 +47,17 @@ class Replay(Generic[Result]):
         if status := driver.cuGraphGetNodes(graph, None, ctypes.byref(count)):
             raise RuntimeError(f"cuGraphGetNodes gave {status}")
         return count.value
+
+
+def settle(error: Exception) -> str:
+    """Describes a peer's failure, and takes any error that it left with CUDA."""
+    with contextlib.suppress(RuntimeError):
+        torch.ones(1, device="cuda")
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = str(error).strip().partition("\n")[0]
+    return (
+        f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}: {cause}"
+    )
 
 
 @functools.cache
