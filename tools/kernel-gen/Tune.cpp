@@ -225,7 +225,7 @@ void reportSearches(std::span<const Search> searches, bool finished,
     }
     if (format == ReportFormat::Table)
       std::cout << search.key.arch << " with " << search.key.units
-                << " units: " << search.key.problem << '\n'
+                << " units: " << printable(search.key.problem, 1000) << '\n'
                 << table;
   }
   if (format != ReportFormat::Table)

@@ -23,7 +23,7 @@ std::string explainMiss(const TuningDatabase &database, const TuningKey &key) {
                  other.compiler == key.compiler ? "" : " by " + other.compiler,
                  other == key ? " (unfinished)" : ""));
   return near.empty()
-             ? "it has nothing for " + key.problem
+             ? "it has nothing for " + printable(key.problem, 1000)
              : "it has this problem for " + printable(commaList(near), 500);
 }
 
