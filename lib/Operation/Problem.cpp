@@ -81,9 +81,12 @@ void Problem::check() const {
 
 Settings Problem::settings() const {
   Settings all;
-  for (const Parameter &parameter : parameters())
-    if (parameter.applies())
+  for (const Parameter &parameter : parameters()) {
+    // A recording that is not given has no value that could be passed on.
+    bool isAbsent = parameter.isAddedLater && textOf(parameter.get()).empty();
+    if (parameter.applies() && !isAbsent)
       all.emplace(parameter.name, parameter.get());
+  }
   return all;
 }
 

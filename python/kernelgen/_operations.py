@@ -29,6 +29,12 @@ def is_negatable(parameter: str) -> bool:
     )
 
 
+def recordings(name: str) -> list[str]:
+    """The parameters that take a recorded function."""
+    listed = operations()[name]["parameters"]
+    return [p["name"] for p in listed if p["kind"] == "text" and not p["of_build"]]
+
+
 def fills(name: str | None) -> dict[str, float]:
     """What the outputs that a call may leave partly unwritten must start as."""
     rules = operations()[name]["tensors"] if name in operations() else []

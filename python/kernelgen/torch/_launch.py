@@ -14,7 +14,7 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 
 import kernelgen
-from kernelgen import Bundle, Program, _native
+from kernelgen import Bundle, Program, _native, _operations
 from kernelgen.torch import _replay
 from kernelgen.torch._checks import require_tensors
 
@@ -175,7 +175,8 @@ def _load(
     _check_same(problem, {"kind": kernel})
     built = _native.settings_of(json.dumps(problem))
     replaced = scalars.keys() & bundle.scalars
-    needed = {name: wanted.get(name) for name in options} | scalars
+    names = (*options, *_operations.recordings(kernel))
+    needed = {name: wanted.get(name) for name in names} | scalars
     _check_same(built, {n: x for n, x in needed.items() if n not in replaced})
     program = _program(bundle, device, arch)
     compiled_in = {name: built[name] for name in scalars.keys() - replaced}

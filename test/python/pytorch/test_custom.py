@@ -52,3 +52,14 @@ def test_an_epilogue_is_part_of_a_calls_meaning():
     assert_rows_close(out, (exact(a) @ exact(b).T) ** 2, 1e-2)
     with pytest.raises(ValueError, match="built with epilogue="):
         kg.linear(a, b, bundle=bundle)
+
+
+@needs_emulator
+def test_so_is_a_mask():
+    own = kl.formula(lambda batch, head, query, key: query == key)
+    problem = {"heads": 1, "head_dim": 32, "seqlen": 1, "mask_fn": own}
+    bundle = kernelgen.compile("attention", arch="gfx942", **problem)
+    q, k, v = randn(3, 1, 5, 1, 32)
+    assert_rows_close(kg.attention(q, k, v, mask_fn=own, bundle=bundle), exact(v), 1e-2)
+    with pytest.raises(ValueError, match="built with mask_fn="):
+        kg.attention(q, k, v, bundle=bundle)
