@@ -37,9 +37,14 @@ OnlineSoftmax::State OnlineSoftmax::start(const Layout &scores,
           zero.broadcast(scores.folded(Col)), zero.broadcast(values)};
 }
 
+Val OnlineSoftmax::greatestOf(Val scores) {
+  return scores.reduceInThread(Combiner::Max, Col);
+}
+
 OnlineSoftmax::State
 OnlineSoftmax::update(const State &before, Val scores,
-                      llvm::function_ref<Val(Val, Val)> addProduct) const {
+                      llvm::function_ref<Val(Val, Val)> addProduct,
+                      std::optional<Val> greatest) const {
   auto offsetOf = [&](Val peak) { return fma(peak, -0.0 - unit, lift); };
   auto isLarge = [](Val offset) { return offset.abs() > largePeak; };
   auto shifted = [&](Val peak) {
@@ -49,7 +54,7 @@ OnlineSoftmax::update(const State &before, Val scores,
   // Most steps skip all of this, and so trade nothing between lanes. LLVM would
   // copy tiles that large if one branch changed both.
   bool takesTurns = scores.layout().registerCount() > 128;
-  Val parts = scores.reduceInThread(Combiner::Max, Col);
+  Val parts = greatest ? *greatest : greatestOf(scores);
   Val offset = offsetOf(before.peak);
   Val isOdd = (parts - before.peak > margin) | isLarge(offset);
   Val isUnusual = sharesRows(scores.layout()) ? isOdd.any() : isOdd.anyInWave();

@@ -9,7 +9,7 @@ kg_mlir_library(Lowering
           AMDGPU/AMDGPULowering.cpp AMDGPU/Allocation.cpp AMDGPU/Buffers.cpp
           AMDGPU/DirectLoads.cpp AMDGPU/Errata.cpp AMDGPU/Hazards.cpp
           AMDGPU/Inputs.cpp AMDGPU/MachinePasses.cpp AMDGPU/Matrix.cpp
-          AMDGPU/Phases.cpp AMDGPU/TensorMover.cpp AMDGPU/Unpacking.cpp
+          AMDGPU/Phases.cpp AMDGPU/Shadows.cpp AMDGPU/TensorMover.cpp AMDGPU/Unpacking.cpp
           AMDGPU/WaitStates.cpp
           NVPTX/Channels.cpp NVPTX/Copies.cpp NVPTX/Matrix.cpp
           NVPTX/NVPTXLowering.cpp NVPTX/Outbox.cpp NVPTX/Unpacking.cpp

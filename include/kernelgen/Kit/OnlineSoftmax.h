@@ -58,9 +58,12 @@ public:
   static bool sharesRows(const Layout &scores);
 
   /// `addProduct(weights, sums)` gives the sums plus the weighted values. Waves
-  /// that share rows meet before it.
+  /// that share rows meet before it. `greatest` saves a call of `greatestOf`.
   State update(const State &before, Val scores,
-               llvm::function_ref<Val(Val, Val)> addProduct) const;
+               llvm::function_ref<Val(Val, Val)> addProduct,
+               std::optional<Val> greatest = {}) const;
+  /// Among each thread's part of a row.
+  static Val greatestOf(Val scores);
 
   Partial close(const State &state) const;
   static Partial merge(llvm::ArrayRef<Partial> parts);

@@ -3,6 +3,7 @@
 #include "Allocation.h"
 #include "Errata.h"
 #include "Hazards.h"
+#include "Shadows.h"
 #include "WaitStates.h"
 
 #include "kernelgen/Lowering/Passes.h"
@@ -120,8 +121,11 @@ void adjustMachinePasses(const Target &target, Aim aim, Module &module,
     config.disablePass(passNamed("machine-sink"));
   if (aim != Aim::Overlap)
     config.disablePass(passNamed("early-machinelicm"));
-  for (Function &function : module)
+  for (Function &function : module) {
     shapeLoopValues(function);
+    if (aim == Aim::Overlap && arch.errata.productShadow > 0)
+      hideArithmetic(function);
+  }
   if (arch.hasAccumulatorFile)
     config.insertPass(passNamed("phi-node-elimination"), createSumInPlace());
   else if (aim == Aim::Overlap && hasLargeSums(module))

@@ -167,23 +167,31 @@ OnlineSoftmax::Partial AttentionCore::walkKeys(const Walk &walk,
                                  keyOf(step) / keysOfScale, 0, inside));
       else if (factors)
         scores = scores * *factors;
-      scores = adjust(scores, walk.mask, keyOf(step), alibi);
+      std::optional<Val> greatest;
+      scores = adjust(scores, walk.mask, keyOf(step), alibi, greatest);
       if (p.hasFormula())
         scores = applyFormulas(scores, walk, keyOf(step));
-      auto addProduct = [&](Val weights, Val sums) {
+      auto scrub = [&] {
         if (p.causal)
           when(walk.mask.isCut(keyOf(step)) & attempt.carefully, [&] {
             if (format.valuesInKeys)
               barrier();
             values.scrub(coding);
           });
+      };
+      if (interleaves())
+        scrub();
+      auto addProduct = [&](Val weights, Val sums) {
+        if (!interleaves())
+          scrub();
         if (!sharedWeights)
           return multiply(weights.value(), values.transpose(), sums);
         sharedWeights->store(weights, 0, 0, inside);
         barrier();
         return multiply(sharedWeights->value(), values.transpose(), sums);
       };
-      return softmax->update(State::of(before), scores, addProduct).carried();
+      return softmax->update(State::of(before), scores, addProduct, greatest)
+          .carried();
     };
     return stream(steps, schedule.slots, /*ragged=*/true, inits, fetch,
                   compute);
@@ -276,14 +284,30 @@ Val AttentionCore::multiply(mlir::Value a, Memory b, Val sums) {
 
 /// Only tiles on a boundary take the branch.
 Val AttentionCore::adjust(Val scores, const Mask &mask, Val key,
-                          std::optional<Val> alibi) {
+                          std::optional<Val> alibi,
+                          std::optional<Val> &greatest) {
   auto cut = [&](Val all) {
     return select(mask.sees(key, scoreLayout), all, -INFINITY);
   };
-  if (p.softcap == 0 && !alibi)
-    return when(mask.isCut(key) | (sign < 1.0), scores, [&] {
+  if (p.softcap == 0 && !alibi) {
+    Val isOdd = mask.isCut(key) | (sign < 1.0);
+    auto change = [&] {
       return cut(when(sign < 1.0, scores, [&] { return scores * sign; }));
-    });
+    };
+    if (!interleaves())
+      return when(isOdd, scores, change);
+    Vals both =
+        when(isOdd, {scores, OnlineSoftmax::greatestOf(scores)}, [&]() -> Vals {
+          Val changed = change();
+          // Going row by row, LLVM would keep the condition of every column.
+          mlir::OpBuilder after(op().getContext());
+          after.setInsertionPointAfterValue(changed.value());
+          kg::PhaseOp::create(after, changed.value().getLoc());
+          return {changed, OnlineSoftmax::greatestOf(changed)};
+        });
+    greatest = both[1];
+    return both[0];
+  }
   scores = p.softcap != 0 ? (scores * gain).tanh() : scores * sign;
   if (alibi)
     scores = fma(mask.distances(key, scoreLayout), *alibi, scores);

@@ -89,7 +89,15 @@ private:
   Memories allocateWidened(const KeySource &source);
   Memories widen(const Memories &codes, const Memories &wide);
   Val multiply(mlir::Value a, Memory b, Val sums);
-  Val adjust(Val scores, const Mask &mask, Val key, std::optional<Val> alibi);
+  /// Whether softmax is dealt out between the products. No branch may then
+  /// part the scores from their greatest, or the weights from their product.
+  bool interleaves() const {
+    return schedule.readAhead && !p.int8 && p.softcap == 0 && !p.alibi &&
+           !p.hasFormula() && target().arch().errata.productShadow > 0;
+  }
+  /// If that is so, it also gives `greatest`.
+  Val adjust(Val scores, const Mask &mask, Val key, std::optional<Val> alibi,
+             std::optional<Val> &greatest);
   Val applyFormulas(Val scores, const Walk &walk, Val key);
   Val addNonFinite(Val sums, const Walk &walk, Val carefully);
 
