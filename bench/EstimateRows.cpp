@@ -37,9 +37,8 @@ Binary load(const std::string &file, unsigned addedLdsBytes) {
 
 int main() try {
   Calibration fit;
-  std::array constants{&fit.launchSeconds, &fit.memoryCycles,
-                       &fit.pathShare,     &fit.memoryShare,
-                       &fit.throttle,      &fit.exposedShare};
+  std::array constants{&fit.launchSeconds, &fit.memoryCycles, &fit.pathShare,
+                       &fit.memoryShare,   &fit.throttle,     &fit.contention};
   // The first line of the output is the calibration that we ship.
   for (double *constant : constants)
     std::cout << *constant << ' ';
@@ -50,7 +49,7 @@ int main() try {
   unsigned addedLdsBytes = 0;
   TimedLaunch launch;
   while (std::cin >> std::quoted(file) >> addedLdsBytes >> launch.tiles >>
-         launch.flops >> launch.distinctBytes) {
+         launch.flops >> launch.fetchedBytes >> launch.distinctBytes) {
     for (double *constant : constants)
       std::cin >> *constant;
     if (!binaries.contains(file))

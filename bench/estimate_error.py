@@ -11,6 +11,7 @@ import tempfile
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -36,9 +37,9 @@ CONSTANTS = {
     # Left free it goes to 1, which no memory sustains.
     "memoryShare": (0.4, 0.85),
     "throttle": (0.01, 1.0),
-    "exposedShare": (0.01, 1.0),
+    "contention": (0.1, 1.0),
 }
-FITTED_FAMILIES = "bf16 GEMM", "MXFP4 GEMM", "Attention"
+FITTED_FAMILIES = "bf16 GEMM", "bf16 GEMM, split K", "MXFP4 GEMM", "Attention"
 
 
 def ask(lines: list[str]) -> list[str]:
@@ -50,7 +51,7 @@ def ask(lines: list[str]) -> list[str]:
 def estimate(launches: Sequence[Launch], constants: list[float]) -> Floats:
     lines = [
         f'"{each.file}" {each.added_lds} {each.tiles} {each.padded_flops} '
-        f"{each.distinct_bytes} {' '.join(map(str, constants))}\n"
+        f"{each.fetched_bytes} {each.distinct_bytes} {' '.join(map(str, constants))}\n"
         for each in launches
     ]
     return np.array(ask(lines)[1:], float)
@@ -62,7 +63,7 @@ def ratios(rows: list[Row], constants: list[float]) -> Floats:
 
 
 def is_fitted(row: Row) -> bool:
-    """A third of the shapes of three families, each shape with all its sizes."""
+    """A third of the shapes of four families, each shape with all its sizes."""
     return row.family in FITTED_FAMILIES and zlib.crc32(b"%r" % (row.shape,)) % 3 == 0
 
 
@@ -86,7 +87,7 @@ def fit(rows: list[Row]) -> list[float]:
 
     best = [(low + high) / 2 for low, high in CONSTANTS.values()]
     least = loss(best)
-    for step in 1.5, 1.5, 1.2, 1.2, 1.07:
+    for step in 1.5, 1.5, 1.2, 1.2, 1.2, 1.07, 1.07, 1.07:
         for index, (low, high) in enumerate(CONSTANTS.values()):
             for factor in step, 1 / step:
                 trial = best.copy()
@@ -111,7 +112,7 @@ def error_cells(rows: list[Row], ratio: Floats) -> list[str]:
     return [
         str(len(rows)),
         *(f"{share:.0%}" for share in np.quantile(error, [0.5, 0.9, 1])),
-        f"{np.mean(error <= 0.25):.0%}",
+        f"{np.mean(error <= 0.25):.1%}",
         f"{np.median(ratio) - 1:+.0%}",
         share_in_order(seconds, seconds * ratio),
         share_in_order(rates, rates / ratio),
@@ -145,11 +146,20 @@ def report(rows: list[Row], constants: list[float]) -> None:
     families = by_family(rows)
     found = {key: ratios(family, constants) for key, family in families.items()}
     everything = [row for family in families.values() for row in family]
+    every_ratio = np.concatenate([*found.values()])
+    bound = np.array([row.is_memory_bound() for row in everything])
     print_table(
         "Kernels, Target, Rows, Median error, 90th percentile, Worst, Within 25%, "
         "Bias, Times in order, Rates in order",
         [[*key, *error_cells(families[key], found[key])] for key in families]
-        + [["All", "", *error_cells(everything, np.concatenate([*found.values()]))]],
+        + [
+            [
+                "Bound by memory",
+                "",
+                *error_cells([*compress(everything, bound)], every_ratio[bound]),
+            ]
+        ]
+        + [["All", "", *error_cells(everything, every_ratio)]],
     )
     print_table(
         "Kernels, Target, Rows, Binaries, First, Among the first three",

@@ -17,6 +17,8 @@ from static.triton_builds import triton_command
 
 # Rows for 80 units are left out: we have no data sheet for that product.
 ARCHES = {"304": "gfx942", "256": "gfx950"}
+# Flops of 16-bit products in the time of one byte.
+RIDGES = {"gfx942": 1307 / 5.3, "gfx950": 2517 / 8}
 # A folder under hsa/ARCH: its name in the report, and an operand's bytes.
 FOLDERS = {
     "bf16gemm": ("bf16 GEMM", 2.0),
@@ -32,6 +34,8 @@ class Launch:
     file: Path
     tiles: int
     padded_flops: float
+    # The operands of all tiles, without scales or rows of padding.
+    fetched_bytes: float
     distinct_bytes: float
     added_lds: int = 0
 
@@ -48,6 +52,11 @@ class Row:
     launch: Launch
     # The same work in the other binaries that AITER's tuner could have chosen.
     rivals: tuple[Launch, ...] = field(default=(), compare=False)
+
+    def is_memory_bound(self) -> bool:
+        """By the data sheet, its bytes take longer than its products."""
+        width = dict(FOLDERS.values()).get(self.family, 2.0)
+        return self.flops * width / 2 < RIDGES[self.arch] * self.launch.distinct_bytes
 
 
 @dataclass(frozen=True)
@@ -79,10 +88,20 @@ def binaries_in(folder: Path) -> dict[str, Binary]:
     }
 
 
-def gemm_launch(binary: Binary, m: int, n: int, k: int, width: float) -> Launch:
+def gemm_launch(
+    binary: Binary, m: int, n: int, k: int, width: float, parts: int = 1
+) -> Launch:
     tiles = math.ceil(m / binary.m) * math.ceil(n / binary.n)
     padded = 2.0 * tiles * binary.m * binary.n * k
-    return Launch(binary.file, tiles, padded, (m + n) * k * width + 2 * m * n)
+    fetched = (math.ceil(n / binary.n) * m + tiles * binary.n) * k * width
+    return Launch(
+        binary.file, tiles * parts, padded, fetched, (m + n) * k * width + 2 * m * n
+    )
+
+
+def splits_alone(row: dict[str, str]) -> bool:
+    """These binaries clear their own output, and so need no other launch."""
+    return "splitk_clean" in (row.get("kernelname") or "")
 
 
 def gemm_row(row: dict[str, str], folder: str, binaries: dict[str, Binary]) -> Row:
@@ -94,7 +113,10 @@ def gemm_row(row: dict[str, str], folder: str, binaries: dict[str, Binary]) -> R
         for other in binaries.values()
         if other != chosen and other.preshuffled == chosen.preshuffled
     )
-    launch = gemm_launch(chosen, m, n, k, width)
+    parts = int(row["splitk"]) if splits_alone(row) else 1
+    if parts > 1:
+        family, rivals = f"{family}, split K", ()
+    launch = gemm_launch(chosen, m, n, k, width, parts)
     arch, seconds = ARCHES[row["cu_num"]], float(row["us"]) * 1e-6
     return Row(family, arch, (n, k), (m,), 2.0 * m * n * k, seconds, launch, rivals)
 
@@ -111,6 +133,7 @@ def moe_row(row: dict[str, str], binary: Binary) -> Row:
         binary.file,
         tiles,
         4.0 * tiles * binary.m * binary.n * hidden,
+        (math.ceil(inter / binary.n) * tokens * topk + tiles * 2 * binary.n) * hidden,
         weights + tokens * (hidden + 2 * topk * inter),
     )
     return Row(
@@ -125,7 +148,7 @@ def moe_row(row: dict[str, str], binary: Binary) -> Row:
 
 
 def tuned_rows(checkout: Path) -> Iterator[Row]:
-    """Rows that name a binary and do not split K, which takes further launches."""
+    """Rows that name a binary, and take no other launch to split K."""
     binaries = {
         (units, folder): binaries_in(checkout / "hsa" / arch / folder)
         for units, arch in ARCHES.items()
@@ -137,7 +160,8 @@ def tuned_rows(checkout: Path) -> Iterator[Row]:
                 known = binaries.get((row.get("cu_num", ""), folder), {})
                 # f4gemm gives the logarithm of the number of parts.
                 whole = ("0",) if folder == "f4gemm" else ("0", "1")
-                if row.get("splitk", row.get("ksplit")) not in whole:
+                parts = row.get("splitk", row.get("ksplit"))
+                if parts not in whole and not splits_alone(row):
                     continue
                 if row.get("kernelname") in known and float(row["us"]) > 0:
                     yield gemm_row(row, folder, known)
@@ -158,7 +182,7 @@ def attention_row(
     padded = per_key * ((length + 256) / 2 if causal else length)
     moved = 4.0 * batch * (heads + kv_heads) * length * 128
     flops = per_key * length / (2 if causal else 1)
-    launch = Launch(file, tiles, padded, moved, lds)
+    launch = Launch(file, tiles, padded, padded / 256, moved, lds)
     shape = (heads, kv_heads, causal)
     return Row(
         family, arch, shape, (batch, length), flops, flops / tflops / 1e12, launch
@@ -195,7 +219,7 @@ def triton_rows(folder: Path) -> Iterator[Row]:
     side = 8192
     file, lds = build("gemm", BM=256, BN=256, BK=64)
     flops = 2.0 * side**3
-    launch = Launch(file, (side // 256) ** 2, flops, 6.0 * side**2, lds)
+    launch = Launch(file, (side // 256) ** 2, flops, flops / 128, 6.0 * side**2, lds)
     yield Row(
         "Triton GEMM", "gfx950", (side, side), (side,), flops, flops / 1091e12, launch
     )

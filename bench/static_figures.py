@@ -18,12 +18,13 @@ from static.build_costs import cold_build, flydsl, verifying, whole_model
 from static.builds import ARCHES, Rows
 from static.decode import decode
 from static.descriptors import descriptor_passes, k_loops, small_mxfp4
+from static.few_tokens import decode_experts, in_flight
 from static.spilling import spilling
 
 # Each takes the options that it names.
 TABLES: list[Callable[..., Rows]] = [
-    *(aiter, triton, decode, softmax, spilling, k_loops, small_mxfp4),
-    *(descriptor_passes, cold_build, flydsl, whole_model, verifying),
+    *(aiter, triton, decode, decode_experts, in_flight, softmax, spilling, k_loops),
+    *(small_mxfp4, descriptor_passes, cold_build, flydsl, whole_model, verifying),
 ]
 
 
@@ -53,7 +54,7 @@ def main() -> int:
     add("--arch", dest="arches", nargs="+", choices=ARCHES, default=ARCHES)
     add("--only", nargs="+", choices=[table.__name__ for table in TABLES])
     add("--aiter", type=Path, help="a checkout of ROCm/aiter")
-    add("--vllm", type=Path, help="a folder of vLLM's attention kernel, compiled")
+    add("--vllm", type=Path, help="a folder of vLLM's Triton kernels, compiled")
     add("--flydsl", type=Path, help="a checkout of ROCm/FlyDSL")
     add("--runs", type=int, default=5, help="of each timed command (default: 5)")
     options = parser.parse_args()

@@ -31,17 +31,23 @@ Rows = Iterator[list[Any]]
 
 
 @cache
-def build(arguments: str, arch: str, assembly: bool = False) -> list[Kernel]:
-    """The bundle's kernels, in the order of its plans."""
+def report_of(arguments: str, arch: str, assembly: bool = False) -> dict[str, Any]:
+    """What `inspect --json` says of the bundle's one target."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--arch", arch, "--json", "-o", folder]
         flags += ["--emit", "isa"] if assembly else []
         report = subprocess.check_output(
             [KERNEL_GEN, *arguments.split(), *flags], cwd=ROOT
         )
-        kernels: list[Kernel] = json.loads(report)["targets"][0]["kernels"]
-        for each in kernels if assembly else []:
+        target: dict[str, Any] = json.loads(report)["targets"][0]
+        for each in target["kernels"] if assembly else []:
             each["assembly"] = Path(folder, each["file"]).with_suffix(".s").read_text()
+    return target
+
+
+def build(arguments: str, arch: str, assembly: bool = False) -> list[Kernel]:
+    """The bundle's kernels, in the order of its plans."""
+    kernels: list[Kernel] = report_of(arguments, arch, assembly)["kernels"]
     return kernels
 
 

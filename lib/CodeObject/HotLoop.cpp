@@ -176,7 +176,7 @@ std::optional<HotLoop> findHotLoop(std::span<const DecodedInstruction> code) {
   return hottest;
 }
 
-std::optional<Route> findRoute(std::span<const DecodedInstruction> code) {
+Route findRoute(std::span<const DecodedInstruction> code) {
   std::vector<Node> nodes = buildGraph(code);
   std::vector<size_t> ends;
   for (size_t at = 0; at < code.size(); ++at)
@@ -196,11 +196,15 @@ std::optional<Route> findRoute(std::span<const DecodedInstruction> code) {
     route.after = shortestLink(code, nodes, route.trip, ends);
     return route;
   }
+  if (std::ranges::none_of(nodes, &Node::flops))
+    for (Node &node : nodes)
+      node.flops = node.kind == &InstructionMix::global;
   for (size_t end : ends)
     if (std::vector<size_t> path = cheapestPath(nodes, 0, end);
+        route.trip.empty() ||
         tally(nodes, path).flops > tally(nodes, route.trip).flops)
       route.trip = std::move(path);
-  return route.trip.empty() ? std::nullopt : std::optional(route);
+  return route;
 }
 
 uint64_t matrixFlopsOf(const DecodedInstruction &instruction) {

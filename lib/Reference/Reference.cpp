@@ -78,8 +78,10 @@ void addProduct(Stage &stage, Tile tile, Format format, int64_t rows,
   stage.work.flops += 2.0 * rows * columns * depth;
   stage.tiled.tiles += tiles * tile.split;
   stage.tiled.flops += 2 * steps * tile.m * tile.n;
+  // Rows of padding are out of bounds, and so cost no fetch.
+  double liveRows = 1.0 * rows / std::max<int64_t>(divideUp(rows, tile.m), 1);
   stage.tiled.operandBytes +=
-      steps * (tile.m * rowBits + tile.n * columnBits) / 8;
+      steps * (liveRows * rowBits + tile.n * columnBits) / 8;
 }
 
 } // namespace kernelgen

@@ -238,7 +238,7 @@ def test_shipped_workloads_are_estimated_without_running(kernel_gen, name, flags
 
 def test_estimates_follow_the_code_and_inspect_shows_why(kernel_gen):
     found = []
-    for tile in "16x64x64", "128x128x64":
+    for tile in "16x64x128", "128x128x64":
         flags = f"--n 4096 --k 4096 --arch gfx942 --schedule tile={tile} -o {tile}"
         kernel_gen(f"gemm {flags}")
         report = json.loads(kernel_gen(f"inspect {tile} --json").stdout)
@@ -250,7 +250,7 @@ def test_estimates_follow_the_code_and_inspect_shows_why(kernel_gen):
         assert row["roofline_percent"] < busy
         found.append((busy, row["roofline_percent"]))
     assert all(small < large for small, large in zip(*found, strict=True))
-    assert "estimated matrix use" in kernel_gen("inspect 16x64x64").stdout
+    assert "estimated matrix use" in kernel_gen("inspect 16x64x128").stdout
 
 
 def test_the_emulator_gives_estimates_and_never_its_own_time(bench):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,31 @@ def replace_code(old, new):
     manifest = Path("out/manifest.json")
     manifest.write_text(manifest.read_text().replace(*hashes))
     return file
+
+
+def test_inspect_shows_the_bytes_that_decode_has_in_flight(kernel_gen):
+    def launch(flags):
+        built = kernel_gen(
+            f"gemm --n 4096 --k 4096 {flags} --arch gfx942 -o out --json"
+        )
+        return json.loads(built.stdout)["targets"][0]["in_flight"]
+
+    (split,) = launch("--m 1")
+    assert (split["at"], split["workgroups"]) == ("m=1", 512)
+    assert split["bytes"] > split["needed"]
+    # Without the split, four units in five have no tile.
+    (whole,) = launch("--tile 16x64x128")
+    assert whole["bytes"] < whole["needed"] / 4
+    assert re.search(r"m=1 +64 .* no\n", kernel_gen("inspect out").stdout)
+
+
+def test_one_wave_hides_its_softmax_on_gfx1250(kernel_gen):
+    flags = "--heads 1 --head-dim 128 --causal --tile 256x128x128 --arch gfx1250"
+    report = json.loads(kernel_gen(f"attention {flags} -o out --json").stdout)
+    (kernel,) = report["targets"][0]["kernels"]
+    # The trip must hold all of it: 256 weights, their maxima, sums and roundings.
+    assert kernel["hot_loop"]["valu"] >= 256 * 3
+    assert kernel["estimated"]["matrix_busy_percent"] > 75
 
 
 def test_counts(kernel_gen):

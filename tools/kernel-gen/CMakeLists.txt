@@ -27,6 +27,7 @@ if(KERNELGEN_BUILD_COMPILER)
     Compile.cpp
     Doctor.cpp
     Emulate.cpp
+    InFlight.cpp
     Inspect.cpp
     Model.cpp
     ModelFolder.cpp

@@ -2,6 +2,7 @@
 
 #include "Inspect.h"
 
+#include "InFlight.h"
 #include "Options.h"
 #include "kernelgen/CodeObject/Summary.h"
 #include "kernelgen/Emulator/Timing.h"
@@ -182,7 +183,26 @@ std::string sizesServed(const Plan &plan, const TargetSpec &target) {
   return served;
 }
 
-void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
+void printInFlight(std::span<const InFlight> launches) {
+  auto kib = [](double bytes) {
+    return strCat(std::fixed, std::setprecision(1), bytes / 1024);
+  };
+  Table table(
+      {"kernel", "at", "workgroups", "KiB in flight", "needed", "enough"});
+  for (const InFlight &launch : launches)
+    table.addRow({printable(launch.kernel, maxNameLength), launch.size,
+                  std::to_string(launch.workgroups), kib(launch.bytesInFlight),
+                  kib(launch.bytesNeeded),
+                  launch.bytesInFlight >= launch.bytesNeeded ? "yes" : "no"});
+  if (!launches.empty())
+    std::cout
+        << table
+        << "Those are estimates for each compute unit, and what covers the "
+           "memory's latency.\n\n";
+}
+
+void printTarget(const TargetSpec &target, const KernelsByName &kernels,
+                 std::span<const InFlight> inFlight) {
   Table plans({"plan", "serves", "why"});
   Table launches({"plan", "launches"});
   for (const Plan &plan : target.plans) {
@@ -221,14 +241,21 @@ void printTarget(const TargetSpec &target, const KernelsByName &kernels) {
     binaries.print();
   else
     std::cout << ptx << '\n';
+  printInFlight(inFlight);
 }
 
-Json toJson(const TargetSpec &target, const KernelsByName &kernels) {
-  Json result = {{"arch", target.arch},
-                 {"target_id", target.targetId},
-                 {"plans", Json::array()},
-                 {"packings", Json::array()},
-                 {"kernels", Json::array()}};
+Json toJson(const TargetSpec &target, const KernelsByName &kernels,
+            std::span<const InFlight> inFlight) {
+  Json result = {{"arch", target.arch},      {"target_id", target.targetId},
+                 {"plans", Json::array()},   {"packings", Json::array()},
+                 {"kernels", Json::array()}, {"in_flight", Json::array()}};
+  for (const InFlight &launch : inFlight)
+    result["in_flight"].push_back(
+        {{"kernel", launch.kernel},
+         {"at", launch.size},
+         {"workgroups", launch.workgroups},
+         {"bytes", std::lround(launch.bytesInFlight)},
+         {"needed", std::lround(launch.bytesNeeded)}});
   for (const Plan &plan : target.plans) {
     Json names = Json::array();
     for (const Launch &launch : plan.launches)
@@ -303,19 +330,21 @@ void inspectBundle(const std::filesystem::path &folder, bool json) {
   const std::vector<TargetSpec> &targets = bundle.manifest().targets;
   // Everything is read first, so that a broken file leaves no half report.
   std::vector<KernelsByName> kernels;
-  kernels.reserve(targets.size());
-  for (const TargetSpec &target : targets)
+  std::vector<std::vector<InFlight>> inFlight;
+  for (const TargetSpec &target : targets) {
     kernels.push_back(summarizeTarget(bundle, target));
+    inFlight.push_back(bytesInFlight(bundle, target));
+  }
 
   if (json) {
     Json list = Json::array();
     for (size_t i = 0; i < targets.size(); ++i)
-      list.push_back(toJson(targets[i], kernels[i]));
+      list.push_back(toJson(targets[i], kernels[i], inFlight[i]));
     return print(
         {{"generator", bundle.manifest().generator}, {"targets", list}});
   }
   for (size_t i = 0; i < targets.size(); ++i)
-    printTarget(targets[i], kernels[i]);
+    printTarget(targets[i], kernels[i], inFlight[i]);
   if (std::ranges::any_of(kernels, [](const KernelsByName &byName) {
         return byName.begin()->second.has_value();
       }))

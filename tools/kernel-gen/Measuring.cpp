@@ -16,29 +16,34 @@
 
 namespace kernelgen {
 
+#ifdef KERNELGEN_HAS_COMPILER
+std::optional<ModelledLaunch> modelLaunch(const LaunchToEstimate &launch) {
+  if (!launch.arch.starts_with("gfx"))
+    return std::nullopt;
+  const auto &[kernel, grid, work, tiled] = launch.stage;
+  CodeObject object = CodeObject::read(launch.code, kernel->file);
+  std::optional<TimingModel> model =
+      TimingModel::of(object, object.kernel(kernel->name));
+  if (!model)
+    return std::nullopt;
+  TimedLaunch timed{.units = launch.peaks.units,
+                    .hertz = launch.peaks.hertz,
+                    .bytesPerSecond = launch.peaks.bytesPerSecond,
+                    .groups = grid[0] * grid[1] * grid[2],
+                    .tiles = tiled.tiles,
+                    .flops = tiled.flops,
+                    .fetchedBytes = tiled.operandBytes,
+                    .distinctBytes = work.bytes};
+  auto [seconds, limit, inFlight] = estimateTime(model, timed);
+  return ModelledLaunch{
+      {seconds, std::string(limit)}, inFlight, bytesToCoverLatency(timed)};
+}
+#endif
+
 Estimate estimateLaunch(const LaunchToEstimate &launch) {
 #ifdef KERNELGEN_HAS_COMPILER
-  if (launch.arch.starts_with("gfx")) {
-    const auto &[kernel, grid, work, tiled] = launch.stage;
-    const Peaks &peaks = launch.peaks;
-    std::optional<TimingModel> model;
-    if (tiled.tiles > 0) {
-      CodeObject object = CodeObject::read(launch.code, kernel->file);
-      model = TimingModel::of(object, object.kernel(kernel->name));
-    }
-    // A kernel without products only moves its bytes.
-    auto [seconds, limit] =
-        estimateTime(model, {.units = peaks.units,
-                             .hertz = peaks.hertz,
-                             .bytesPerSecond = peaks.bytesPerSecond,
-                             .groups = grid[0] * grid[1] * grid[2],
-                             .tiles = tiled.tiles,
-                             .flops = tiled.flops,
-                             .fetchedBytes = tiled.operandBytes,
-                             .distinctBytes = work.bytes});
-    if (model || tiled.tiles == 0)
-      return {seconds, std::string(limit)};
-  }
+  if (std::optional<ModelledLaunch> modelled = modelLaunch(launch))
+    return modelled->estimate;
 #endif
   return estimateByRoofline(launch);
 }

@@ -9,6 +9,15 @@
 
 namespace kernelgen {
 
+struct ModelledLaunch {
+  Estimate estimate;
+  /// On a unit; see LaunchTiming and bytesToCoverLatency.
+  double bytesInFlight = 0, bytesNeeded = 0;
+};
+
+/// From an AMD binary, which only the full build can read.
+std::optional<ModelledLaunch> modelLaunch(const LaunchToEstimate &launch);
+
 /// The best model that this build has for the launch's target.
 Estimate estimateLaunch(const LaunchToEstimate &launch);
 

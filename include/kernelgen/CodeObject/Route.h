@@ -1,4 +1,4 @@
-//===- Route.h - A likely way through a matrix kernel -----------*- C++ -*-===//
+//===- Route.h - A likely way through a kernel ------------------*- C++ -*-===//
 
 #ifndef KERNELGEN_CODEOBJECT_ROUTE_H
 #define KERNELGEN_CODEOBJECT_ROUTE_H
@@ -16,8 +16,8 @@ struct Route {
   std::vector<size_t> trip;
 };
 
-/// Absent if it would hold no matrix instruction.
-std::optional<Route> findRoute(std::span<const DecodedInstruction> code);
+/// Without matrix instructions, the way with the most global accesses.
+Route findRoute(std::span<const DecodedInstruction> code);
 
 /// Of one instruction in one wave; 0 unless it is a matrix instruction.
 uint64_t matrixFlopsOf(const DecodedInstruction &instruction);

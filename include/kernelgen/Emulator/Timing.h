@@ -18,16 +18,18 @@ namespace kernelgen {
 
 /// The constants that no manual gives. bench/estimate_error.py fits them.
 struct Calibration {
-  double launchSeconds = 1.8e-6;
+  double launchSeconds = 2.1e-6;
   /// Of a vector access, from its turn on the unit's path to its completion.
-  double memoryCycles = 1200;
-  /// What can be had of that path's peak rate, and of the memory's.
-  double pathShare = 0.54;
-  double memoryShare = 0.8;
+  double memoryCycles = 1300;
+  /// What can be had of that path's peak rate for bytes that are new to the
+  /// unit, and of the memory's.
+  double pathShare = 0.42;
+  double memoryShare = 0.71;
   /// Seconds lost to a lower clock for each that every matrix unit is busy.
-  double throttle = 0.32;
-  /// How much of the shorter shows, of the units' time and the memory's.
-  double exposedShare = 0.71;
+  double throttle = 0.33;
+  /// The units' time and the memory's are joined by the norm of this order's
+  /// inverse: 1 is their sum, and 0 the longer.
+  double contention = 0.55;
 };
 
 /// Why a matrix unit is idle.
@@ -51,7 +53,8 @@ struct TimedLaunch {
   int64_t units = 0;
   double hertz = 0;
   double bytesPerSecond = 0;
-  /// Workgroups, and the tiles that they share. Tiles are taken to be equal.
+  /// Workgroups, and the tiles that they share. Tiles are taken to be equal. A
+  /// launch without products has none.
   int64_t groups = 0;
   int64_t tiles = 0;
   /// What the matrix units execute, padding included.
@@ -63,20 +66,31 @@ struct TimedLaunch {
 
 struct LaunchTiming {
   double seconds = 0;
-  /// "launch", "matrix", "cache", or the name of a WaitCause.
+  /// "launch", "latency", "matrix", "cache", "memory", or the name of a
+  /// WaitCause.
   std::string_view limit;
+  /// Of the distinct bytes, those that a unit has asked for and not yet got:
+  /// the mean over the hot loop and over all units, idle ones too. It is 0
+  /// without tiles.
+  double bytesInFlight = 0;
 };
+
+/// What each unit must have in flight for the memory to run at its peak, or its
+/// share of the launch's bytes if that is less.
+double bytesToCoverLatency(const TimedLaunch &launch,
+                           const Calibration &fit = {});
 
 class TimingModel {
 public:
-  /// Absent if the kernel has no matrix instruction, has one whose cycles are
-  /// not known, or does not fit on a unit.
+  /// Absent if the kernel has a matrix instruction whose cycles are not known,
+  /// or does not fit on a unit.
   static std::optional<TimingModel> of(const CodeObject &object,
                                        const KernelCode &kernel);
 
   Occupancy occupancy() const;
 
-  /// With that many workgroups on the unit, at least one.
+  /// With that many workgroups on the unit, at least one. The kernel must have
+  /// products.
   LoopTiming timeLoop(unsigned groups, const Calibration &fit = {}) const;
 
   /// The time of the busiest unit, were the memory's bandwidth unlimited.
@@ -84,6 +98,9 @@ public:
                          const Calibration &fit = {}) const;
 
 private:
+  LaunchTiming timeAccesses(const TimedLaunch &launch,
+                            const Calibration &fit) const;
+
   struct Kernel;
   std::shared_ptr<const Kernel> kernel;
 };

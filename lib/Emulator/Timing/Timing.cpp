@@ -7,6 +7,7 @@
 #include "kernelgen/Support/Math.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace kernelgen {
 
@@ -19,6 +20,7 @@ struct TimingModel::Kernel {
   std::vector<Step> trip, whole;
   /// Of one wave.
   double tripFlops = 0, wholeFlops = 0, tripMatrixCycles = 0;
+  double tripBytes = 0, wholeBytes = 0;
 };
 
 namespace {
@@ -49,24 +51,26 @@ WaitCause LoopTiming::mainWait() const {
 std::optional<TimingModel> TimingModel::of(const CodeObject &object,
                                            const KernelCode &kernel) {
   std::vector<DecodedInstruction> code = disassemble(object, kernel);
-  std::optional<Route> route = findRoute(code);
+  Route route = findRoute(code);
   Kernel priced{pipelineOf(object.arch), fittingOccupancy(object.arch, kernel)};
-  if (!route || priced.occupancy.groups == 0)
+  if (priced.occupancy.groups == 0)
     return std::nullopt;
 
   Pricer pricer(priced.pipeline, kernel.descriptor.waveSize());
-  priced.whole = pricer.price(code, route->before);
-  priced.trip = pricer.price(code, route->trip);
+  priced.whole = pricer.price(code, route.before);
+  priced.trip = pricer.price(code, route.trip);
   std::ranges::copy(priced.trip, std::back_inserter(priced.whole));
-  std::ranges::move(pricer.price(code, route->after),
+  std::ranges::move(pricer.price(code, route.after),
                     std::back_inserter(priced.whole));
   for (const Step &step : priced.whole) {
     if (step.flops && !step.holds)
       return std::nullopt;
     priced.wholeFlops += step.flops;
+    priced.wholeBytes += step.kind == Kind::Memory ? step.bytes : 0;
   }
   for (const Step &step : priced.trip) {
     priced.tripFlops += step.flops;
+    priced.tripBytes += step.kind == Kind::Memory ? step.bytes : 0;
     priced.tripMatrixCycles += step.flops ? step.holds : 0;
   }
   TimingModel model;
@@ -82,10 +86,39 @@ LoopTiming TimingModel::timeLoop(unsigned groups,
                  {kernel->occupancy.wavesPerGroup, groups}, kernel->trip);
 }
 
+/// The code does not show how often its loops run, so a wave passes through all
+/// of it as often as its bytes take.
+LaunchTiming TimingModel::timeAccesses(const TimedLaunch &launch,
+                                       const Calibration &fit) const {
+  auto [waves, fitting] = kernel->occupancy;
+  int64_t groups = divideUp(launch.groups, launch.units);
+  auto cyclesOf = [&](unsigned together) {
+    return together ? runOnce(kernel->pipeline, fit, {waves, together},
+                              kernel->whole)
+                    : 0;
+  };
+  int64_t rounds = groups / fitting;
+  double cycles =
+      (rounds ? rounds * cyclesOf(fitting) : 0) + cyclesOf(groups % fitting);
+  double onePass = kernel->wholeBytes * waves * launch.groups;
+  double passes = onePass > 0 ? launch.distinctBytes / onePass : 0;
+  return {cycles * std::max(passes, 1.0) / launch.hertz, "latency"};
+}
+
 LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
-                                    const Calibration &fit) const {
+                                    const Calibration &given) const {
+  if (launch.tiles == 0 || kernel->tripFlops == 0)
+    return timeAccesses(launch, given);
   auto [waves, fitting] = kernel->occupancy;
   double waveFlops = launch.flops / launch.tiles / waves;
+  double trips = waveFlops / kernel->tripFlops;
+  // What waves load beyond their tile's operands, such as the same scales, is
+  // in the unit's own cache, and passes at the full rate.
+  Calibration fit = given;
+  if (double loaded = kernel->tripBytes * trips * waves * launch.tiles;
+      launch.fetchedBytes > 0 && loaded > launch.fetchedBytes)
+    fit.pathShare =
+        1 / std::lerp(1, 1 / given.pathShare, launch.fetchedBytes / loaded);
   // Below 0 if a wave leaves an unrolled loop part of the way through.
   double moreTrips =
       std::max((waveFlops - kernel->wholeFlops) / kernel->tripFlops, -1.0);
@@ -93,7 +126,7 @@ LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
   int64_t together = std::min<int64_t>(
       {tiles, fitting, divideUp(launch.groups, launch.units)});
 
-  double cycles = 0;
+  double cycles = 0, looping = 0;
   std::string_view limit;
   auto addRounds = [&](int64_t rounds, unsigned groups) {
     LoopTiming loop = timeLoop(groups, fit);
@@ -104,6 +137,7 @@ LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
     if (moreTrips < 0)
       round = std::max(round, once * waveFlops / kernel->wholeFlops);
     cycles += rounds * round;
+    looping += rounds * trips * loop.cycles;
     limit = loop.busy >= std::ranges::max(loop.waits) ? "matrix"
                                                       : nameOf(loop.mainWait());
   };
@@ -113,14 +147,25 @@ LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
 
   // The code does not show what TDM moves.
   double fetching = launch.fetchedBytes / launch.tiles * tiles /
-                    (kernel->pipeline.pathBytesPerCycle * fit.pathShare);
+                    (kernel->pipeline.pathBytesPerCycle * given.pathShare);
   if (fetching > cycles) {
     cycles = fetching;
     limit = "cache";
   }
   double multiplying = launch.flops / kernel->tripFlops *
                        kernel->tripMatrixCycles / simdsPerUnit / launch.units;
-  return {(cycles + fit.throttle * multiplying) / launch.hertz, limit};
+  // Little's law: the bytes in flight are their rate times their latency.
+  double inFlight =
+      launch.distinctBytes / launch.units *
+      std::min(fit.memoryCycles / std::max(looping, fetching), 1.0);
+  return {(cycles + fit.throttle * multiplying) / launch.hertz, limit,
+          inFlight};
+}
+
+double bytesToCoverLatency(const TimedLaunch &launch, const Calibration &fit) {
+  return std::min(launch.bytesPerSecond * fit.memoryCycles / launch.hertz,
+                  launch.distinctBytes) /
+         launch.units;
 }
 
 LaunchTiming estimateTime(const std::optional<TimingModel> &model,
@@ -131,9 +176,14 @@ LaunchTiming estimateTime(const std::optional<TimingModel> &model,
   LaunchTiming units = model ? model->timeTiles(launch, fit) : LaunchTiming();
   auto [shorter, longer] =
       std::ranges::minmax(units, memory, {}, &LaunchTiming::seconds);
-  return {fit.launchSeconds + longer.seconds +
-              fit.exposedShare * shorter.seconds,
-          longer.seconds < fit.launchSeconds ? "launch" : longer.limit};
+  double joined = longer.seconds;
+  if (shorter.seconds > 0 && fit.contention > 0)
+    joined *= std::pow(
+        1 + std::pow(shorter.seconds / longer.seconds, 1 / fit.contention),
+        fit.contention);
+  return {fit.launchSeconds + joined,
+          longer.seconds < fit.launchSeconds ? "launch" : longer.limit,
+          units.bytesInFlight};
 }
 
 } // namespace kernelgen

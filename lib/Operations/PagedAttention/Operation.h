@@ -15,6 +15,8 @@ void planPagedAttention(Planner &planner);
 /// A sequence with more queries than this may be left to the kernel for
 /// prefill.
 inline constexpr int64_t mostSplitRows = 64;
+/// A shorter share of the keys would cost more to merge than it saves.
+inline constexpr int64_t fewestKeysOfShare = 128;
 
 /// What paged-attention and mla compute.
 struct PagedProblem {

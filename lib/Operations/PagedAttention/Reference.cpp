@@ -124,6 +124,13 @@ public:
       if ((isMixed && lengths.queries > mostSplitRows) == isPrefill)
         addSequence(stage, tile, p.attention, lengths, p.headsInTile(tile.m));
     stage.tiled.operandBytes *= bytesOf(p.cacheType) / 2.0;
+    if (isPrefill || stage.tiled.tiles == 0)
+      return;
+    // The other kernel cuts the keys into a share for each workgroup.
+    double keys =
+        stage.tiled.flops / (2 * tile.m * (p.attention.headDim + tile.k));
+    stage.tiled.tiles = std::min<int64_t>(
+        std::ceil(keys / std::max(fewestKeysOfShare, tile.n)), stage.grid[0]);
   }
 
   double shareOf(const TensorSpec &tensor,

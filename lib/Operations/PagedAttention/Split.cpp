@@ -96,13 +96,11 @@ SplitBuilder::Cost SplitBuilder::costOf(const Lengths &lengths) {
 }
 
 void SplitBuilder::build() {
-  // A shorter share would cost more to merge than it saves.
-  constexpr int64_t fewestKeys = 128;
   Line line(*this, batchSize, [&](Val first, const Layout &layout) {
     return costOf(lengthsFrom(first, layout)).total();
   });
   share = max((line.length() + teams - 1) / teams,
-              llvm::divideCeil(fewestKeys, tile.n));
+              llvm::divideCeil(fewestKeysOfShare, tile.n));
   begin = team * share;
   end = min(begin + share, line.length());
   when(begin < end, [&] {

@@ -15,7 +15,7 @@ constexpr Calibration plain{.launchSeconds = 1e-6,
                             .pathShare = 1,
                             .memoryShare = 1,
                             .throttle = 0,
-                            .exposedShare = 0};
+                            .contention = 0};
 
 // 16 cycles and 8,192 flops on gfx942.
 const std::string mfma =
@@ -174,8 +174,45 @@ TEST(Timing, AWorkgroupTooLargeToLaunchIsHalvedUntilItFits) {
   EXPECT_EQ(occupancy.groups, 1U);
 }
 
-TEST(Timing, ThereIsNoModelWithoutKnownProducts) {
-  EXPECT_FALSE(modelOf("gfx942", loop(add)));
+TEST(Timing, AKernelWithoutProductsWaitsForEachLoadThatItNeeds) {
+  auto cyclesOf = [](const std::string &code, int64_t groups, double bytes) {
+    TimedLaunch launch{
+        .units = 1, .hertz = 1, .groups = groups, .distinctBytes = bytes};
+    return modelOf("gfx942", code).value().timeTiles(launch, plain).seconds;
+  };
+  std::string wait = "s_waitcnt vmcnt(0)\n";
+  // Four waves' loads take 64 cycles of the path, and then the latency.
+  EXPECT_NEAR(cyclesOf(load + load + wait, 1, 0), 2 * 64 + 500, 16);
+  EXPECT_NEAR(cyclesOf(times(2, load + wait), 1, 0), 2 * (64 + 500), 16);
+  // A unit holds eight workgroups; and a loop runs until the bytes are read.
+  EXPECT_DOUBLE_EQ(cyclesOf(load, 16, 0), 2 * cyclesOf(load, 8, 0));
+  EXPECT_DOUBLE_EQ(cyclesOf(loop(load), 1, 10 * 4096),
+                   10 * cyclesOf(loop(load), 1, 0));
+}
+
+TEST(Timing, BytesInFlightCountIdleUnitsAndTimeSpentOnArithmetic) {
+  auto inFlight = [](const std::string &work, int64_t tiles) {
+    std::string trip = load + "s_waitcnt vmcnt(0)\n" + work + mfma;
+    // A tile is 100 trips of four waves, which load 4 KiB between them.
+    TimedLaunch launch{.units = 10,
+                       .hertz = 1e9,
+                       .bytesPerSecond = 1e11,
+                       .groups = tiles,
+                       .tiles = tiles,
+                       .flops = tiles * 4 * 100 * 8192.0,
+                       .distinctBytes = tiles * 100 * 4096.0};
+    EXPECT_DOUBLE_EQ(bytesToCoverLatency(launch, plain), 10 * 500);
+    return estimateTime(modelOf("gfx942", loop(trip)), launch, plain)
+        .bytesInFlight;
+  };
+  double alone = inFlight("", 10);
+  EXPECT_NEAR(alone, 4096 * 500 / 580.0, 64);
+  EXPECT_DOUBLE_EQ(inFlight("", 5), alone / 2);
+  EXPECT_NEAR(inFlight("", 20), 2 * alone, alone / 10);
+  EXPECT_NEAR(inFlight(times(145, add), 10), alone / 2, 64);
+}
+
+TEST(Timing, ThereIsNoModelOfUnknownProducts) {
   EXPECT_FALSE(modelOf(
       "gfx942", loop("v_mfma_f64_16x16x4_f64 v[0:7], v[8:9], v[10:11], 0\n")));
 }
