@@ -28,7 +28,7 @@ const ScheduleRow cdna3[] = {
 };
 
 const ScheduleRow cdna4[] = {
-    {{{16, 64, 128}, {1, 2}, 3, 1}, 12, decode},
+    {{{16, 64, 128}, {1, 2}, 4, 1}, 12, decode},
     {{{64, 128, 64}, {2, 2}, 3, 1}, 56, few},
     {{{128, 128, 64}, {2, 2}, 2, 4, true}, 384, medium},
     {{{256, 256, 64}, {2, 4}, 2, 4, true}, std::nullopt, large},
@@ -152,6 +152,12 @@ std::vector<Rule> productRules(const Architecture &arch,
       schedule.slots = 5;
       schedule.persistent = 2;
     }
+    // Arithmetic on codes or scales slows a step, so each SIMD takes a part.
+    if (Arithmetic arithmetic(shape.kind, arch);
+        arch.vendor == Vendor::Amd && schedule.isDecode() &&
+        shape.kind.matrices == 1 &&
+        (arithmetic.unpacks() || arithmetic.scalesBlocks()))
+      schedule.waves[Col] = 4;
     rules.push_back({.schedule = schedule,
                      .reason = reason,
                      .mostRows = rows,

@@ -152,19 +152,19 @@ void Selector::race(Selection &choice, std::span<const Rule> later) const {
   choice.reason += "; or larger tiles would leave units idle";
 }
 
-/// Splits K while at least half of the units would have no tile. A dense layer,
-/// whose tiles are known, does so while half of the reads that the device needs
-/// in flight would be missing.
+/// Splits K while half of the reads that the device needs in flight would be
+/// missing. Persistent experts do so while half of the units have no tile.
 void Selector::splitWhereIdle(Selection &choice) {
   const Schedule &s = choice.schedule;
   int64_t bytes = s.tile.n * arithmetic.bBytes(shape.k);
   int64_t inFlight = std::max<int64_t>(s.slots - 1, 1) * s.tile.n *
                      arithmetic.bBytes(s.tile.k);
   int64_t perUnit = divideUp(bytesInFlight, inFlight);
-  int64_t trips = shape.routing ? 0 : bytes / inFlight;
+  bool countsTiles = shape.routing && s.persistent;
+  int64_t trips = countsTiles ? 0 : bytes / inFlight;
   Expr count =
       (shape.routing ? min(max(allRows(), 1), routing.held) : 1) * colTiles(s);
-  Expr isIdle = count <= (shape.routing ? units : units * perUnit) / 2;
+  Expr isIdle = count <= (countsTiles ? units : units * perUnit) / 2;
   if ((bytes < leastSplitBytes && trips < leastSplitTrips) ||
       !holdsHere(isIdle, 1))
     return;

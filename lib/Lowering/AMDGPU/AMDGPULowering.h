@@ -39,6 +39,7 @@ private:
   llvm::SmallVector<int64_t> argumentOffsets();
   /// The same value in scalar registers, with its origin hidden from LLVM.
   mlir::Value opaqueScalar(mlir::Value value);
+  Val opaqueVector(Val number);
 
   // Buffers.cpp
   struct Buffer {
@@ -77,6 +78,8 @@ private:
   Val permute(Val high, Val low, Val selectors);
   Val spreadBytes(Val word, unsigned pair) override;
   Values widenFp8(const Codes &codes, mlir::Type element);
+  std::pair<Values, double> widenNibbles(Val word);
+  Values scaleInt4(const Codes &codes);
   Values toHalves(const Codes &codes) override;
 
   // Phases.cpp

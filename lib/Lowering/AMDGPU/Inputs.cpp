@@ -77,6 +77,10 @@ Value AMDGPULowering::opaqueScalar(Value value) {
   return hide(builder, "=s,0", value, /*isVolatile=*/false);
 }
 
+Val AMDGPULowering::opaqueVector(Val number) {
+  return wrap(hide(builder, "=v,0", number.value(), /*isVolatile=*/false));
+}
+
 Val AMDGPULowering::anew(Val number) {
   return wrap(hide(builder, "=v,0", number.value(), /*isVolatile=*/true));
 }

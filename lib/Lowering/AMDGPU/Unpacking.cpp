@@ -1,4 +1,4 @@
-//===- Unpacking.cpp - Shorter ways from fp4 and fp8 ----------------------===//
+//===- Unpacking.cpp - Shorter ways from small codes ----------------------===//
 
 #include "AMDGPULowering.h"
 
@@ -64,7 +64,72 @@ LaneLowering::Values AMDGPULowering::widenFp8(const Codes &codes,
   return pairs;
 }
 
+/// The four bytes of a word, each under 16, as pairs of f32; and what those are
+/// to be multiplied by. Read as fp8, such bytes are evenly spaced.
+std::pair<LaneLowering::Values, double> AMDGPULowering::widenNibbles(Val word) {
+  const Architecture &arch = target.arch();
+  Type f32 = builder.getF32Type();
+  bool isFnuz = arch.multiplies(Coding::E4M3Fnuz);
+  bool converts = isFnuz || arch.multiplies(Coding::E4M3);
+  // LLVM would mask each nibble on its own, and not convert bytes.
+  if (!converts)
+    word = opaqueVector(word);
+  auto byte = [&](int i) { return ((word >> 8 * i) & 0xff).as(builder, f32); };
+  Values pairs;
+  for (int i = 0; i < 2; ++i)
+    pairs.push_back(
+        converts ? intrinsic(
+                       "cvt.pk.f32.fp8", VectorType::get(2, f32),
+                       {word.value(), Val(-i).as(builder, builder.getI1Type())})
+                 : Registers({byte(2 * i), byte(2 * i + 1)}).pack(builder));
+  return {pairs, !converts ? 1 : isFnuz ? 0x1p10 : 0x1p9};
+}
+
+/// No target has arithmetic on pairs of bf16 that we can use, so this stays in
+/// f32, where a code less its zero point times a 16-bit scale is exact.
+LaneLowering::Values AMDGPULowering::scaleInt4(const Codes &codes) {
+  Type f32 = builder.getF32Type(), bf16 = builder.getBF16Type();
+  auto twice = [&](Val number) {
+    Value one = number.as(builder, f32);
+    return wrap(Registers({one, one}).pack(builder));
+  };
+  Val scale = wrap(codes.scale).to(DataType::F32);
+  Val zero = codes.zeros ? (wrap(codes.zeros) & 0xf).to(DataType::F32) : 8.0;
+  auto [even, step] = widenNibbles(codes.word & 0x0f0f0f0f);
+  Values odd = widenNibbles((codes.word >> 4) & 0x0f0f0f0f).first;
+  Val factor = twice(scale * step), offset = twice(scale * zero * -1.0);
+  bool rounds = target.arch().roundsToBf16;
+  auto scaled = [&](Value pair) {
+    Val exact = fma(wrap(pair), factor, offset);
+    if (rounds)
+      return exact.value();
+    // Beside 2^16 times itself, a number keeps 8 bits, rounded to nearest even.
+    Val sum = fma(exact, twice(0x1p16), exact);
+    return fma(exact, twice(-0x1p16), sum).value();
+  };
+  Values pairs;
+  for (unsigned first = 0; first < codes.count / 2; first += 2) {
+    Registers low(scaled(even[first / 2])), high(scaled(odd[first / 2]));
+    for (unsigned i = 0; i < std::min(codes.count / 2 - first, 2U); ++i) {
+      Value a = low.at(builder, i), b = high.at(builder, i);
+      Type pair = VectorType::get(2, bf16);
+      pairs.push_back(
+          rounds ? LLVM::FPTruncOp::create(builder, pair,
+                                           Registers({a, b}).pack(builder))
+                       .getResult()
+                 : bitcast(permute(wrap(b).bitsAs(DataType::I32),
+                                   wrap(a).bitsAs(DataType::I32), 0x07060302)
+                               .value(),
+                           pair));
+    }
+  }
+  return pairs;
+}
+
 LaneLowering::Values AMDGPULowering::unpack(const Codes &codes, Type element) {
+  if (codes.coding == Coding::I4 && element.isBF16() && codes.scale &&
+      codes.scale.getType().isBF16())
+    return scaleInt4(codes);
   if (!codes.scale && target.arch().multiplies(codes.coding) &&
       llvm::is_contained({Coding::E4M3, Coding::E4M3Fnuz}, codes.coding))
     return widenFp8(codes, element);

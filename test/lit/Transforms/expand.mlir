@@ -10,7 +10,7 @@
 // CHECK-DAG: launches [@moe_route, @moe_align_128, @moe_stage1_128x128x32, @moe_stage2_128x128x32, @moe_combine]
 // CHECK-DAG: kg.size "tokens" max
 module attributes {kg.target = "gfx1201"} {
-  kg.moe {type = bf16, hidden = 512, inter = 256, experts = 8, top_k = 2}
+  kg.moe {type = bf16, hidden = 256, inter = 256, experts = 8, top_k = 2}
 }
 
 // -----

@@ -138,9 +138,9 @@ TEST(Selector, SplitsADeepDecodeThatWouldLeaveHalfOfTheUnitsIdle) {
   EXPECT_EQ(bf16("gfx942", 16, 1024, 1016), "16x64x128/2");
   EXPECT_EQ(int8("gfx1201", 8, 1024, 8192), "16x64x128/2 in 8");
 
-  EXPECT_EQ(moe("gfx942", deepSeekTp8, 2), "16x64x128/2 in 8");
-  EXPECT_EQ(moe("gfx942", deepSeekTp8, 3), "16x64x128/2");
-  EXPECT_EQ(moe("gfx942", deepSeekTp8, 2, 228), "16x64x128/2");
+  EXPECT_EQ(moe("gfx942", deepSeekTp8, 4), "16x64x128/2 in 8");
+  EXPECT_EQ(moe("gfx942", deepSeekTp8, 5), "16x64x128/2");
+  EXPECT_EQ(moe("gfx942", deepSeekTp8, 4, 228), "16x64x128/2");
 }
 
 TEST(Selector, KeepsWhatWasTimedOnAnH100) {
