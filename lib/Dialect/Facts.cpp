@@ -252,6 +252,10 @@ int64_t outboxWidth(StoreOp store) {
   const MatrixAtom &atom = targetOf(store).arch().atoms.front();
   Place place = store.getPlace();
   Layout layout = layoutOf(store.getValue());
+  // The outbox can also turn a product.
+  if (store.getValue().getDefiningOp<TransposeOp>() && !place.isIndexed(Row) &&
+      !atom.accumulatesInto(layout))
+    layout = layout.transposed();
   auto view = place.memory.getDefiningOp<ViewOp>();
   int64_t bytes = elementBytesOf(store.getValue().getType());
   if (!view || !atom.isWarpgroup() || !atom.accumulatesInto(layout) ||

@@ -4,9 +4,9 @@
 // outer loops read the kernel's arguments again wherever they need them.
 //
 // Page tables, and a resource or descriptor for each page, leave room for
-// little else. A kernel that has them also parks the numbers of its outer loops
-// in the lanes of a vector register. Unlike LLVM's spills, that never adds an
-// instruction to an innermost loop.
+// little else, and so does a state. Such a kernel also parks the numbers of its
+// outer loops in the lanes of a vector register. Unlike LLVM's spills, that
+// never adds an instruction to an innermost loop.
 //
 //===----------------------------------------------------------------------===//
 
@@ -61,6 +61,16 @@ bool hasPages(kg::KernelOp kernel) {
   return kernel.walk(stopAtPages).wasInterrupted();
 }
 
+/// The place of what it updates must outlast the tensor mover's descriptors.
+bool carriesState(kg::KernelOp kernel) {
+  return kg::holds<kg::IssueOp>(kernel.getOperation()) &&
+         llvm::any_of(llvm::seq(kernel.getNumArguments()), [&](unsigned i) {
+           auto role =
+               kernel.getArgAttrOfType<StringAttr>(i, kg::KernelOp::roleKey);
+           return role && role == "updated";
+         });
+}
+
 } // namespace
 
 SmallVector<int64_t> AMDGPULowering::argumentOffsets() {
@@ -101,7 +111,7 @@ Value AMDGPULowering::parkingFor(unsigned word) {
 }
 
 bool AMDGPULowering::parkNumbersBefore(Operation *op) {
-  if (!hasPages(kernel))
+  if (!hasPages(kernel) && !carriesState(kernel))
     return false;
   Type type = builder.getI32Type();
   unsigned word = 0;

@@ -2,6 +2,7 @@
 //
 // A lane holds only two neighbours of a product. So a wave puts 16 rows at a
 // time into its outbox in shared memory, and reads them back as whole vectors.
+// Of a product's transpose it has 16 columns, whose squares lie side by side.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,6 +22,7 @@ bool NVPTXLowering::storeOwnWay(kg::StoreOp op) {
   auto view = place.memory.getDefiningOp<kg::ViewOp>();
   Layout layout = kg::layoutOf(op.getValue()), waves{{}, {}, layout.waves};
   Registers data = registersOf(op.getValue());
+  bool isTurned = !target.arch().atoms.front().accumulatesInto(layout);
   int64_t pitch = (*kernel.getOutboxCols() + kg::outboxGap) * bytes;
   Val box = sharedOffset(offsetBy(sharedBase, wave * (kg::outboxRows * pitch) +
                                                   *kernel.getOutbox()));
@@ -32,18 +34,25 @@ bool NVPTXLowering::storeOwnWay(kg::StoreOp op) {
     for (int64_t col = 0; col < width; col += 2 * matrixRows) {
       Values operands{(filled + col * bytes).value()};
       for (int64_t matrix = 0; matrix < 4; ++matrix) {
-        Point at{top + matrix % 2 * matrixRows,
-                 left + col + matrix / 2 * matrixRows};
-        Registers pair = data.pick(
-            {layout.registerAt(at), layout.registerAt({at[Row], at[Col] + 1})});
+        Point at{top + matrix % 2 * matrixRows, left + matrix / 2 * matrixRows};
+        Axis along = isTurned ? Row : Col;
+        at[along] += col;
+        Point next = at;
+        ++next[along];
+        Registers pair =
+            data.pick({layout.registerAt(at), layout.registerAt(next)});
         operands.push_back(bitcast(pair.pack(builder), builder.getI32Type()));
       }
-      ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
+      ptx(Twine("stmatrix.sync.aligned.m8n8.x4") + (isTurned ? ".trans" : "") +
+              ".shared.b16 [$0], {$1, $2, $3, $4};",
           operands);
     }
   };
 
-  int64_t across = width / vector, rowsAtOnce = target.arch().waveSize / across;
+  Point part =
+      isTurned ? Point{width, kg::outboxRows} : Point{kg::outboxRows, width};
+  int64_t across = part[Col] / vector,
+          rowsAtOnce = target.arch().waveSize / across;
   Val myRow = (thread & 31) / across, myCol = (thread & (across - 1)) * vector;
   auto rowAt = [&](int64_t top, int64_t down) {
     if (!place.isIndexed(Row))
@@ -62,24 +71,25 @@ bool NVPTXLowering::storeOwnWay(kg::StoreOp op) {
   };
   auto send = [&](int64_t top, int64_t left) {
     Val col = number(op.getCol()) + threadPart(waves, Col) + myCol + left;
-    for (int64_t down = 0; down < kg::outboxRows; down += rowsAtOnce) {
+    for (int64_t down = 0; down < part[Row]; down += rowsAtOnce) {
       Val row = rowAt(top, down), wanted = i32(0) == 0;
       if (!place.inside[Col])
         wanted = wanted & inRange(col, number(view.getCols()));
       if (!place.inside[Row])
         wanted = wanted & inRange(row, number(view.getRows()));
       Val element = startOf(view, row) + col.to(DataType::I64);
+      Value to = offsetBy(baseOf(view), element * bytes);
+      Val from = isTurned ? box + myRow * pitch + (myCol + down) * bytes
+                          : box + (myRow + down) * pitch + myCol * bytes;
       ptx("{ .reg .b32 w<4>; ld.shared.v4.b32 {w0, w1, w2, w3}, [$1]; "
           "@$2 st.global.v4.b32 [$0], {w0, w1, w2, w3}; }",
-          {offsetBy(baseOf(view), element * bytes),
-           (box + (myRow + down) * pitch + myCol * bytes).value(),
-           wanted.value()});
+          {to, from.value(), wanted.value()});
     }
   };
 
   for (unsigned first = 0; first < layout.registerCount(); ++first) {
     auto [top, left] = positionOf(layout.registers, first);
-    if (top % kg::outboxRows != 0 || left % width != 0)
+    if (top % part[Row] != 0 || left % part[Col] != 0)
       continue;
     ptx("bar.warp.sync -1;");
     fill(top, left);

@@ -14,6 +14,10 @@
 // No exponent is above 0. The state is summed in f32, and only its copies are
 // rounded. D is never formed: where keys are alike, its rows mostly cancel.
 //
+// Where all channels decay alike, faded_k and faded_q are only the call's k and
+// q times a factor for each token. The scan then applies those to its sums,
+// if it has the registers to fetch the call's own.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef KERNELGEN_LIB_OPERATIONS_DELTARULE_CHUNKED_H
@@ -36,12 +40,18 @@ protected:
   ChunkedBuilder(const Site &site, const DeltaProblem &problem, int64_t length,
                  int64_t height)
       : DeltaBuilder(site, problem, height / rowsOfWave), length(length),
-        depth(coverOf(p.keyDim)), keys(depth), lateKeys(2 * depth),
-        scores(3 * depth), width(scores + length),
+        depth(coverOf(p.keyDim)), scores(depth), queries(scores + length),
+        keys(queries + depth), q(tensor("q")), k(tensor("k")),
+        copiesKeys(p.channelDecay || !fillsTiles(p) || p.valueDim < scanCols ||
+                   site.arch().staging == Staging::TensorMover),
+        fadeRows(p.channelDecay ? 1 : scanCols / rowsOfWave),
+        fadeWidth(p.channelDecay ? depth : length),
+        width(copiesKeys ? keys + depth : queries),
         rows(tensor("chunks", p.type,
                     {p.valueHeads, Expr::named("tokens"), width})),
         fades(tensor("fades", DataType::F32,
-                     {p.valueHeads, Expr::named("tokens") / fadeRun, depth})) {}
+                     {p.valueHeads, Expr::named("tokens") / fadeRun * fadeRows,
+                      fadeWidth})) {}
 
   Layout sumsOf(Point shape) const {
     const Architecture &arch = target().arch();
@@ -64,19 +74,25 @@ protected:
         (tokens.outer + row).to(DataType::I64);
     return rows.view(first * width, tokens.count - row, width, width);
   }
-  /// A row for each chunk.
-  Memory fadesOf(const Head &head) const {
+  /// Each chunk has a row of its channels' decays, or else these.
+  enum FadeRow : uint8_t { OfState, OfKeys, OfQueries };
+  Memory fadesOf(const Head &head, Val firstChunk = 0) const {
     Val count = batch.sequences.rows / fadeRun;
-    Val first = head.entry.tokens.outer / fadeRun;
+    Val first = head.entry.tokens.outer / fadeRun + firstChunk;
     return fades.view((head.number.to(DataType::I64) * count.to(DataType::I64) +
                        first.to(DataType::I64)) *
-                          depth,
-                      count - first, depth, depth);
+                          (fadeRows * fadeWidth),
+                      (count - first) * fadeRows, fadeWidth, fadeWidth);
   }
 
   const int64_t length, depth;
-  /// The first column of each part of a token's row.
-  const int64_t queries = 0, keys, lateKeys, scores;
+  /// The first column of each part of a token's row. The last two are there
+  /// if it `copiesKeys`.
+  const int64_t lateKeys = 0, scores, queries, keys;
+  const Tensor q, k;
+  /// Checking columns takes registers, and so do more kinds of descriptor.
+  const bool copiesKeys;
+  const int64_t fadeRows, fadeWidth;
 
 private:
   int64_t width;

@@ -11,94 +11,143 @@ class ChunkBuilder : public ChunkedBuilder {
 public:
   ChunkBuilder(const Site &site, const DeltaProblem &problem, int64_t length)
       : ChunkedBuilder(site, problem, length, length),
-        slice(std::min<int64_t>(depth, p.channelDecay ? 32 : 64)),
-        layout(stacked({length, slice}, 8, slice)),
-        square(sumsOf({length, length})), q(tensor("q")), k(tensor("k")),
-        gates(*this), sharedQ(shared({length, slice}, p.type)),
-        sharedK(shared({length, slice}, p.type)),
+        square(sumsOf({length, length})), gates(*this),
         sharedLate(shared({length, depth}, F16)), later(indices(square, Row)),
         earlier(indices(square, Col)) {
+    // Its products are small and wait for each other, so chunks must overlap.
+    if (multipliesTransposes() && !p.channelDecay)
+      op().setOccupancy(3);
     forTile(length, mostDecodeTokens,
             [&](const Head &head, Val row) { addChunk(head, row); });
   }
 
 private:
-  void addChunk(const Head &head, Val row) {
-    auto leave = [&](int64_t part, Val tile, Val col) {
-      rowsOf(head, row).store(tile, 0, col + part, {.colsInside = true});
-    };
-    Val qFactor = factorOf(keyRows(q, head), row);
-    Val kFactor = p.l2norm ? factorOf(keyRows(k, head), row) : Val(1.0);
-    // Queries are unit vectors here in any case, so that scores suit fp16.
-    Val qLength = p.l2norm ? Val(1.0) : qFactor.reciprocal();
-    auto decaysAt = [&](Val col) {
-      Val each = gates.decays(head, layout, row, col);
-      return std::pair(each.runningSum(Row), each.sum(Row));
-    };
-    std::optional<std::pair<Val, Val>> common;
-    if (!p.channelDecay)
-      common = decaysAt(0);
+  /// Of each token with those up to it, faded by what lies between them.
+  struct Overlaps {
+    /// Queries are unit vectors here in any case, so that scores suit fp16.
+    Val ofQueries, ofKeys;
+    Val queryLengths;
+  };
 
+  void addChunk(const Head &head, Val row) {
+    Val rates = gates.rates(head, square, row);
+    Overlaps overlaps = p.channelDecay ? overlapsByChannel(head, row)
+                                       : overlapsByToken(head, row);
+    Val ofQueries = overlaps.ofQueries.to(F16);
+    // Sums with the inverse mostly cancel, so they take fp16's bits. The rates,
+    // which may be too small for it, come afterwards.
+    Memory turned = invert(select(later.broadcast(square) > earlier,
+                                  overlaps.ofKeys * (rates * -1.0), 0.0));
+    Val solved = multiply(ofQueries, turned, zeros(square));
+    Val late = multiply(turned, sharedLate.transpose(),
+                        zeros(sumsOf({length, depth})));
+    solved = solved * rates.transpose().convert(square.collapsed(Row));
+    leave(head, row, p.l2norm ? solved : solved * overlaps.queryLengths,
+          scores);
+    leave(head, row, late * rates, lateKeys);
+  }
+
+  void leave(const Head &head, Val row, Val tile, Val col) {
+    rowsOf(head, row).store(tile, 0, col, {.colsInside = true});
+  }
+
+  /// For q or k. Each thread has the tokens that it has of a square.
+  Layout byToken() const {
+    Layout layout = square.collapsed(Col);
+    int64_t lanes = 1 << llvm::count(layout.lanes, TileBit{});
+    unsigned bit = 0;
+    TileBits registers;
+    while (bit < log2Of(std::min<int64_t>(8, depth / lanes)))
+      registers.push_back(TileBit::col(bit++));
+    for (TileBit &lane : layout.lanes)
+      if (lane == TileBit{})
+        lane = TileBit::col(bit++);
+    while (bit < log2Of(depth))
+      registers.push_back(TileBit::col(bit++));
+    layout.registers.insert(layout.registers.begin(), registers.begin(),
+                            registers.end());
+    return layout;
+  }
+
+  Overlaps overlapsByToken(const Head &head, Val row) {
+    Memory sharedQ = shared({length, depth}, p.type),
+           sharedK = shared({length, depth}, p.type),
+           lines = shared({2, length}, F32);
+    Layout layout = byToken();
+    Val query = keyRows(q, head).load(layout, row, 0),
+        key = keyRows(k, head).load(layout, row, 0);
+    Val each = gates.decays(head, square, row, 0);
+    Val decay = each.runningSum(Row), total = each.sum(Row);
+    sharedQ.store(query, 0, 0, inside);
+    sharedK.store(key, 0, 0, inside);
+    auto unitFactor = [](Val rows) {
+      return ((rows * rows).sum(Col) + l2normEps).rsqrt();
+    };
+    Val qFactor = unitFactor(query.to(F32));
+    Val kFactor = p.l2norm ? unitFactor(key.to(F32))
+                           : constant(F32, 1).broadcast(decay.layout());
+    sharedLate.store(key.to(F32) * (kFactor * (total - decay).flushingExp2()),
+                     0, 0, inside);
+    lines.store(decay.transpose(), 0, 0, inside);
+    lines.store(kFactor.transpose(), 1, 0, inside);
+    Memory fades = fadesOf(head, row / length);
+    fades.store(total.flushingExp2(), +OfState, 0, inside);
+    Val fade = decay.flushingExp2();
+    Val kFade = fade * kFactor, qFade = p.l2norm ? fade * qFactor : fade;
+    if (copiesKeys) {
+      leave(head, row, key.to(F32) * kFade, keys);
+      leave(head, row, query.to(F32) * qFade, queries);
+    } else {
+      fades.store(kFade.transpose(), +OfKeys, 0, inside);
+      fades.store(qFade.transpose(), +OfQueries, 0, inside);
+    }
+    barrier();
+
+    Val ofQueries = multiply(sharedQ, sharedK, zeros(square)),
+        ofKeys = multiply(sharedK, sharedK, zeros(square));
+    auto line = [&](int64_t number) {
+      return lines.load(square.collapsed(Row), number, 0, inside);
+    };
+    Val between = select(
+        later.broadcast(square) >= earlier,
+        (decay.broadcast(square) - line(0)).flushingExp2() * line(1), 0.0);
+    Overlaps overlaps{ofQueries * between * qFactor, ofKeys * between * kFactor,
+                      qFactor.reciprocal()};
+    sharedQ.release();
+    sharedK.release();
+    return overlaps;
+  }
+
+  Overlaps overlapsByChannel(const Head &head, Val row) {
+    Layout layout = stacked({length, slice}, 8, slice);
+    Val qFactor = factorOf(keyRows(q, head), layout, row);
+    Val kFactor = p.l2norm ? factorOf(keyRows(k, head), layout, row) : Val(1.0);
+    Val qLength = qFactor.reciprocal();
     auto addSlice = [&](Val col, const Vals &sums) {
-      auto [decay, total] = common ? *common : decaysAt(col);
+      Val each = gates.decays(head, layout, row, col);
+      Val decay = each.runningSum(Row), total = each.sum(Row);
       Val query = keyRows(q, head).load(layout, row, col).to(F32) * qFactor;
       Val key = keyRows(k, head).load(layout, row, col).to(F32) * kFactor;
       Val fade = decay.flushingExp2();
-      leave(queries, query * (fade * qLength), col);
-      leave(keys, key * fade, col);
+      leave(head, row, query * (p.l2norm ? fade : fade * qLength),
+            col + queries);
+      leave(head, row, key * fade, col + keys);
       sharedLate.store(key * (total - decay).flushingExp2(), 0, col, inside);
-      fadesOf(head).store(total.flushingExp2() + zeros(layout.collapsed(Row)),
-                          row / length, col, {.colsInside = true});
-      if (!common)
-        return addByLevels(query, key, decay, sums);
-      share(query, key);
-      return Vals{multiply(sharedQ, sharedK, sums[0]),
-                  multiply(sharedK, sharedK, sums[1])};
+      fadesOf(head, row / length).store(total.flushingExp2(), 0, col, inside);
+      return addByLevels(query, key, decay, sums);
     };
-    // Q K^T and K K^T.
     Vals sums = loop(0, depth, slice, {zeros(square), zeros(square)}, addSlice);
-    if (common) {
-      Val decay = common->first;
-      Val between = decay.convert(square.collapsed(Col)).broadcast(square) -
-                    decay.transpose().convert(square.collapsed(Row));
-      for (Val &sum : sums)
-        sum = select(later.broadcast(square) >= earlier,
-                     sum * between.flushingExp2(), 0.0);
-    }
-    Val rates = gates.rates(head, square, row);
-    Val inverse =
-        invert(select(later.broadcast(square) > earlier, sums[1] * rates, 0.0));
-
-    // Sums with the inverse mostly cancel, so they take fp16's bits. The rates,
-    // which may be too small for it, come afterwards.
-    Memory turned = shared({length, length}, F16);
-    turned.store(inverse.transpose(), 0, 0, inside);
-    barrier();
-    Val solved = multiply(sums[0].to(F16), turned, zeros(square)) *
-                 gates.rates(head, square.transposed(), row).transpose();
-    leave(scores, p.l2norm ? solved : solved * qLength.convert(rates.layout()),
-          0);
-    leave(lateKeys,
-          multiply(turned, sharedLate.transpose(),
-                   zeros(sumsOf({length, depth}))) *
-              rates,
-          0);
+    return {sums[0], sums[1],
+            p.l2norm ? Val() : qLength.convert(square.collapsed(Col))};
   }
 
-  Val factorOf(Memory rows, Val row) {
+  Val factorOf(Memory rows, const Layout &layout, Val row) {
     Val squares = zeros(layout);
     for (int64_t col = 0; col < p.keyDim; col += slice) {
       Val x = rows.load(layout, row, col).to(F32);
       squares = fma(x, x, squares);
     }
     return (squares.sum(Col) + l2normEps).rsqrt();
-  }
-
-  void share(Val query, Val key) {
-    barrier();
-    sharedQ.store(query, 0, 0, inside);
-    sharedK.store(key, 0, 0, inside);
-    barrier();
   }
 
   /// The pairs of which one token lies in each half of an aligned span. Those
@@ -113,7 +162,10 @@ private:
   /// the later token and one of the earlier. Taken from the middle of the span
   /// that the pair straddles, neither is above 1, so nothing can overflow.
   Vals addByLevels(Val query, Val key, Val decay, const Vals &sums) {
-    Memory decays = shared({length, slice}, F32);
+    Memory decays = shared({length, slice}, F32),
+           sharedQ = shared({length, slice}, p.type),
+           sharedK = shared({length, slice}, p.type);
+    Layout layout = decay.layout();
     decays.store(decay, 0, 0, inside);
     barrier();
     Val token = indices(layout, Row);
@@ -122,7 +174,10 @@ private:
       Val change = decays.load(layout, 0, 0, inside) -
                    decays.load(layout, middle, 0, inside);
       Val fade = select(token > middle, change, change * -1.0).flushingExp2();
-      share(query * fade, key * fade);
+      barrier();
+      sharedQ.store(query * fade, 0, 0, inside);
+      sharedK.store(key * fade, 0, 0, inside);
+      barrier();
       for (auto [total, left] : llvm::zip(totals, std::array{sharedQ, sharedK}))
         total = total + select(straddles(span),
                                multiply(left, sharedK, zeros(square)), 0.0);
@@ -131,34 +186,49 @@ private:
     return loop(0, log2Of(length) + 1, 1, sums, addLevel);
   }
 
-  /// (I + A)^-1, by doubling the blocks on its diagonal: the corner between the
-  /// inverses X and Y of two is -Y A X. Unlike a series in A, this makes no
-  /// term greater than the result's. Those are near 1, so fp16's bits serve
-  /// best.
-  Val invert(Val lower) {
-    Memory turnedA = shared({length, length}, F16);
-    Memory turnedInverse = shared({length, length}, F16);
-    turnedA.store(lower.transpose(), 0, 0, inside);
-    auto addLevel = [&](Val level, const Vals &before) -> Vals {
-      Val blocks = before[0].to(F16);
-      barrier();
-      turnedInverse.store(blocks.transpose(), 0, 0, inside);
-      barrier();
-      Val left = multiply(blocks, turnedA, zeros(square));
-      Val corners = multiply(left.to(F16), turnedInverse, zeros(square));
-      return {select(straddles(1 << level), corners * -1.0, before[0])};
-    };
-    Val pairs = select(later.broadcast(square) == earlier, 1.0,
-                       select(straddles(constant(I32, 2)), lower * -1.0, 0.0));
-    return loop(2, log2Of(length) + 1, 1, {pairs}, addLevel)[0];
+  bool multipliesTransposes() const {
+    return target().arch().atoms.front().isWarpgroup();
   }
 
-  /// The columns of q and k that it holds at once.
-  int64_t slice;
-  Layout layout, square;
-  Tensor q, k;
+  /// (I + A)^-T from -A, by doubling the blocks on its diagonal: the corner
+  /// between the inverses X and Y of two is -Y A X. Unlike a series in A, this
+  /// makes no term greater than the result's. Those are near 1, so fp16's bits
+  /// serve best.
+  Memory invert(Val minusA) {
+    Memory sharedA = shared({length, length}, F16),
+           inverse = shared({length, length}, F16);
+    // A thread stores its neighbours together, if products can turn the tile.
+    bool turnsLate = multipliesTransposes();
+    auto keep = [&](Memory tile, Val value) {
+      tile.store(turnsLate ? value : value.transpose(), 0, 0, inside);
+    };
+    auto turned = [&](Memory tile) {
+      return turnsLate ? tile.transpose() : tile;
+    };
+    auto addLevel = [&](Val level, const Vals &before) -> Vals {
+      Val left = multiply(before[0], turned(sharedA), zeros(square));
+      Val corners = multiply(left.to(F16), turned(inverse), zeros(square));
+      Val blocks = select(straddles(1 << level), corners.to(F16), before[0]);
+      barrier();
+      keep(inverse, blocks);
+      barrier();
+      return {blocks};
+    };
+    Val pairs = select(later.broadcast(square) == earlier, 1.0,
+                       select(straddles(constant(I32, 2)), minusA, 0.0))
+                    .to(F16);
+    keep(sharedA, minusA);
+    keep(inverse, pairs);
+    barrier();
+    loop(2, log2Of(length) + 1, 1, {pairs}, addLevel);
+    return turned(inverse);
+  }
+
+  /// The columns of q and k that it holds at once, where each has its decay.
+  static constexpr int64_t slice = 32;
+  Layout square;
   Gates gates;
-  Memory sharedQ, sharedK, sharedLate;
+  Memory sharedLate;
   /// The two tokens of each element of a square.
   Val later, earlier;
 };

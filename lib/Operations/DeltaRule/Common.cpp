@@ -145,16 +145,18 @@ DeltaBuilder::GatedNorm::GatedNorm(DeltaBuilder &k)
     : k(k), z(k.tensor("z")), weight(k.tensor("norm_weight")),
       eps(k.scalar("eps")) {}
 
-Val DeltaBuilder::GatedNorm::operator()(Val rows, const Head &head,
-                                        Val row) const {
-  Layout layout = rows.layout();
-  Val x = rows.to(F32),
-      gate = k.valueRows(z, head).load(layout, row, 0).to(F32);
+Val DeltaBuilder::GatedNorm::gains(const Head &head, const Layout &layout,
+                                   Val row) const {
+  Val gate = k.valueRows(z, head).load(layout, row, 0).to(F32);
   Val gain =
       weight.array(k.p.valueDim).load(layout.collapsed(Row), 0, 0).to(F32);
-  x = x * fma((x * x).sum(Col), 1.0 / k.p.valueDim, eps).rsqrt() * gain;
-  return k.p.normGate == NormGate::Silu ? activate(Activation::Silu, gate, x)
-                                        : x * sigmoid(gate);
+  return k.p.normGate == NormGate::Silu ? activate(Activation::Silu, gate, gain)
+                                        : gain * sigmoid(gate);
+}
+
+Val DeltaBuilder::GatedNorm::operator()(Val rows, Val gains) const {
+  Val x = rows.to(F32);
+  return x * fma((x * x).sum(Col), 1.0 / k.p.valueDim, eps).rsqrt() * gains;
 }
 
 } // namespace kernelgen

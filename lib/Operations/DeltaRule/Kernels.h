@@ -9,6 +9,9 @@ namespace kernelgen {
 
 /// The columns of a tile that holds so many.
 int64_t coverOf(int64_t width);
+inline bool fillsTiles(const DeltaProblem &p) {
+  return p.keyDim == coverOf(p.keyDim) && p.valueDim == coverOf(p.valueDim);
+}
 
 /// What all of them read and write.
 class DeltaBuilder : public KernelBuilder {
@@ -59,7 +62,9 @@ protected:
   class GatedNorm {
   public:
     explicit GatedNorm(DeltaBuilder &k);
-    Val operator()(Val rows, const Head &head, Val row) const;
+    /// Its weight times its gate, which need not wait for the result.
+    Val gains(const Head &head, const Layout &layout, Val row) const;
+    Val operator()(Val rows, Val gains) const;
 
   private:
     DeltaBuilder &k;

@@ -43,8 +43,8 @@ public:
 
 private:
   /// A chunk's tiles: those that all share, and then each piece's.
-  enum Common : uint8_t { Scores, Values, CommonTiles };
-  enum OfPiece : uint8_t { Keys, Queries, LateKeys, Fades, PieceTiles };
+  enum Common : uint8_t { Scores, Values, Fades, CommonTiles };
+  enum OfPiece : uint8_t { Keys, Queries, LateKeys, PieceTiles };
 
   void addPrompt(const Head &head, Val col) {
     const Batch::Entry &entry = head.entry;
@@ -79,43 +79,61 @@ private:
   Memories fetch(const Head &head, Val chunk, Val col) {
     Memory rows = rowsOf(head, chunk * length);
     Hints whole{.colsInside = true};
+    // A copy engine takes a row of fades for each wave, though fewer are
+    // wanted.
     Memories tiles{
         rows.fetch({length, length}, 0, scores, whole),
         valueRows(v, head).fetch({length, scanCols}, chunk * length, col,
-                                 {.colsInside = p.valueDim % scanCols == 0})};
+                                 {.colsInside = p.valueDim % scanCols == 0}),
+        fadesOf(head).fetch({waves(), fadeWidth}, chunk * fadeRows, 0, whole)};
     for (int64_t first = 0; first < depth; first += piece) {
-      for (int64_t part : {keys, queries, lateKeys})
-        tiles.push_back(rows.fetch({length, piece}, 0, part + first, whole));
-      // A copy engine takes a row for each wave, though one is wanted.
-      tiles.push_back(
-          fadesOf(head).fetch({waves(), piece}, chunk, first, whole));
+      for (auto [tensor, part] : {std::pair(&k, keys), {&q, queries}})
+        tiles.push_back(
+            copiesKeys
+                ? rows.fetch({length, piece}, 0, part + first, whole)
+                : keyRows(*tensor, head)
+                      .fetch({length, piece}, chunk * length, first, whole));
+      tiles.push_back(rows.fetch({length, piece}, 0, lateKeys + first, whole));
     }
     return tiles;
   }
 
+  /// Where products run beside the lanes, each step here has one to wait for
+  /// and another that keeps the matrix unit busy.
   Vals addChunk(const Memories &tiles, Vals state,
                 llvm::function_ref<void(Val)> write) {
     auto tileOf = [&](size_t index, OfPiece kind) {
       return tiles[CommonTiles + index * PieceTiles + kind];
     };
-    Val recalled = zeros(layout), seen = zeros(layout);
+    auto faded = [&](Val sums, FadeRow row) {
+      return copiesKeys ? sums
+                        : sums * tiles[Fades].load(layout.collapsed(Row), +row,
+                                                   0, inside);
+    };
+    Val recalled = zeros(layout), seen = zeros(layout), values;
     for (auto [index, part] : llvm::enumerate(state)) {
       Val rounded = part.roundNumbersTo(p.type);
       recalled = multiply(rounded, tileOf(index, Keys), recalled);
+      if (index + 1 == state.size())
+        values = tiles[Values].transpose().load(layout, 0, 0, inside);
       seen = multiply(rounded, tileOf(index, Queries), seen);
     }
-    Val values = tiles[Values].transpose().load(layout, 0, 0, inside);
-    Val errors = (values.to(F32) - recalled).to(p.type);
-    Val result = (multiply(errors, tiles[Scores], seen) * scale).to(p.type);
-    write(result.transpose().convert(coalesced({length, scanCols}, 8)));
+    Val errors = (values.to(F32) - faded(recalled, OfKeys)).to(p.type);
+    Val result = multiply(errors, tiles[Scores], faded(seen, OfQueries));
 
     Layout line = stateLayout.collapsed(Row);
     for (auto [index, part] : llvm::enumerate(state)) {
       Val fade =
-          tileOf(index, Fades)
-              .load(p.channelDecay ? line : line.collapsed(Col), 0, 0, inside);
+          p.channelDecay
+              ? tiles[Fades].load(line, 0, index * piece, inside)
+              : tiles[Fades].load(line.collapsed(Col), +OfState, 0, inside);
       part = multiply(errors, tileOf(index, LateKeys).transpose(), part * fade);
     }
+    result = (result * scale).to(p.type).transpose();
+    // Warpgroups can store a transpose as it is, with more addresses.
+    write(target().arch().atoms.front().isWarpgroup() && fillsTiles(p)
+              ? result
+              : result.convert(coalesced({length, scanCols}, 8)));
     return state;
   }
 
