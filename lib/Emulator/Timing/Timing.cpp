@@ -106,19 +106,19 @@ LaunchTiming TimingModel::timeAccesses(const TimedLaunch &launch,
 }
 
 LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
-                                    const Calibration &given) const {
+                                    const Calibration &fit) const {
   if (launch.tiles == 0 || kernel->tripFlops == 0)
-    return timeAccesses(launch, given);
+    return timeAccesses(launch, fit);
   auto [waves, fitting] = kernel->occupancy;
   double waveFlops = launch.flops / launch.tiles / waves;
   double trips = waveFlops / kernel->tripFlops;
   // What waves load beyond their tile's operands, such as the same scales, is
   // in the unit's own cache, and passes at the full rate.
-  Calibration fit = given;
+  Calibration mixed = fit;
   if (double loaded = kernel->tripBytes * trips * waves * launch.tiles;
       launch.fetchedBytes > 0 && loaded > launch.fetchedBytes)
-    fit.pathShare =
-        1 / std::lerp(1, 1 / given.pathShare, launch.fetchedBytes / loaded);
+    mixed.pathShare =
+        1 / std::lerp(1, 1 / fit.pathShare, launch.fetchedBytes / loaded);
   // Below 0 if a wave leaves an unrolled loop part of the way through.
   double moreTrips =
       std::max((waveFlops - kernel->wholeFlops) / kernel->tripFlops, -1.0);
@@ -129,9 +129,9 @@ LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
   double cycles = 0, looping = 0;
   std::string_view limit;
   auto addRounds = [&](int64_t rounds, unsigned groups) {
-    LoopTiming loop = timeLoop(groups, fit);
+    LoopTiming loop = timeLoop(groups, mixed);
     double once =
-        runOnce(kernel->pipeline, fit, {waves, groups}, kernel->whole);
+        runOnce(kernel->pipeline, mixed, {waves, groups}, kernel->whole);
     double round = once + moreTrips * loop.cycles;
     // A tile with less work than that single pass takes at least its share.
     if (moreTrips < 0)
@@ -147,7 +147,7 @@ LaunchTiming TimingModel::timeTiles(const TimedLaunch &launch,
 
   // The code does not show what TDM moves.
   double fetching = launch.fetchedBytes / launch.tiles * tiles /
-                    (kernel->pipeline.pathBytesPerCycle * given.pathShare);
+                    (kernel->pipeline.pathBytesPerCycle * fit.pathShare);
   if (fetching > cycles) {
     cycles = fetching;
     limit = "cache";

@@ -294,7 +294,8 @@ Val AttentionCore::adjust(Val scores, const Mask &mask, Val key,
     auto change = [&] {
       return cut(when(sign < 1.0, scores, [&] { return scores * sign; }));
     };
-    if (!interleaves())
+    // A mask without a diagonal leaves too few SGPRs for any overlap.
+    if (!interleaves() || !p.causal)
       return when(isOdd, scores, change);
     Vals both =
         when(isOdd, {scores, OnlineSoftmax::greatestOf(scores)}, [&]() -> Vals {

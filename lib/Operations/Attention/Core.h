@@ -95,7 +95,7 @@ private:
     return schedule.readAhead && !p.int8 && p.softcap == 0 && !p.alibi &&
            !p.hasFormula() && target().arch().errata.productShadow > 0;
   }
-  /// If that is so, it also gives `greatest`.
+  /// If that is so, it may also give `greatest`.
   Val adjust(Val scores, const Mask &mask, Val key, std::optional<Val> alibi,
              std::optional<Val> &greatest);
   Val applyFormulas(Val scores, const Walk &walk, Val key);
