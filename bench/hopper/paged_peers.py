@@ -90,11 +90,13 @@ def flash_attention_3(batch: Batch, cache: Cache, **changes: Tensor) -> Calls:
 
 def dense_flash_attention_3(q: Tensor, k: Tensor, v: Tensor) -> Call:
     """Causal, on [batch, tokens, heads, width]. vLLM builds only the packed form."""
-    flash, out = import_module("vllm.vllm_flash_attn"), torch.empty_like(q)
+    flash = import_module("vllm.vllm_flash_attn")
+    out = torch.empty_like(q, dtype=torch.bfloat16)
     batch, length, heads, _ = q.shape
     bounds = starts(batch * [length])
     metadata = flash.get_scheduler_metadata(
         *(batch, length, length, heads, *k.shape[2:], integers(batch * [length])),
+        qkv_dtype=q.dtype,
         cu_seqlens_q=bounds,
         causal=True,
         num_splits=1,

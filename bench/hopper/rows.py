@@ -47,6 +47,7 @@ class Attention:
     heads: int
     kv_heads: int
     width: int = 128
+    fp8: bool = False
 
 
 @dataclass(frozen=True)
@@ -186,9 +187,9 @@ class Row:
                 return f"moe {sizes} --experts {experts} --topk {topk}"
             case Align(experts, block=block):
                 return f"align --experts {experts} --block {block}"
-            case Attention(_, _, heads, kv_heads, width):
+            case Attention(_, _, heads, kv_heads, width, fp8):
                 sizes = f"--heads {heads} --kv-heads {kv_heads} --head-dim {width}"
-                return f"attention {sizes} --causal"
+                return f"attention {sizes} --causal" + fp8 * " --fp8"
             case Paged(_, heads, kv_heads, width, fp8):
                 sizes = f"--heads {heads} --kv-heads {kv_heads} --head-dim {width}"
                 cache = f"--page-size {PAGE_SIZE}" + (" --kv-dtype fp8" if fp8 else "")
@@ -220,7 +221,8 @@ class Row:
         if isinstance(self.shape, Step):
             return self.shape.model
         name = "-".join(w for w in self.options.split() if not w.startswith("--"))
-        return name + ("-norm" if "--norm" in self.options else "")
+        flags = [flag for flag in ("--norm", "--fp8") if flag in self.options]
+        return name + "".join(flag[1:] for flag in flags)
 
     def builds_in(self, folder: Path) -> dict[str, Path]:
         """The row's bundle under each label that has one."""
@@ -297,7 +299,8 @@ ROWS = [
         for tokens in (1, 32, 512, 4096)
     ),
     *(
-        Row(f"attention/{length}", Attention(16384 // length, length, 16, 16))
+        Row(f"{name}/{length}", Attention(16384 // length, length, 16, 16, fp8=fp8))
+        for name, fp8 in (("attention", False), ("attention-fp8", True))
         for length in (1024, 4096, 16384)
     ),
     *(

@@ -85,7 +85,13 @@ class AttentionWork(Work):
         batch, length, width = shape.batch, shape.length, shape.width
         q = normal(batch, length, shape.heads, width)
         k, v = (normal(batch, length, shape.kv_heads, width) for _ in range(2))
-        self.inputs = {"q": q, "k": k, "v": v}
+        self.inputs, self.fp8 = {"q": q, "k": k, "v": v}, shape.fp8
+        if shape.fp8:
+            # The peer rounds the softmax's weights to fp8.
+            self.tolerance = 8e-2
+            q, k, v = (x.to(torch.float8_e4m3fn) for x in (q, k, v))
+            self.inputs = {"q": q, "k": k, "v": v}
+            self.inputs |= {f"{x}_scale": torch.ones(1, device="cuda") for x in "qkv"}
         out = torch.empty_like(q, dtype=torch.float32)
         future = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
         for head in range(shape.heads):
@@ -104,6 +110,9 @@ class AttentionWork(Work):
                 )
             return {"out": out.transpose(1, 2)}
 
+        fa3 = deferred(dense_flash_attention_3, *(self.inputs[x] for x in "qkv"))
+        if self.fp8:
+            return {"fa3": fa3}
         # Each takes whichever order of heads and tokens suits it.
         views = [tensor.transpose(1, 2) for tensor in self.inputs.values()]
         layouts = (views, [view.contiguous() for view in views])
@@ -113,7 +122,7 @@ class AttentionWork(Work):
 
         return {
             "cudnn": deferred(at_its_best, SDPBackend.CUDNN_ATTENTION),
-            "fa3": deferred(dense_flash_attention_3, *self.inputs.values()),
+            "fa3": fa3,
         }
 
 

@@ -262,7 +262,7 @@ AttentionProblem readAttentionLayer(const ConfigFile &config, int64_t ranks,
 Settings pagedSettings(const AttentionProblem &attention) {
   Settings settings = Problem(attention).settings();
   std::erase_if(settings, [](const auto &entry) {
-    return isListed(entry.first, "varlen int8 seqlen exp2 grid schedule");
+    return isListed(entry.first, "varlen int8 fp8 seqlen exp2 grid schedule");
   });
   return settings;
 }

@@ -66,6 +66,10 @@ void writeRows(Invocation &call, std::string_view name, DataType type,
   }
 }
 
+bool hasShortFp8Sums(const Program &program) {
+  return program.dispatcher().target().arch.starts_with("sm_");
+}
+
 void judgeRows(Invocation &call, const FloatOutput &output,
                const std::function<std::vector<float>(int64_t)> &expectedRow,
                Verdict &verdict) {

@@ -42,6 +42,9 @@ void writeRows(Invocation &call, std::string_view name, DataType type,
                int64_t rows, int64_t columns,
                const std::function<std::vector<float>(int64_t)> &make);
 
+/// Hopper's fp8 instructions keep about 14 bits of a sum.
+bool hasShortFp8Sums(const Program &program);
+
 /// An output of floats, as rows along its last axis.
 struct FloatOutput {
   std::string_view name;

@@ -1,6 +1,7 @@
 //===- Core.cpp - What every attention kernel does ------------------------===//
 
 #include "Core.h"
+#include "Widened.h"
 
 #include "kernelgen/Kit/Formula.h"
 #include "kernelgen/Kit/WorkItems.h"
@@ -52,6 +53,15 @@ const MatrixAtom &chooseAtom(const Architecture &arch, DataType type,
              : *arch.findAtom(type, schedule.atom);
 }
 
+const MatrixAtom &chooseScoreAtom(const Architecture &arch,
+                                  const AttentionProblem &p,
+                                  const MatrixAtom &usual) {
+  if (p.int8)
+    return *arch.findAtom(I8, usual.size());
+  const MatrixAtom *fp8 = fp8AtomFor(p, arch, usual.size());
+  return fp8 ? *fp8 : usual;
+}
+
 } // namespace
 
 AttentionCore::AttentionCore(const Site &site, const AttentionProblem &problem,
@@ -59,7 +69,7 @@ AttentionCore::AttentionCore(const Site &site, const AttentionProblem &problem,
     : KernelBuilder(site, schedule.waveCount()), p(problem), schedule(schedule),
       tile(schedule.tile), format(format),
       atom(chooseAtom(target().arch(), p.type, schedule, format)),
-      scoreAtom(p.int8 ? *target().arch().findAtom(I8, schedule.atom) : atom),
+      scoreAtom(chooseScoreAtom(target().arch(), p, atom)),
       scoreLayout(layOutScores(atom, schedule)),
       valueLayout(atom.accumulatorLayout({tile.m, tile.k}, schedule.waves)),
       coding(widensInShared(schedule, format) ? Coding::None : format.coding),
@@ -160,7 +170,10 @@ OnlineSoftmax::Partial AttentionCore::walkKeys(const Walk &walk,
       Val scores =
           constant(scoreAtom.factors.sumType(), 0).broadcast(scoreLayout);
       for (auto [a, b] : llvm::zip(left, tiles))
-        scores = multiply(a, b, scores);
+        scores = scoreAtom.factors.coding == Coding::E4M3
+                     ? mma({a, Coding::E4M3}, {b.value(), Coding::E4M3}, scores,
+                           schedule.readAhead)
+                     : multiply(a, b, scores);
       if (walk.scales)
         scores = scores.to(F32) *
                  (*factors * walk.scales->keys.loadNumber(

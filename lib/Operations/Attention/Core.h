@@ -78,7 +78,7 @@ protected:
   Schedule schedule;
   TileSize tile;
   KeyFormat format;
-  /// They differ only if the scores are sums of integers.
+  /// They differ only if queries and keys are multiplied as codes.
   const MatrixAtom &atom, &scoreAtom;
   Layout scoreLayout, valueLayout;
   std::optional<OnlineSoftmax> softmax;

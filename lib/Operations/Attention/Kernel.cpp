@@ -8,6 +8,7 @@
 #include "Kernel.h"
 #include "Codes.h"
 #include "Core.h"
+#include "Widened.h"
 
 namespace kernelgen {
 namespace {
@@ -26,6 +27,7 @@ public:
   void build();
 
 private:
+  Tensor heads(const std::string &name);
   Vals attendAll(const Attempt &attempt);
   Vals attend(const Item &item, Attempt attempt);
   void finish(const Item &item, const OnlineSoftmax::Result &result);
@@ -36,7 +38,7 @@ private:
   std::optional<Tensor> q, k;
   Tensor v, out;
   std::optional<Tensor> sinks, slopes, lse;
-  Val rowsQ, rowsK;
+  Val rowsQ, rowsK, valueScale = 1.0;
   std::optional<VarlenSequences> startsQ, startsK;
   std::optional<HeadCodes> codesQ, codesK;
 };
@@ -47,8 +49,8 @@ AttentionBuilder::AttentionBuilder(const Site &site,
     : AttentionCore(site, problem, schedule),
       lengthQ(Expr::named(p.varlen ? "total_q" : "seq_q")),
       lengthK(Expr::named(p.varlen ? "total_k" : "seq_k")),
-      q(p.int8 ? std::nullopt : std::optional(tensor("q"))),
-      k(p.int8 ? std::nullopt : std::optional(tensor("k"))), v(tensor("v")),
+      q(p.int8 ? std::nullopt : std::optional(heads("q"))),
+      k(p.int8 ? std::nullopt : std::optional(heads("k"))), v(heads("v")),
       out(tensor("out")), rowsQ(size(lengthQ)), rowsK(size(lengthK)) {
   if (p.varlen) {
     Val count = size(bounds - 1);
@@ -65,7 +67,22 @@ AttentionBuilder::AttentionBuilder(const Site &site,
     slopes = tensor("alibi_slopes");
   if (p.lse)
     lse = tensor("lse");
-  readScale();
+  if (!p.fp8) {
+    readScale();
+    return;
+  }
+  auto scaleOf = [&](const char *name) {
+    return tensor(name).array(1).loadNumber(0, 0, inside);
+  };
+  Val queryScale = scaleOf("q_scale");
+  readScale(queryScale * scaleOf("k_scale"));
+  valueScale = scaleOf("v_scale");
+}
+
+Tensor AttentionBuilder::heads(const std::string &name) {
+  return llvm::is_contained(widenedHeads(p, target().arch(), schedule), name)
+             ? widenedTensor(*this, p, name)
+             : tensor(name);
 }
 
 void AttentionBuilder::build() {
@@ -119,7 +136,7 @@ Vals AttentionBuilder::attend(const Item &item, Attempt attempt) {
       attempt);
   if (p.sinks)
     sink = sinks->array(p.heads).loadNumber(0, item.head, inside);
-  finish(item, softmax->finish(all, sink));
+  finish(item, softmax->finish(all, sink, valueScale));
   return attempt.carried;
 }
 

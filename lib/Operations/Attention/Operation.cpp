@@ -22,10 +22,14 @@ after the cap.
 
 `--int8` multiplies q and k [as 8-bit integers](int8.md#attention), for diffusion models.
 
+With `--fp8`, q, k and v are OCP's E4M3 codes, each tensor with one scale. The scores take the
+fp8 matrix instruction where the target has one that divides the head. The softmax's weights keep
+16 bits, so a launch first widens v into the workspace, and without that instruction q and k too.
+
 Strides are multiples of 16 bytes. Starts are clamped to the tensors, and rows in no
 sequence are not written. `sm_90a` always has a persistent grid.)",
       .size = "seq_q",
-      .kernels = R"(attention_([0-9]+x[0-9]+x[0-9]+|quantise_))",
+      .kernels = R"(attention_([0-9]+x[0-9]+x[0-9]+|quantise_|widen_))",
       .examples =
           {("--heads 2 --kv-heads 1 --causal --seqlen 8192 --dtype "
             "bf16|fp16 --head-dim 64|128|192|256"),
@@ -39,6 +43,7 @@ sequence are not written. `sm_90a` always has a persistent grid.)",
            ("--heads 1 --head-dim 40 --value-dim 72 --seqlen 1 --causal "
             "--chunk 100"),
            "--heads 2 --kv-heads 1 --head-dim 120 --seqlen 8192 --int8",
+           "--heads 2 --kv-heads 1 --head-dim 128 --seqlen 1 --causal --fp8",
            "--heads 2 --head-dim 128"},
       .extremes =
           {"--heads 1 --head-dim 8|512 --causal --chunk 1 --seqlen 1",
@@ -52,18 +57,23 @@ sequence are not written. `sm_90a` always has a persistent grid.)",
 Signature signature() {
   Signature tensors;
   auto addHeads = [&](auto role, const char *name, const std::string &side,
-                      const char *heads, const char *width) {
+                      const char *heads, const char *width,
+                      const char *type = "dtype",
+                      const std::string &also = "") {
     tensors.push_back(
-        role(name, "dtype", {"batch", "seq_" + side, heads, width}, "")
+        role(name, type, {"batch", "seq_" + side, heads, width}, "")
             .strided({maxStride, maxKeyStride, maxStride})
-            .when("varlen == 0"));
-    tensors.push_back(role(name, "dtype", {"total_" + side, heads, width}, "")
+            .when("varlen == 0" + also));
+    tensors.push_back(role(name, type, {"total_" + side, heads, width}, "")
                           .strided({maxKeyStride, maxStride})
-                          .when("varlen"));
+                          .when("varlen" + also));
   };
-  addHeads(kernelgen::read, "q", "q", "heads", "head_dim");
-  addHeads(kernelgen::read, "k", "k", "kv_heads", "head_dim");
-  addHeads(kernelgen::read, "v", "k", "kv_heads", "value_dim");
+  for (auto [type, also] :
+       {std::pair("dtype", " && fp8 == 0"), {"f8e4m3", " && fp8"}}) {
+    addHeads(kernelgen::read, "q", "q", "heads", "head_dim", type, also);
+    addHeads(kernelgen::read, "k", "k", "kv_heads", "head_dim", type, also);
+    addHeads(kernelgen::read, "v", "k", "kv_heads", "value_dim", type, also);
+  }
   addHeads(written, "out", "q", "heads", "value_dim");
   tensors.back().filledWith(0);
   tensors.insert(
@@ -77,6 +87,9 @@ Signature signature() {
            .when("alibi && varlen == 0"),
        read("alibi_slopes", "f32", {"bounds - 1", "heads"})
            .when("alibi && varlen"),
+       read("q_scale", "f32", {"1"}, "Multiplies the queries").when("fp8"),
+       read("k_scale", "f32", {"1"}, "Multiplies the keys").when("fp8"),
+       read("v_scale", "f32", {"1"}, "Multiplies the values").when("fp8"),
        read("scale", "f32", {"1"}, "In place of the scalar, and of any sign")
            .optional(),
        written("lse", "f32", {"batch", "heads", "seq_q"})
@@ -166,6 +179,8 @@ Parameters AttentionProblem::parameters() {
   list.flag("int8", int8,
             "Quantise q and k, which makes the scores approximate")
       .addedLater();
+  list.flag("fp8", fp8, "Take q, k and v as E4M3 codes, with their scales")
+      .addedLater();
   list.lengths("seqlen", lengths,
                "Build only the plans for these lengths; they still serve any")
       .wantedSizes()
@@ -198,6 +213,13 @@ void AttentionProblem::check() const {
   Formula::check("mask-fn", maskFn, {"batch", "head", "query", "key"});
   if (int8 && hasFormula())
     badInput("int8 is true; it excludes score-fn and mask-fn");
+  if (fp8 && int8)
+    badInput("fp8 is true; it excludes int8");
+  for (auto [name, width] :
+       {std::pair("head-dim", headDim), {"value-dim", valueDim}})
+    if (fp8 && width % maxAlignment != 0)
+      badInput(name, " is ", width, "; with fp8 it must be a multiple of ",
+               maxAlignment);
   // Keys share scales, and their centre moves all of a query's scores.
   if (int8 && (causal || varlen || sinks || lse || softcap != 0))
     badInput(

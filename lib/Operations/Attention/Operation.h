@@ -33,7 +33,7 @@ struct AttentionProblem {
   bool sinks = false, varlen = false, lse = false;
   double scale = 0, softcap = 0;
   int64_t lookahead = 0, chunk = 0;
-  bool alibi = false, int8 = false;
+  bool alibi = false, int8 = false, fp8 = false;
   /// Formulas that change each score last, and that hide more keys.
   std::string scoreFn, maskFn;
   std::vector<int64_t> lengths;

@@ -2,6 +2,7 @@
 
 #include "Codes.h"
 #include "Kernel.h"
+#include "Widened.h"
 
 #include "kernelgen/Kit/Planner.h"
 #include "kernelgen/Support/Error.h"
@@ -134,6 +135,10 @@ void planAttention(Planner &planner) {
                                  HeadCodes::Side::Queries),
                   planner.kernel("attention_quantise_k", buildCodes, problem,
                                  HeadCodes::Side::Keys)};
+    for (const std::string &name :
+         widenedHeads(problem, planner.target().arch(), schedule))
+      launches.push_back(planner.kernel("attention_widen_" + name,
+                                        buildWidenedHeads, problem, name));
     launches.push_back(
         planner.kernel("attention_" + schedule.tile.str() + suffix, build));
     planner.plan(strCat("rows", schedule.tile.m, suffix),

@@ -50,11 +50,13 @@ TensorLayouts layoutsOf(const AttentionProblem &problem,
   SequenceLengths rows =
       problem.varlen ? totalOf(given) : given.sequences.at(0);
   TensorLayouts layouts;
-  auto add = [&](const char *name, std::vector<int64_t> shape) {
+  auto add = [&](std::string_view name, std::vector<int64_t> shape) {
+    DataType type =
+        problem.fp8 && name != "out" ? DataType::F8E4M3 : problem.type;
     if (!problem.varlen)
       shape.insert(shape.begin(), std::ssize(given.sequences));
-    layouts.emplace(
-        name, layOut(problem.type, shape, given.spacing, std::ssize(layouts)));
+    layouts.emplace(name,
+                    layOut(type, shape, given.spacing, std::ssize(layouts)));
   };
   add("q", {rows.queries, problem.heads, problem.headDim});
   add("k", {rows.keys, problem.kvHeads, problem.headDim});
@@ -87,7 +89,8 @@ AttentionTrial::AttentionTrial(const Program &program,
     : problem(problem), random(random), total(totalOf(given)),
       hasNaN(given.withNaN),
       scale(bringsScale(problem, given) ? otherScale : problem.scale),
-      sinks(problem.heads), sequences(layEndToEnd(given)),
+      scoreError(problem.fp8 && hasShortFp8Sums(program) ? 0x1p-6 : 0),
+      cache(cache), sinks(problem.heads), sequences(layEndToEnd(given)),
       data(problem, total, scale, given.withNaN, cache, random),
       call(program, sizes, withScalar(std::move(options), program, problem)) {
   if (CallContents{sizes}.size("has_scale"))
@@ -103,7 +106,7 @@ AttentionTrial::AttentionTrial(const Program &program,
   if (problem.varlen)
     writeBounds("cu_seqlens_q", &SequenceLengths::queries);
   writeHeads("q", &PlacedSequence::firstQuery, total.queries, problem.heads,
-             problem.headDim, &AttentionData::query);
+             problem.headDim, &AttentionData::query, cache.queryScale);
   int64_t rows = total.queries * problem.heads;
   checkBytes(call, "out", rows * problem.valueDim * bytesOf(problem.type));
   if (problem.lse)
@@ -114,9 +117,9 @@ void AttentionTrial::writeDense() {
   if (problem.varlen)
     writeBounds("cu_seqlens_k", &SequenceLengths::keys);
   writeHeads("k", &PlacedSequence::firstKey, total.keys, problem.kvHeads,
-             problem.headDim, &AttentionData::key);
+             problem.headDim, &AttentionData::key, cache.keyScale);
   writeHeads("v", &PlacedSequence::firstKey, total.keys, problem.kvHeads,
-             problem.valueDim, &AttentionData::value);
+             problem.valueDim, &AttentionData::value, cache.valueScale);
 }
 
 Verdict AttentionTrial::run() {
@@ -145,13 +148,23 @@ void AttentionTrial::writeBounds(const char *name,
 
 void AttentionTrial::writeHeads(const char *name,
                                 int64_t PlacedSequence::*first, int64_t tokens,
-                                int64_t heads, int64_t width, RowMaker make) {
-  writeRows(call, name, problem.type, tokens * heads, width, [&](int64_t row) {
+                                int64_t heads, int64_t width, RowMaker make,
+                                float codeScale) {
+  auto numbersOf = [&](int64_t row) {
     int64_t token = row / heads;
     const PlacedSequence &sequence =
         std::ranges::upper_bound(sequences, token, {}, first)[-1];
     return (data.*make)(sequence, token - sequence.*first, row % heads);
-  });
+  };
+  if (!problem.fp8)
+    return writeRows(call, name, problem.type, tokens * heads, width,
+                     numbersOf);
+  std::vector<uint8_t> codes;
+  for (int64_t row = 0; row < tokens * heads; ++row)
+    for (float number : numbersOf(row))
+      codes.push_back(cache.codeOf(number / codeScale));
+  writeAll<uint8_t>(call, name, codes);
+  writeAll<float>(call, strCat(name, "_scale"), {&codeScale, 1});
 }
 
 /// Judges the heads that share a KV head: a `share` of their rows in full.
@@ -201,7 +214,7 @@ void AttentionTrial::judgeRow(const PlacedSequence &sequence, int64_t index,
   auto actual = std::span(out).subspan(row * rowBytes, rowBytes);
   if (expected)
     verdict.judgeRow("out", row, problem.type, actual, expected->out,
-                     toleranceOf(problem),
+                     toleranceOf(problem) + scoreError,
                      problem.sinks ? leastScaleWithSinks : 0);
   else
     verdict.requireFinite("out", row, problem.type, actual);
@@ -213,7 +226,8 @@ void AttentionTrial::judgeRow(const PlacedSequence &sequence, int64_t index,
                                          index;
     verdict.judgeRow("lse", place, DataType::F32,
                      std::as_bytes(std::span(lse).subspan(place, 1)),
-                     {&expected->lse, 1}, toleranceOf(DataType::F32), 1);
+                     {&expected->lse, 1},
+                     toleranceOf(DataType::F32) + scoreError, 1);
   }
   verdict.locate([&] {
     return strCat("head ", head, ", query ", index, " of ", sequence.queries,
@@ -240,9 +254,17 @@ CallSizes sizesOf(const Dispatcher &dispatcher, const AttentionProblem &problem,
 Verdict checkAttention(const Program &program, const AttentionProblem &problem,
                        const AttentionCase &given, Random &random,
                        const Plan *forced) {
+  TrialCache codes;
+  if (problem.fp8) {
+    // Queries and keys grow as the scale of the scores shrinks.
+    auto size = static_cast<float>(
+        0.1 / std::sqrt(std::clamp(problem.scale, 1e-4, 0.3)));
+    codes = {Coding::E4M3, size, 0.03F, false, 0.3F * size};
+  }
   AttentionTrial trial(
       program, problem, given, sizesOf(program.dispatcher(), problem, given),
-      {.forcedPlan = forced, .layouts = layoutsOf(problem, given)}, random);
+      {.forcedPlan = forced, .layouts = layoutsOf(problem, given)}, random,
+      codes);
   trial.writeDense();
   return trial.run();
 }

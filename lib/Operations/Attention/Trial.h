@@ -28,7 +28,8 @@ private:
   using RowMaker = decltype(&AttentionData::key);
   void writeBounds(const char *name, int64_t SequenceLengths::*length);
   void writeHeads(const char *name, int64_t PlacedSequence::*first,
-                  int64_t tokens, int64_t heads, int64_t width, RowMaker make);
+                  int64_t tokens, int64_t heads, int64_t width, RowMaker make,
+                  float codeScale);
   void judgeGroup(const PlacedSequence &sequence, int64_t kvHead, double share);
   void judgeRow(const PlacedSequence &sequence, int64_t index, int64_t head,
                 const std::optional<AttendedRow> &expected);
@@ -38,6 +39,9 @@ private:
   SequenceLengths total;
   bool hasNaN;
   double scale;
+  /// How far a score may be off, where the matrix unit's sums are short.
+  double scoreError;
+  TrialCache cache;
   std::vector<float> sinks, slopes, lse;
   std::vector<std::byte> out;
   Verdict verdict;

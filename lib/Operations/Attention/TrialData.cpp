@@ -62,8 +62,11 @@ std::vector<float> AttentionData::query(const PlacedSequence &sequence,
   size_t turn = (firstTrend + sequence.number + head + index / trendRun) %
                 (trends.size() + 1);
   Trend trend = trends[turn < trends.size() ? turn : index % trends.size()];
-  return withTrend(q.row((sequence.firstQuery + index) * problem.heads + head),
-                   trend, 1 / (scale * keyHeight()));
+  // Hopper's fp8 sums would leave little of the noise beside a steep trend.
+  double unit = (problem.fp8 ? 0.125 : 1) / (scale * keyHeight());
+  std::vector<float> row = withTrend(
+      q.row((sequence.firstQuery + index) * problem.heads + head), trend, unit);
+  return problem.fp8 ? stored(row, cache.queryScale, false) : row;
 }
 
 std::vector<float> AttentionData::key(const PlacedSequence &sequence,

@@ -24,6 +24,8 @@ struct TrialCache {
   Coding coding = Coding::None;
   float keyScale = 1, valueScale = 1;
   bool valuesInKeys = false;
+  /// Only with `fp8` are the queries codes too.
+  float queryScale = 1;
 
   /// The code that is about the nearest to a number, after its scale.
   uint8_t codeOf(float unscaled) const;

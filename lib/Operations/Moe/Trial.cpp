@@ -20,8 +20,7 @@ struct Routing {
 };
 
 double sumErrorOf(const Program &program, const MoeProblem &problem) {
-  // Hopper's fp8 instructions keep about 14 bits of a sum.
-  bool truncates = program.dispatcher().target().arch.starts_with("sm_") &&
+  bool truncates = hasShortFp8Sums(program) &&
                    specOf(problem.format).activations.coding == Coding::E4M3;
   return truncates ? 0x1p-10 : usualSumError;
 }
