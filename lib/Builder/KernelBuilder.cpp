@@ -202,6 +202,10 @@ Memory KernelBuilder::shared(Point shape, DataType type) {
 
 void KernelBuilder::barrier() { kg::BarrierOp::create(builder); }
 
+void KernelBuilder::publish(bool isGlobal) {
+  kg::PublishOp::create(builder, isGlobal);
+}
+
 Layout KernelBuilder::coalesced(Point shape, int64_t vector) const {
   return Layout::coalesced(shape, vector, gpu.arch().waveSize, waveCount);
 }

@@ -55,6 +55,32 @@ void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,
               });
 }
 
+void ProductBuilder::forEachTileOfColumn(
+    const Expr &maxRowTiles, Val rowTiles, int64_t cols,
+    llvm::function_ref<void(Val, Val)> body,
+    llvm::function_ref<void(Val)> finishColumn) {
+  auto [height, width] = tileShape();
+  int64_t colTiles = divideUp(cols, width), parts = schedule.split;
+  // A team has a workgroup for each part of each column.
+  Expr teams = maxRowTiles;
+  if (schedule.persistent)
+    teams = min(teams, max(Expr::named("units") * schedule.persistent /
+                               (colTiles * parts),
+                           1));
+  setGrid({teams * (colTiles * parts)});
+  Tensor counters = tensor("column_arrivals", DataType::I64, {Expr(colTiles)});
+  Val teamCount = size(teams), column = blockId(0) % colTiles;
+  Val team = blockId(0) / colTiles / parts;
+  part = blockId(0) / colTiles % parts;
+  auto addTile = [&](Val row) { body(row * height, column * width); };
+  if (schedule.persistent)
+    loop(team, rowTiles, teamCount, addTile);
+  else
+    when(team < rowTiles, [&] { addTile(team); });
+  when(counters.array(colTiles).arrive(teamCount * parts, column),
+       [&] { finishColumn(column * width); });
+}
+
 Memory ProductBuilder::partialSums(Val part, size_t matrix) const {
   auto [height, width] = tileShape();
   Val index =
@@ -73,7 +99,7 @@ void ProductBuilder::product(const Rows &a, llvm::ArrayRef<Rows> weights,
     finish(sums);
   };
   Vals sums = sumOverDepth(a, weights, depth);
-  if (schedule.split == 1)
+  if (!partials)
     return finishInF32(sums);
   for (auto [matrix, sum] : llvm::enumerate(sums))
     partialSums(part, matrix).store(sum, 0, 0, inside);

@@ -14,8 +14,10 @@ Selection forAllSizes(const ProductShape &shape, const Schedule &schedule,
 
 Selection givenSchedule(const Target &target, const ProductShape &shape,
                         StringRef schedule) {
-  return forAllSizes(shape, parseSchedule(schedule, target, shape.kind),
-                     "the given schedule");
+  return forAllSizes(
+      shape,
+      parseSchedule(schedule, target, shape.kind, shape.routing.has_value()),
+      "the given schedule");
 }
 
 std::string nameOf(const Schedule &schedule) {

@@ -127,6 +127,32 @@ const Rule rdnaInt8[] = {
      .reason = "K is shallow, and larger tiles would not cover the device"},
 };
 
+/// On Hopper, where the first rule is for the fewest rows and the next
+/// takes 64.
+void fitToFewRows(std::vector<Rule> &rules, const ProductShape &shape,
+                  const Arithmetic &arithmetic) {
+  Schedule &least = rules.front().schedule;
+  // Twice the rows cost a dense layer no more unpacking. Experts keep a tile
+  // that is wide enough to quantise its results.
+  if (shape.routing ? arithmetic.scalesBlocks() : arithmetic.unpacks()) {
+    Rule taller = rules.front();
+    taller.schedule.tile.m *= 2;
+    *taller.mostRows *= 2;
+    taller.schedule.slots =
+        std::min<int64_t>(5, (arithmetic.arch.sharedBytes - 4096) /
+                                 arithmetic.slotBytes(taller.schedule));
+    taller.maySplit = !shape.routing;
+    rules.insert(rules.begin() + 1, taller);
+  } else if (!shape.routing && shape.kind.matrices == 1) {
+    // More tiles mostly cover the device with no split, and one workgroup of a
+    // unit reads while the other ends its tile.
+    least.tile.n = 64;
+    least.waves = {1, 4};
+    least.slots = arithmetic.scalesBlocks() ? 8 : 5;
+    least.persistent = 2;
+  }
+}
+
 } // namespace
 
 std::vector<Rule> productRules(const Architecture &arch,
@@ -142,16 +168,6 @@ std::vector<Rule> productRules(const Architecture &arch,
     // Unlike an expert's, a GEMM's rows are known, and may fill the tile.
     if (rows && !shape.routing)
       rows = schedule.tile.m;
-    // Twice as many tiles of a dense layer mostly cover the device with no
-    // split, and one workgroup of a unit reads while the other ends its tile.
-    if (Arithmetic arithmetic(shape.kind, arch);
-        arch.family == Family::Hopper && !shape.routing &&
-        schedule.isDecode() && shape.kind.matrices == 1 &&
-        !arithmetic.unpacks() && !arithmetic.scalesBlocks()) {
-      schedule.tile.n /= 2;
-      schedule.slots = 5;
-      schedule.persistent = 2;
-    }
     // Arithmetic on codes or scales slows a step, so each SIMD takes a part.
     if (Arithmetic arithmetic(shape.kind, arch);
         arch.vendor == Vendor::Amd && schedule.isDecode() &&
@@ -163,6 +179,8 @@ std::vector<Rule> productRules(const Architecture &arch,
                      .mostRows = rows,
                      .races = !schedule.isDecode()});
   }
+  if (arch.family == Family::Hopper)
+    fitToFewRows(rules, shape, {shape.kind, arch});
   return rules;
 }
 

@@ -156,13 +156,32 @@ void QuantisedRows::fill(Memory floats, Val count) const {
       Val col = k.blockId(1) * width;
       return store(load(col), count, row, col, hints);
     }
-    Sweep sweep(k, {form.cols, fillVector, layout.shape(), /*isHeld=*/false},
-                [&](const Chunk &chunk) { return Vals{load(chunk.col)}; });
-    Scale scale = scaleOfRows(sweep, format);
-    sweep.forEach([&](const Vals &tiles, const Chunk &chunk) {
-      store(tiles[0], scale, count, row, chunk.col, hints);
-    });
+    storeWholeRows(layout, load, count, row, hints);
   });
+}
+
+void QuantisedRows::storeWholeRows(const Layout &layout,
+                                   llvm::function_ref<Val(Val)> load, Val count,
+                                   Val row, Hints hints) const {
+  Sweep sweep(k, {form.cols, fillVector, layout.shape(), /*isHeld=*/false},
+              [&](const Chunk &chunk) { return Vals{load(chunk.col)}; });
+  Scale scale = scaleOfRows(sweep, format);
+  sweep.forEach([&](const Vals &tiles, const Chunk &chunk) {
+    store(tiles[0], scale, count, row, chunk.col, hints);
+  });
+}
+
+void QuantisedRows::fillFew(Memory floats, int64_t most, Val count,
+                            Val first) const {
+  int64_t width = std::min<int64_t>(std::bit_ceil<uint64_t>(form.paddedCols),
+                                    k.threads() * fillVector);
+  Layout layout = k.coalesced({most, width}, fillVector);
+  Hints hints{.colsInside = form.cols % width == 0};
+  auto load = [&](Val col) { return floats.load(layout, 0, col, hints); };
+  if (format.scaling == Scaling::Row && form.cols > width)
+    return storeWholeRows(layout, load, first + count, first, hints);
+  k.loop(0, form.paddedCols, width,
+         [&](Val col) { store(load(col), first + count, first, col, hints); });
 }
 
 void QuantisedRows::fill(const QuantisedRows &stored, Val count) const {

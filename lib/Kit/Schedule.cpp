@@ -23,11 +23,24 @@ constexpr int64_t workingRegisters = 32;
 
 using Fields = std::map<std::string, std::vector<int64_t>>;
 
-Fields parseFields(std::string_view text) {
-  static const std::map<std::string, std::string_view> forms{
-      {"tile", "MxNxK"},   {"waves", "MxN"}, {"slots", "N"},
-      {"band", "N"},       {"ahead", "N"},   {"atom", "N"},
-      {"persistent", "N"}, {"split", "N"},   {"cluster", "N"}};
+struct Form {
+  std::string_view name, text = "N";
+  int64_t least = 1, most = maxExtent;
+};
+/// The last is only for experts.
+constexpr Form allForms[] = {{"tile", "MxNxK"},
+                             {"waves", "MxN"},
+                             {"slots"},
+                             {"band"},
+                             {"ahead", "N", 0, 1},
+                             {"atom"},
+                             {"persistent", "N", 0},
+                             {"split", "N", 1, maxSplit},
+                             {"cluster", "N", 1, 2},
+                             {"unsorted", "N", 0, decodeRows}};
+
+Fields parseFields(std::string_view text, bool hasExperts) {
+  llvm::ArrayRef<Form> forms = llvm::ArrayRef(allForms).drop_back(!hasExperts);
   std::string lower = llvm::StringRef(text).lower();
   llvm::SmallVector<llvm::StringRef> items;
   llvm::StringRef(lower).split(items, ',');
@@ -35,28 +48,23 @@ Fields parseFields(std::string_view text) {
   Fields fields;
   for (llvm::StringRef item : items) {
     auto [key, value] = item.split('=');
-    auto form = forms.find(key.trim().str());
-    if (form == forms.end() || fields.contains(form->first))
-      badInput("the schedule has ", quote(item),
-               "; it takes tile, waves, slots, band, ahead, atom, persistent, "
-               "split and cluster, each once");
+    const auto *form =
+        std::ranges::find(forms, std::string_view(key.trim()), &Form::name);
+    if (form == forms.end() || fields.contains(key.trim().str()))
+      badInput("the schedule has ", quote(item), "; it takes ",
+               commaList(forms.drop_back(), &Form::name), " and ",
+               forms.back().name, ", each once");
     llvm::SmallVector<llvm::StringRef> parts;
     value.split(parts, 'x');
-    std::vector<int64_t> &numbers = fields[form->first];
-    int64_t least =
-        form->first == "ahead" || form->first == "persistent" ? 0 : 1;
-    int64_t most = form->first == "ahead" ? 1 : maxExtent;
-    if (form->first == "split")
-      most = maxSplit;
-    if (form->first == "cluster")
-      most = 2;
+    std::vector<int64_t> &numbers = fields[key.trim().str()];
+    auto [name, pattern, least, most] = *form;
     for (llvm::StringRef part : parts)
       if (int64_t n = 0;
           !part.trim().getAsInteger(10, n) && n >= least && n <= most)
         numbers.push_back(n);
     if (numbers.size() != parts.size() ||
-        parts.size() != llvm::StringRef(form->second).count('x') + 1)
-      badInput(form->first, " is ", quote(value), "; it must be ", form->second,
+        parts.size() != llvm::StringRef(pattern).count('x') + 1)
+      badInput(name, " is ", quote(value), "; it must be ", pattern,
                ", with numbers from ", least, " to ", most);
   }
   if (!fields.contains("tile"))
@@ -161,13 +169,15 @@ std::string Schedule::str() const {
                 ",slots=", slots, ",band=", band, ",ahead=", readAhead,
                 ",atom=", atom, ",persistent=", persistent,
                 split > 1 ? strCat(",split=", split) : "",
-                cluster > 1 ? strCat(",cluster=", cluster) : "");
+                cluster > 1 ? strCat(",cluster=", cluster) : "",
+                unsorted ? strCat(",unsorted=", unsorted) : "");
 }
 
 Schedule readSchedule(
     std::string_view text,
-    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults) {
-  Fields fields = parseFields(text);
+    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults,
+    bool hasExperts) {
+  Fields fields = parseFields(text, hasExperts);
   auto field = [&](const std::string &name,
                    size_t index = 0) -> std::optional<int64_t> {
     auto found = fields.find(name);
@@ -184,6 +194,7 @@ Schedule readSchedule(
   s.persistent = field("persistent").value_or(s.persistent);
   s.split = field("split").value_or(s.split);
   s.cluster = field("cluster").value_or(s.cluster);
+  s.unsorted = field("unsorted").value_or(s.unsorted);
   return s;
 }
 
@@ -211,6 +222,8 @@ void checkShape(const Schedule &s, const Target &target, Factors factors,
            maxWorkgroupThreads, " threads");
   if (s.cluster > 1 && (arch.staging != Staging::Producer || s.split > 1))
     refuse(s, target, "a cluster needs sm_90a, and no split");
+  if (s.unsorted && (s.tile.m != decodeRows || s.cluster > 1))
+    refuse(s, target, "unsorted needs ", decodeRows, " rows, and no cluster");
   int64_t fewestSlots = arch.staging == Staging::Registers ? 1 : 2;
   int64_t mostSlots = arch.staging == Staging::Registers ? 2 : maxRingSlots;
   if (s.slots < fewestSlots || s.slots > mostSlots)
@@ -238,11 +251,13 @@ void checkRegisters(const Schedule &s, const Target &target, int64_t words) {
 }
 
 Schedule parseSchedule(std::string_view text, const Target &target,
-                       ProductKind kind) {
-  Schedule s =
-      readSchedule(text, [&](TileSize tile, std::optional<int64_t> atom) {
+                       ProductKind kind, bool hasExperts) {
+  Schedule s = readSchedule(
+      text,
+      [&](TileSize tile, std::optional<int64_t> atom) {
         return defaultSchedule(tile, atom, target.arch(), kind);
-      });
+      },
+      hasExperts);
   checkShape(s, target, Arithmetic(kind, target.arch()).factors, kind.matrices);
   checkFormat(s, target, kind);
   checkRoom(s, target, kind);

@@ -56,6 +56,7 @@ public:
 private:
   void apply(const Rule &rule, std::span<const Rule> later);
   void race(Selection &choice, std::span<const Rule> later) const;
+  void offerUnsorted(const Selection &sorted);
   void splitWhereIdle(Selection &choice);
   Expr gridTest(const Rule &rule) const;
 
@@ -152,6 +153,26 @@ void Selector::race(Selection &choice, std::span<const Rule> later) const {
   choice.reason += "; or larger tiles would leave units idle";
 }
 
+/// Every workgroup then routes all tokens, which pays for more of them where
+/// there are few workgroups. It may quantise them too, but only the fewest.
+void Selector::offerUnsorted(const Selection &sorted) {
+  bool hasFewWorkgroups = sorted.schedule.persistent;
+  std::vector<int64_t> limits;
+  if (!hasFewWorkgroups || arithmetic.format.activations.isQuantised())
+    limits.push_back(fewestTokens);
+  if (hasFewWorkgroups)
+    limits.push_back(decodeRows);
+  for (int64_t limit : limits) {
+    Selection choice = sorted;
+    choice.schedule.unsorted = limit;
+    choice.upTo = std::min(limit, sorted.upTo);
+    choice.when = size <= choice.upTo;
+    choice.suffix = strCat("_unsorted", limit);
+    splitWhereIdle(choice);
+    offer(choice);
+  }
+}
+
 /// Splits K while half of the reads that the device needs in flight would be
 /// missing. Persistent experts do so while half of the units have no tile.
 void Selector::splitWhereIdle(Selection &choice) {
@@ -199,7 +220,9 @@ void Selector::apply(const Rule &rule, std::span<const Rule> later) {
     choice.when = size <= choice.upTo && choice.when;
   if (rule.races && !later.empty())
     race(choice, later);
-  if (rule.schedule.isDecode())
+  if (rule.schedule.isDecode() && routing.mayBeUnsorted)
+    offerUnsorted(choice);
+  if (rule.schedule.isDecode() || rule.maySplit)
     splitWhereIdle(choice);
   offer(choice);
 }

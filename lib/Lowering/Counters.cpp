@@ -58,6 +58,18 @@ Val LaneLowering::takeTurn(Val isOwner, int64_t scratch,
       wrap(LLVM::LoadOp::create(builder, builder.getI32Type(), cell, bytes)));
 }
 
+/// A tensor mover need not read through the workgroup's own cache, so stores go
+/// as far as other workgroups would need.
+void LaneLowering::publish(bool isGlobal) {
+  if (isGlobal)
+    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::release,
+                          deviceScope());
+  barrier();
+  if (isGlobal)
+    LLVM::FenceOp::create(builder, LLVM::AtomicOrdering::acquire,
+                          deviceScope());
+}
+
 LogicalResult LaneLowering::lower(kg::FetchAddOp op) {
   if (!op.getScratch() || !sharedBase)
     return op.emitOpError("has no address; run kg-allocate-shared first");

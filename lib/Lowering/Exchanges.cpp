@@ -111,10 +111,9 @@ void LaneLowering::lower(kg::ReduceOp op) {
   auto isOnAxis = [&](TileBit bit) {
     return bit.axis == axis && !op.getInThread();
   };
-  bool sumsWave = op.getCombiner() == kg::Combiner::Add &&
-                  kg::elementOf(op.getType()).isInteger() &&
-                  llvm::all_of(layout.lanes, isOnAxis);
-  if (!sumsWave || !sumOverLanes(results))
+  bool spansWave = kg::elementOf(op.getType()).isInteger(32) &&
+                   llvm::all_of(layout.lanes, isOnAxis);
+  if (!spansWave || !reduceOverLanes(op.getCombiner(), results))
     for (auto [bit, position] : llvm::enumerate(layout.lanes))
       if (isOnAxis(position))
         for (Value &result : results)

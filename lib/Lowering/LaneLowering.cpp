@@ -199,6 +199,7 @@ LogicalResult LaneLowering::lowerOp(Operation *op) {
         parts[op] = {i32(ring.getStride().value_or(0)).value()};
       }))
       .Case<kg::BarrierOp, kg::DeallocOp>(done([&](auto) { barrier(); }))
+      .Case<kg::PublishOp>(done([&](auto op) { publish(op.getGlobal()); }))
       .Default([&](Operation *) {
         if (isa<kg::KGDialect>(op->getDialect()))
           return lowerOwn(op);

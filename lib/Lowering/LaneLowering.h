@@ -48,13 +48,16 @@ protected:
   virtual Val uniform(Val value) = 0;
   /// The 32-bit value of the lane whose number differs in that bit.
   virtual mlir::Value fromOtherLane(mlir::Value value, unsigned bit) = 0;
-  /// Replaces each i32 by its sum over the wave, if one instruction gives that.
-  virtual bool sumOverLanes(Values &values) { return false; }
+  /// Reduces each i32 over the wave, if one instruction does that.
+  virtual bool reduceOverLanes(kg::Combiner combiner, Values &values) {
+    return false;
+  }
   /// Whether the condition holds in any lane of the wave.
   virtual mlir::Value inAnyLane(mlir::Value condition) = 0;
   virtual void barrier() = 0;
   /// The same, where no product reads what was stored before it.
   virtual void barrierOfLanes() { barrier(); }
+  virtual void publish(bool isGlobal);
   /// LLVM's name for the scope of all of a launch's workgroups.
   virtual llvm::StringRef deviceScope() const = 0;
   /// Whether one thread can release and acquire global memory for all that it
@@ -114,6 +117,8 @@ protected:
   };
   /// The scaled numbers, in vectors of that element type.
   virtual Values unpack(const Codes &codes, mlir::Type element);
+  /// Does to a tile's numbers whatever `unpack` has left undone.
+  virtual void finishUnpacking(kg::UnpackOp op, Registers &numbers) {}
   /// Those two bytes of a word, at the top of its two halves.
   virtual Val spreadBytes(Val word, unsigned pair);
   /// The numbers without their scale, in pairs of f16.

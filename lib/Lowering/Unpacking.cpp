@@ -192,6 +192,7 @@ void LaneLowering::lower(kg::UnpackOp op) {
       result.set(numbers, Registers(unpack(codes, element)));
     }
   }
+  finishUnpacking(op, result);
   tiles[op] = result;
 }
 

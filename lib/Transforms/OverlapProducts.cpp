@@ -37,7 +37,7 @@ bool synchronises(Operation *op) {
         auto vote = dyn_cast<kg::AnyOp>(nested);
         auto store = dyn_cast<kg::StoreOp>(nested);
         return isa<kg::ArriveOp, kg::BarrierOp, kg::DeallocOp, kg::FetchAddOp,
-                   kg::ScanOp>(nested) ||
+                   kg::PublishOp, kg::ScanOp>(nested) ||
                        (vote && !vote.getInWave()) ||
                        (reduce && kg::scratchBytes(reduce)) ||
                        (store &&

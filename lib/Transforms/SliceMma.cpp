@@ -150,7 +150,9 @@ Value Slicer::multiply(kg::MmaOp op, Value a, Value b, Value sum, int64_t col) {
     codings = {};
   }
   llvm::erase(scales, Value());
-  return kg::MmaOp::create(builder, a, b, sum, scales, codings);
+  return kg::MmaOp::create(builder, a, b, sum, scales, codings,
+                           /*readAhead=*/false,
+                           atom.isWarpgroup() ? op.getRows() : Value());
 }
 
 void Slicer::run() {

@@ -154,10 +154,30 @@ void RoleSplitter::addChannels(kg::StreamOp stream) {
 // The producer
 //===----------------------------------------------------------------------===//
 
+/// Whether a kg.publish stands between the load and all writes of its tile.
+bool readsPublished(kg::LoadOp load) {
+  auto tile = load.getMemory().getDefiningOp<kg::AllocOp>();
+  if (!tile)
+    return false;
+  Block &block = *tile->getBlock();
+  return llvm::any_of(block.getOps<kg::PublishOp>(), [&](Operation *publish) {
+    auto comesBefore = [&](Operation *op) {
+      return block.findAncestorOpInBlock(*op)->isBeforeInBlock(publish);
+    };
+    return !comesBefore(load) &&
+           llvm::all_of(tile->getUsers(), [&](Operation *user) {
+             return isa<kg::LoadOp>(user) || comesBefore(user);
+           });
+  });
+}
+
 bool runsAhead(Operation *op) {
+  // Only a load can need it, and is checked.
+  if (isa<kg::AllocOp>(op))
+    return true;
   if (auto load = dyn_cast<kg::LoadOp>(op)) {
     auto view = load.getMemory().getDefiningOp<kg::ViewOp>();
-    return view && kg::isReadOnly(view);
+    return view ? kg::isReadOnly(view) : readsPublished(load);
   }
   // Only four waves are there, so no other's part of a tile can be had.
   if (isa<kg::ReduceOp, kg::ScanOp>(op))
@@ -170,8 +190,9 @@ bool runsAhead(Operation *op) {
 LogicalResult RoleSplitter::need(Value value) {
   auto refuse = [](Operation *op) {
     return op->emitOpError("decides what a stream fetches, but on this target "
-                           "that may follow only from sizes, loop counters and "
-                           "tensors that the kernel does not write");
+                           "that may follow only from sizes, loop counters, "
+                           "tensors that the kernel does not write and tiles "
+                           "that it has published");
   };
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     Operation *owner = argument.getOwner()->getParentOp();
@@ -274,7 +295,7 @@ void RoleSplitter::produce(kg::StreamOp stream) {
 
 void RoleSplitter::produce(Block &block) {
   for (Operation &op : block) {
-    if (needed.contains(&op)) {
+    if (needed.contains(&op) || isa<kg::PublishOp>(op)) {
       builder.clone(op, produced);
     } else if (!paths.contains(&op)) {
       continue;
@@ -371,6 +392,9 @@ LogicalResult RoleSplitter::run(ArrayRef<kg::StreamOp> streams) {
   Block &consumer = roles.getConsumer().emplaceBlock();
   consumer.getOperations().splice(consumer.end(), body.getOperations(), first,
                                   body.end());
+  for (auto tile : llvm::to_vector(consumer.getOps<kg::AllocOp>()))
+    if (needed.contains(tile))
+      tile->moveBefore(roles);
   builder.createBlock(&roles.getProducer());
   produce(consumer);
   roles.getProducer().walk(

@@ -78,7 +78,8 @@ void search(SearchOptions options, const Problem &wanted) {
        std::set(options.schedules.begin(), options.schedules.end()))
     if (!schedule.empty()) {
       // One that does not fit is dropped later, but a misspelt one is an error.
-      readSchedule(schedule, [](auto, auto) { return Schedule(); });
+      readSchedule(
+          schedule, [](auto, auto) { return Schedule(); }, /*hasExperts=*/true);
       candidates.push_back({schedule});
     }
   if (options.schedules.empty())

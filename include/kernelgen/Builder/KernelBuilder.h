@@ -65,6 +65,8 @@ public:
   Val indices(const Layout &layout, Axis axis);
   Memory shared(Point shape, DataType type);
   void barrier();
+  /// See kg.publish.
+  void publish(bool isGlobal);
 
   /// A layout in which lanes take `vector` neighbours at a time.
   Layout coalesced(Point shape, int64_t vector) const;

@@ -85,6 +85,9 @@ inline constexpr int64_t maxShortIndex = 65535;
 /// the bytes that one of its lanes copies at a time.
 inline constexpr unsigned producerWaves = 4, maxConsumerWaves = 8;
 inline constexpr int64_t copyBytes = 16;
+/// Where a warpgroup's product is turned, it leaves out unwanted rows in runs
+/// of this many.
+inline constexpr int64_t turnedRowGranule = 32;
 
 /// Every tensor map has four axes: a view's columns, the rows of one tile, and
 /// the low and the high part of a byte offset, which wraps at 64 bits. So one

@@ -233,6 +233,23 @@ def KG_BarrierOp : KG_Op<"barrier"> {
   let hasVerifier = 0;
 }
 
+def KG_PublishOp : KG_Op<"publish", [ParentOneOf<["KernelOp", "RolesOp"]>]> {
+  let summary = "A barrier after which fetches may depend on what came before";
+  let description = [{
+    Fetches run ahead of the kernel's waves, so their coordinates cannot otherwise
+    be read from shared memory. After it they can, from tiles that no later op
+    writes. With `global`, the workgroup's later loads and fetches also see its own
+    stores to global memory. A producer gets a copy of the op.
+
+    ```mlir
+    kg.publish {global}
+    ```
+  }];
+  let arguments = (ins UnitAttr:$global);
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
+}
+
 def KG_ScrubOp : KG_Op<"scrub"> {
   let summary = "Zeroes the infinities and NaN of a shared tile";
   let description = [{

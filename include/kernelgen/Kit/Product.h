@@ -63,6 +63,15 @@ public:
   void forEachTile(const Expr &maxRowTiles, Val rowTiles, int64_t cols,
                    llvm::function_ref<void(Val, Val)> body);
 
+  /// The same for a kernel that adds up the row tiles. A workgroup keeps to one
+  /// column of tiles, and the last to be done with it calls `finishColumn`.
+  /// That must add the parts of a split too: `product` gives only this one's
+  /// sums.
+  void forEachTileOfColumn(const Expr &maxRowTiles, Val rowTiles, int64_t cols,
+                           llvm::function_ref<void(Val, Val)> body,
+                           llvm::function_ref<void(Val)> finishColumn);
+  Val partOfDepth() const { return part; }
+
   /// Calls `finish` with a * b^T over `depth` columns, in f32, for each b of
   /// `weights`. Scales that span whole rows are left for it to apply.
   void product(const Rows &a, llvm::ArrayRef<Rows> weights, int64_t depth,

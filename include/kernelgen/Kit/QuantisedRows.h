@@ -53,6 +53,8 @@ public:
   /// rows come from floats, or from the stored form of E4M3.
   void fill(Memory floats, Val count) const;
   void fill(const QuantisedRows &stored, Val count) const;
+  /// Within any kernel: quantises up to `most` rows into those from `first` on.
+  void fillFew(Memory floats, int64_t most, Val count, Val first) const;
   static constexpr int64_t fillThreads = 256;
 
   const RowForm form;
@@ -63,6 +65,8 @@ private:
   Val staticScale() const;
   Val forProduct(Val scales) const;
   Layout coverInPieces(bool wholeRows) const;
+  void storeWholeRows(const Layout &layout, llvm::function_ref<Val(Val)> load,
+                      Val count, Val row, Hints hints) const;
   void write(Val numbers, const Scale &scale, bool mayBeNaN, int64_t width,
              Val count, Val row, Val col, Hints hints) const;
 

@@ -18,6 +18,9 @@ struct TileSize {
   bool operator==(const TileSize &) const = default;
 };
 
+/// The rows of the lowest tiles.
+inline constexpr int64_t decodeRows = 16;
+
 /// How a product is spread over the GPU. It never changes what is computed.
 struct Schedule {
   TileSize tile;
@@ -40,16 +43,19 @@ struct Schedule {
   /// This many workgroups, 1 or 2, take neighbouring row tiles and fetch their
   /// weights once.
   int64_t cluster = 1;
+  /// Up to this many tokens, a layer of experts sorts no picks: each expert
+  /// that is in use gets one row tile, of all tokens.
+  int64_t unsorted = 0;
 
   /// The rows that go through one matrix together.
   int64_t blockRows() const { return tile.m * cluster; }
   unsigned waveCount() const { return waves[Row] * waves[Col]; }
   /// A tile so low serves only matrices that need no second one, and waits for
   /// nothing but its weights.
-  bool isDecode() const { return tile.m <= 16; }
+  bool isDecode() const { return tile.m <= decodeRows; }
 
   /// "tile=128x128x64,waves=2x2,slots=1,band=4,ahead=1,atom=16,persistent=0",
-  /// and any split or cluster.
+  /// and any split, cluster or unsorted.
   std::string str() const;
 };
 
@@ -57,7 +63,8 @@ struct Schedule {
 /// rest, for the tile and any atom that is named. Throws if it is malformed.
 Schedule readSchedule(
     std::string_view text,
-    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults);
+    const std::function<Schedule(TileSize, std::optional<int64_t>)> &defaults,
+    bool hasExperts = false);
 
 /// Throws unless the target has the schedule's instruction, waves and slots,
 /// and each wave gets whole instructions. `matrices` share the tile's N.
@@ -91,7 +98,7 @@ struct ProductKind {
 /// Reads a schedule of which only `tile` is required, and chooses the rest.
 /// Throws if it is malformed or cannot fit the target.
 Schedule parseSchedule(std::string_view text, const Target &target,
-                       ProductKind kind);
+                       ProductKind kind, bool hasExperts = false);
 
 /// A row of a target's table of schedules.
 struct ScheduleRow {

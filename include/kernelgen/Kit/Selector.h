@@ -14,6 +14,10 @@
 
 namespace kernelgen {
 
+/// So few tokens that a workgroup does all that they need before a product in
+/// less time than a launch takes.
+inline constexpr int64_t fewestTokens = 4;
+
 /// One matrix, or one for each expert that tokens are routed to.
 struct ProductShape {
   ProductKind kind;
@@ -25,6 +29,8 @@ struct ProductShape {
   /// Each token goes to `topK` of the `experts`, of which `held` are here.
   struct Routing {
     int64_t topK, experts, held;
+    /// Whether a workgroup can find the experts of a few tokens for itself.
+    bool mayBeUnsorted = false;
   };
   std::optional<Routing> routing;
   bool singleScale = false;
@@ -61,6 +67,8 @@ struct Rule {
   /// It serves past `mostRows` where its rounds of workgroups would end sooner
   /// than those of every later rule.
   bool races = false;
+  /// It splits K where a decode tile would.
+  bool maySplit = false;
   /// Tells it from another rule of its tile.
   std::string_view suffix;
 };

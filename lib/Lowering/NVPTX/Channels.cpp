@@ -23,7 +23,7 @@ constexpr unsigned lapPart = 2;
 /// Each group of four consumer waves waits for its turn at a barrier of its
 /// own.
 constexpr int64_t firstTurnBarrier = 2;
-constexpr int64_t voteBarrier = 4;
+constexpr int64_t voteBarrier = 4, publishBarrier = 6;
 
 kg::ChannelOp opOf(Value channel) {
   return channel.getDefiningOp<kg::ChannelOp>();
@@ -40,6 +40,12 @@ bool usesAllWaves(kg::KernelOp kernel) {
   return llvm::any_of(kernel.getOps<kg::ChannelOp>(), [](kg::ChannelOp op) {
     return llvm::any_of(op->getUsers(), needsAllWaves);
   });
+}
+
+/// The threads that run the consumer or the producer.
+unsigned threadsOfBothRoles(kg::KernelOp kernel) {
+  unsigned producers = usesAllWaves(kernel) ? kg::producerWaves : 1;
+  return (kernel.getWaves() + producers) * kg::targetOf(kernel).arch().waveSize;
 }
 
 /// Whether the producer's lanes have addresses to keep, or pages to look up.
@@ -192,18 +198,28 @@ void NVPTXLowering::lower(kg::PassTurnOp) {
 }
 
 Value NVPTXLowering::vote(kg::AnyOp op, Val condition) {
-  unsigned waves = kernel.getWaves();
-  if (op.getWithProducer())
-    waves += usesAllWaves(kernel) ? kg::producerWaves : 1;
+  unsigned threads = op.getWithProducer()
+                         ? threadsOfBothRoles(kernel)
+                         : kernel.getWaves() * target.arch().waveSize;
   // The producer may be waiting at a later vote than the others.
   Value answer =
       ptx(builder.getI1Type(),
           "bar.red.or.pred $0, " + Twine(voteBarrier + op.getWithProducer()) +
-              ", " + Twine(waves * target.arch().waveSize) + ", $1;",
+              ", " + Twine(threads) + ", $1;",
           condition.value(), /*hasEffects=*/true);
   // ptxas must see that lanes agree, or all that follows loses its uniform
   // registers.
   return inAnyLane(answer);
+}
+
+void NVPTXLowering::publish(bool isGlobal) {
+  if (kernel.getOps<kg::RolesOp>().empty())
+    return barrier();
+  // The copy engine does not read by the path on which lanes write.
+  if (isGlobal)
+    ptx("fence.proxy.async;");
+  ptx("bar.sync " + Twine(publishBarrier) + ", " +
+      Twine(threadsOfBothRoles(kernel)) + ";");
 }
 
 void NVPTXLowering::initialiseBarriers() {

@@ -123,8 +123,9 @@ std::string listOf(size_t first, size_t count) {
 
 } // namespace
 
-/// `ops` is one product, or two that can be joined.
-void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
+/// `ops` is one product, or two that can be joined. The second operand's rows
+/// from `wanted` on may be left out.
+void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops, int64_t wanted) {
   kg::MmaOp op = ops.front();
   const MatrixAtom &atom = *op.findAtom();
   bool isTurned = atom.firstSide() == MmaSide::B;
@@ -184,10 +185,11 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
   for (int64_t k = 0; k < depth; k += atom.depth())
     for (unsigned start = 0; start < layout.registerCount(); ++start) {
       auto [row, col] = positionOf(layout.registers, start);
-      if (row % firstRows != 0 || col % width != 0)
+      if (row % firstRows != 0 || col % width != 0 || col >= wanted)
         continue;
+      int64_t taken = std::min(width, wanted - col);
       SmallVector<unsigned> indices;
-      for (unsigned i = 0; i < 1U << order.size(); ++i)
+      for (unsigned i = 0; i < (taken << order.size()) / width; ++i)
         indices.push_back(start | layout.registerAt(positionOf(order, i)));
       Values tied;
       for (const Registers &sum : sums)
@@ -206,7 +208,7 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
       bool adds = k > 0 || !isZero(op.getAccumulator());
       size_t count = tied.size();
       std::string text = strCat(
-          "wgmma.mma_async.sync.aligned.m64n", width * ops.size(), "k",
+          "wgmma.mma_async.sync.aligned.m64n", taken * ops.size(), "k",
           atom.depth(), ".", atom.intrinsic, " ", listOf(0, count), ", ",
           inRegisters ? listOf(count, inputs.size() - 1)
           : addsLate  ? "first"
@@ -239,42 +241,66 @@ void NVPTXLowering::multiply(ArrayRef<kg::MmaOp> ops) {
 }
 
 /// A group of waves that has no wanted row leaves the matrix unit to the other.
-/// The branch must hold the fence too, or ptxas runs one wgmma at a time.
-void NVPTXLowering::unlessResting(ArrayRef<kg::MmaOp> run,
-                                  function_ref<void()> start) {
+/// If the product is turned, each group has all rows, and takes an instruction
+/// that is no wider than it needs. A branch must hold the fence too, or ptxas
+/// runs one wgmma at a time.
+void NVPTXLowering::forWantedRows(ArrayRef<kg::MmaOp> run,
+                                  function_ref<void(int64_t)> start) {
   kg::MmaOp first = run.front();
   Value rows = first.getRows();
   if (!rows || llvm::any_of(run, [&](kg::MmaOp op) {
         return op.getRows() != rows || op.getType() != first.getType();
       }))
-    return start();
-  auto yield = [&](auto sumsOf) {
+    return start(INT_MAX);
+  auto flattened = [&](auto sumsOf) {
     Values all;
     for (kg::MmaOp op : run)
       for (unsigned i = 0; i < kg::layoutOf(op).registerCount(); ++i)
         all.push_back(registersOf(sumsOf(op)).at(builder, i));
-    scf::YieldOp::create(builder, all);
+    return all;
   };
-  auto branch = scf::IfOp::create(
-      builder,
-      (threadPart(groupsOf(kg::layoutOf(first)), Row) < number(rows)).value(),
-      [&](OpBuilder &, Location) {
-        start();
-        yield([](kg::MmaOp op) { return op.getResult(); });
-      },
-      [&](OpBuilder &, Location) {
-        yield([&](kg::MmaOp op) {
-          Value sums = op.getAccumulator();
-          while (llvm::is_contained(run, sums.getDefiningOp()))
-            sums = sums.getDefiningOp<kg::MmaOp>().getAccumulator();
-          return sums;
-        });
-      });
-  ValueRange rest = branch.getResults();
+  auto started = [&](int64_t wanted) {
+    start(wanted);
+    return flattened([](kg::MmaOp op) { return op.getResult(); });
+  };
+  auto rested = [&] {
+    return flattened([&](kg::MmaOp op) {
+      Value sums = op.getAccumulator();
+      while (llvm::is_contained(run, sums.getDefiningOp()))
+        sums = sums.getDefiningOp<kg::MmaOp>().getAccumulator();
+      return sums;
+    });
+  };
+  auto either = [&](Val condition, function_ref<Values()> then,
+                    function_ref<Values()> otherwise) -> Values {
+    return scf::IfOp::create(
+               builder, condition.value(),
+               [&](OpBuilder &, Location) {
+                 scf::YieldOp::create(builder, then());
+               },
+               [&](OpBuilder &, Location) {
+                 scf::YieldOp::create(builder, otherwise());
+               })
+        .getResults();
+  };
+  std::function<Values(int64_t)> upTo = [&](int64_t most) {
+    int64_t fewer = most - kg::turnedRowGranule;
+    if (fewer <= 0)
+      return started(most);
+    return either(
+        number(rows) > fewer, [&] { return started(most); },
+        [&] { return upTo(fewer); });
+  };
+  Layout layout = kg::layoutOf(first);
+  Values results = first.findAtom()->firstSide() == MmaSide::B
+                       ? upTo(layout.shape()[Row])
+                       : either(
+                             threadPart(groupsOf(layout), Row) < number(rows),
+                             [&] { return started(INT_MAX); }, rested);
+  ArrayRef<Value> rest = results;
   for (kg::MmaOp op : run) {
-    size_t count = kg::layoutOf(op).registerCount();
-    tiles[op] = Registers(rest.take_front(count));
-    rest = rest.drop_front(count);
+    tiles[op] = Registers(rest.take_front(layout.registerCount()));
+    rest = rest.drop_front(layout.registerCount());
   }
 }
 
@@ -312,11 +338,11 @@ LogicalResult NVPTXLowering::lower(kg::MmaOp op) {
         originals.emplace_back(operand, registersOf(operand));
         settle(operand);
       }
-  unlessResting(run, [&] {
+  forWantedRows(run, [&](int64_t wanted) {
     ptx("wgmma.fence.sync.aligned;");
     for (ArrayRef<kg::MmaOp> rest = run; !rest.empty();) {
       size_t count = rest.size() > 1 && canJoin(rest[0], rest[1]) ? 2 : 1;
-      multiply(rest.take_front(count));
+      multiply(rest.take_front(count), wanted);
       rest = rest.drop_front(count);
     }
     ptx("wgmma.commit_group.sync.aligned;");

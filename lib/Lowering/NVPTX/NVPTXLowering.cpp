@@ -139,7 +139,8 @@ void NVPTXLowering::startKernel(LLVM::LLVMFuncOp function) {
 }
 
 /// A kernel is launched while the one before it still runs, which hides the
-/// launch.
+/// launch. To let the next one start any sooner is slower: its workgroups then
+/// crowd onto the few units that are free.
 void NVPTXLowering::awaitEarlierKernel() {
   ptx("griddepcontrol.wait;");
   ptx("griddepcontrol.launch_dependents;");
@@ -175,10 +176,12 @@ Value NVPTXLowering::fromOtherLane(Value value, unsigned bit) {
                  value.getType());
 }
 
-bool NVPTXLowering::sumOverLanes(Values &values) {
+bool NVPTXLowering::reduceOverLanes(kg::Combiner combiner, Values &values) {
+  StringRef name = combiner == kg::Combiner::Add   ? "redux.sync.add"
+                   : combiner == kg::Combiner::Max ? "redux.sync.max"
+                                                   : "redux.sync.min";
   for (Value &value : values)
-    value = intrinsic("redux.sync.add", value.getType(),
-                      {value, i32(allLanes).value()});
+    value = intrinsic(name, value.getType(), {value, i32(allLanes).value()});
   return true;
 }
 

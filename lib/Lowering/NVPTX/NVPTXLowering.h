@@ -23,7 +23,7 @@ private:
   Val threadId() override;
   Val uniform(Val value) override;
   mlir::Value fromOtherLane(mlir::Value value, unsigned bit) override;
-  bool sumOverLanes(Values &values) override;
+  bool reduceOverLanes(kg::Combiner combiner, Values &values) override;
   mlir::Value inAnyLane(mlir::Value condition) override;
   void barrier() override;
   void barrierOfLanes() override;
@@ -61,6 +61,7 @@ private:
   mlir::LogicalResult lower(kg::ChannelOp op);
   mlir::LogicalResult lower(kg::RolesOp op);
   void initialiseBarriers();
+  void publish(bool isGlobal) override;
   void lower(kg::ReserveOp op);
   void lower(kg::CommitOp op);
   void lower(kg::AcquireOp op);
@@ -92,12 +93,13 @@ private:
 
   // Matrix.cpp
   mlir::LogicalResult lower(kg::MmaOp op);
-  void multiply(llvm::ArrayRef<kg::MmaOp> ops);
-  void unlessResting(llvm::ArrayRef<kg::MmaOp> run,
-                     llvm::function_ref<void()> start);
+  void multiply(llvm::ArrayRef<kg::MmaOp> ops, int64_t wanted);
+  void forWantedRows(llvm::ArrayRef<kg::MmaOp> run,
+                     llvm::function_ref<void(int64_t)> start);
   void lower(kg::AwaitOp op);
 
   // Unpacking.cpp
+  void finishUnpacking(kg::UnpackOp op, Registers &numbers) override;
   Values unpack(const Codes &codes, mlir::Type element) override;
   Values toHalves(const Codes &codes) override;
 

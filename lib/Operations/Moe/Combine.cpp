@@ -61,6 +61,40 @@ void buildMoeCombine(const Site &site, const MoeProblem &p) {
   k.chunk.store(k.out, sum);
 }
 
+void combineColumns(KernelBuilder &k, const MoeProblem &p, const Tensor &picks,
+                    int64_t parts, Val col, int64_t width) {
+  constexpr int64_t mostInFlight = 16;
+  int64_t terms = p.picksPerToken() * parts;
+  int64_t inFlight = divideUp(terms, divideUp(terms, mostInFlight));
+  int64_t height =
+      std::clamp<int64_t>(k.threads() * vector / width, 1, decodeRows);
+  Layout layout = k.coalesced({height, width}, vector);
+  Val tokens = k.size(Expr::named("tokens"), decodeRows);
+  Memory ids =
+      pickExperts(k, p, /*isUnsorted=*/true).matrix(tokens, p.picksPerToken());
+  auto rowsOfTerm = [&](Val term) {
+    return picks.view(term.to(DataType::I64) * p.hidden,
+                      select(term < terms, tokens, 0), p.hidden,
+                      terms * p.hidden);
+  };
+  Memory out = k.tensor("out").matrix(tokens, p.hidden);
+
+  k.loop(0, tokens, height, [&](Val row) {
+    // What no expert wrote is read too, so that no load waits for another.
+    auto add = [&](Val first, const Vals &sums) -> Vals {
+      Val sum = sums[0];
+      for (int64_t i = 0; i < inFlight; ++i) {
+        Val id = ids.load(layout.collapsed(Col), row, (first + i) / parts);
+        Val term = rowsOfTerm(first + i).load(layout, row, col);
+        sum = sum + select(id >= 0, term.to(DataType::F32), 0.0);
+      }
+      return {sum};
+    };
+    Val zeros = k.constant(DataType::F32, 0).broadcast(layout);
+    out.store(k.loop(0, terms, inFlight, {zeros}, add)[0], row, col);
+  });
+}
+
 void buildMoeClear(const Site &site, const MoeProblem &p) {
   ChunkBuilder k(site, p.hidden);
   k.chunk.store(k.out, k.zeros());

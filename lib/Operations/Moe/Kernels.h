@@ -13,8 +13,10 @@ namespace kernelgen {
 
 /// Each pick's expert among those that the weights hold, and its weight, as
 /// tensors of `picksPerToken` columns.
-Tensor pickExperts(KernelBuilder &k, const MoeProblem &problem);
-Tensor pickWeights(KernelBuilder &k, const MoeProblem &problem);
+Tensor pickExperts(KernelBuilder &k, const MoeProblem &problem,
+                   bool isUnsorted = false);
+Tensor pickWeights(KernelBuilder &k, const MoeProblem &problem,
+                   bool isUnsorted = false);
 
 /// The launches that route a layer's tokens, and sort its picks into blocks.
 Launches addMoeFront(Planner &planner, const MoeProblem &problem,
@@ -48,6 +50,8 @@ struct MoeVariant {
     return {problem.type, matrices, problem.format, packed};
   }
   Expr maxRowTiles() const;
+  /// Whether each workgroup of stage 1 quantises `x` for itself.
+  bool quantisesInStage1() const;
   /// Whether a tile of stage 1 holds all that share a scale of its output.
   bool requantisesInStage1() const;
 };
@@ -61,6 +65,10 @@ void buildMoeStage2(const Site &site, const MoeVariant &variant);
 
 /// Sums each token's picks, after stage 2.
 void buildMoeCombine(const Site &site, const MoeProblem &problem);
+/// The same within a kernel, for `width` columns of all tokens. Each pick has
+/// `parts` rows of `picks`.
+void combineColumns(KernelBuilder &k, const MoeProblem &problem,
+                    const Tensor &picks, int64_t parts, Val col, int64_t width);
 /// Zeroes the output, before a stage 2 that adds to it.
 void buildMoeClear(const Site &site, const MoeProblem &problem);
 

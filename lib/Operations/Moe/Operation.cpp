@@ -38,7 +38,7 @@ order.)",
           {"--hidden 8 --inter 8 --experts 1 --topk 1",
            "--hidden 8 --inter 8 --experts 4096 --topk 32 --tile SMALL"},
       .scheduleFields = {"tile", "waves", "slots", "band", "ahead", "atom",
-                         "persistent", "split", "cluster"}};
+                         "persistent", "split", "cluster", "unsorted"}};
 }
 
 Signature signature() {

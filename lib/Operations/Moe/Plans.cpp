@@ -1,8 +1,11 @@
 //===- Plans.cpp - Which kernels a layer launches, by its tokens ----------===//
 
 #include "Kernels.h"
+#include "Unsorted.h"
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Support/Error.h"
+#include "kernelgen/Support/Math.h"
 
 namespace kernelgen {
 namespace {
@@ -18,6 +21,36 @@ int64_t nearTokens(const Architecture &arch, const MoeProblem &problem) {
                                  (problem.hidden * bytesOf(problem.type)));
 }
 
+std::vector<Selection> givenChoices(const Target &target,
+                                    const ProductShape &shape,
+                                    const std::string &schedule) {
+  Selection sorted = givenSchedule(target, shape, schedule);
+  int64_t few = sorted.schedule.unsorted;
+  if (!few)
+    return {sorted};
+  if (!shape.routing->mayBeUnsorted)
+    badInput("the schedule has unsorted, which takes neither weight-on-input "
+             "nor so many experts");
+  Selection unsorted{sorted.schedule, Expr::named("tokens") <= few, few,
+                     sorted.reason, strCat("_unsorted", few)};
+  sorted.schedule.unsorted = 0;
+  return {unsorted, sorted};
+}
+
+/// Without a sort, stage 2 adds up parts anyway. So it splits K until one token
+/// gives every unit work.
+int64_t splitOfStage2(const MoeVariant &stage, const Target &target) {
+  constexpr int64_t mostParts = 4, leastSteps = 4, usualWorkgroups = 2;
+  const MoeProblem &p = stage.problem;
+  const Schedule &s = stage.schedule;
+  int64_t tiles = divideUp(p.hidden, s.tile.n) *
+                  std::min(p.picksPerToken(), p.heldExperts());
+  int64_t wanted = target.chip().computeUnits *
+                   (s.persistent ? s.persistent : usualWorkgroups);
+  return std::clamp<int64_t>(
+      std::min(wanted / tiles, p.inter / s.tile.k / leastSteps), 1, mostParts);
+}
+
 std::vector<Selection> moeChoices(const Planner &planner,
                                   const MoeProblem &problem, ProductKind kind) {
   const Target &target = planner.target();
@@ -26,10 +59,11 @@ std::vector<Selection> moeChoices(const Planner &planner,
                      problem.hidden,
                      "tokens",
                      nearTokens(target.arch(), problem),
-                     {{problem.topK, problem.experts, problem.heldExperts()}}};
+                     {{problem.topK, problem.experts, problem.heldExperts(),
+                       ExpertsInUse::canServe(problem)}}};
   shape.avoided = planner.avoidedTiles();
   if (!problem.schedule.empty())
-    return {givenSchedule(target, shape, problem.schedule)};
+    return givenChoices(target, shape, problem.schedule);
   std::vector<Selection> choices = selectSchedules(target, shape);
   if (shape.maxSize == maxTokens)
     return choices;
@@ -51,19 +85,29 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
                      const std::string &suffix) {
   const MoeProblem &problem = plan.problem;
   const Architecture &arch = planner.target().arch();
-  auto stageFor = [&](const WeightShape &shape, int64_t split) {
+  bool isUnsorted = plan.schedule.unsorted;
+  auto stageFor = [&](const WeightShape &shape) {
     MoeVariant stage = plan;
     if (problem.schedule.empty())
       stage.schedule =
           fitToDepth(plan.schedule, shape.depth, arch, plan.kind());
-    stage.schedule.split = split;
+    return stage;
+  };
+  auto nameFor = [&](const MoeVariant &stage, const WeightShape &shape,
+                     const std::string &ending) {
     bool readsPacked =
         plan.packed && !packingsOf(plan.kind(), shape, arch).empty();
-    return std::pair(stage, nameOf(stage.schedule) + suffix +
-                                (readsPacked ? "_packed" : ""));
+    return nameOf(stage.schedule) + ending + (readsPacked ? "_packed" : "");
   };
-  auto [first, firstName] = stageFor(w1Of(problem), plan.schedule.split);
-  auto [second, secondName] = stageFor(w2Of(problem), 1);
+  MoeVariant first = stageFor(w1Of(problem)), second = stageFor(w2Of(problem));
+  second.schedule.split =
+      isUnsorted ? splitOfStage2(second, planner.target()) : 1;
+  // All unsorted plans share it.
+  if (isUnsorted)
+    second.maxTokens = decodeRows;
+  std::string firstName = nameFor(first, w1Of(problem), suffix);
+  std::string secondName =
+      nameFor(second, w2Of(problem), isUnsorted ? "_unsorted" : suffix);
   first.schedule =
       fitToGather(first.schedule, plan.maxTokens <= kg::maxShortIndex ? 2 : 4,
                   arch, plan.kind());
@@ -72,21 +116,24 @@ Launches moeLaunches(Planner &planner, const MoeVariant &plan,
       RowForm::of({plan.kind(), arch}, problem.hidden).name();
 
   int64_t block = plan.schedule.blockRows();
-  Launches launches = addMoeFront(planner, problem, block);
-  if (quantises)
+  Launches launches;
+  if (!isUnsorted)
+    launches = addMoeFront(planner, problem, block);
+  if (quantises && !first.quantisesInStage1())
     launches.push_back(planner.kernel(strCat("moe_quantise_x_", form),
                                       buildMoeQuantiseInput, plan));
   launches.push_back(
       planner.kernel("moe_stage1_" + firstName, buildMoeStage1, first));
   if (quantises && !first.requantisesInStage1())
     launches.push_back(
-        planner.kernel(strCat("moe_quantise_hidden_", block, '_', form),
+        planner.kernel(strCat("moe_quantise_hidden_", block, '_', form,
+                              isUnsorted ? "_unsorted" : ""),
                        buildMoeQuantiseHidden, plan));
-  if (problem.combine == Combine::Atomic)
+  if (!isUnsorted && problem.combine == Combine::Atomic)
     launches.push_back(planner.kernel("moe_clear", buildMoeClear, problem));
   launches.push_back(
       planner.kernel("moe_stage2_" + secondName, buildMoeStage2, second));
-  if (problem.combine == Combine::Reduce)
+  if (!isUnsorted && problem.combine == Combine::Reduce)
     launches.push_back(planner.kernel("moe_combine", buildMoeCombine, problem));
   return launches;
 }

@@ -70,50 +70,55 @@ Val sumOfBestTwo(Val keys) {
 }
 
 void buildRoute(const Site &site, const RouteProblem &p) {
-  RouteBuilder k(site, p, p.topK);
-  k.setGrid({k.workgroups});
-  auto [ids, weights] = k.route();
-  k.rowsOf(k.tensor("topk_ids"), p.topK).store(ids, 0, 0);
-  k.rowsOf(k.tensor("topk_weights"), p.topK).store(weights, 0, 0);
+  KernelBuilder k(site, TokenRouter::wavesFor(site, p));
+  TokenRouter router(k, p, p.topK);
+  k.setGrid({ceilDiv(Expr::named("tokens"), router.height)});
+  TokenRouter::Tokens tokens = router.from(k.blockId(0) * router.height);
+  auto [ids, weights] = router.route(tokens);
+  for (auto [name, tile] :
+       {std::pair("topk_ids", ids), {"topk_weights", weights}})
+    TokenRouter::rowsOf(k.tensor(name), p.topK, tokens).store(tile, 0, 0);
 }
 
 } // namespace
 
-RouteBuilder::RouteBuilder(const Site &site, const RouteProblem &problem,
-                           int64_t pickCount)
-    : KernelBuilder(
-          site, site.wavesOf(std::max(threadsPerToken(problem), leastThreads))),
-      problem(problem), groupSize(problem.experts / problem.router.groups),
-      paddedGroupSize(padded(groupSize)) {
-  int64_t lanes = threadsPerToken(problem), height = threads() / lanes;
+unsigned TokenRouter::wavesFor(const Site &site, const RouteProblem &problem) {
+  return site.wavesOf(std::max(threadsPerToken(problem), leastThreads));
+}
+
+bool TokenRouter::fitsWave(const RouteProblem &problem) {
+  return threadsPerToken(problem) <= usualLanes;
+}
+
+TokenRouter::TokenRouter(KernelBuilder &k, const RouteProblem &problem,
+                         int64_t pickCount)
+    : height(k.threads() / threadsPerToken(problem)), k(k), problem(problem),
+      groupSize(problem.experts / problem.router.groups),
+      paddedGroupSize(padded(groupSize)),
+      allTokens(k.size(Expr::named("tokens"))),
+      allLogits(k.tensor("router_logits")) {
+  int64_t lanes = threadsPerToken(problem);
   expertLayout = spread(widthOf(problem), widthOf(problem) / lanes);
   pickLayout = spread(std::max(padded(pickCount), lanes), 1);
-  workgroups = ceilDiv(tokens, height);
-  firstToken = blockId(0) * height;
-  tokenCount = min(size(tokens) - firstToken, height);
-
-  Tensor all = tensor("router_logits");
-  logits = all.view(firstToken.to(I64) * all.strides[0], tokenCount,
-                    problem.experts, all.strides[0]);
   if (problem.router.bias)
-    bias = tensor("router_bias").array(problem.experts);
+    bias = k.tensor("router_bias").array(problem.experts);
 }
 
 /// Whatever `cols` is, the same threads hold a token's row.
-Layout RouteBuilder::spread(int64_t cols, int64_t vector) const {
+Layout TokenRouter::spread(int64_t cols, int64_t vector) const {
   int64_t lanes = threadsPerToken(problem);
-  Layout layout = coalesced({threads() / lanes, lanes * vector}, vector);
+  Layout layout = k.coalesced({height, lanes * vector}, vector);
   for (unsigned bit = log2Of(lanes * vector); bit < log2Of(cols); ++bit)
     layout.registers.push_back(TileBit::col(bit));
   return layout;
 }
 
-Memory RouteBuilder::rowsOf(const Tensor &tensor, int64_t cols) const {
-  return tensor.view(firstToken.to(I64) * cols, tokenCount, cols, cols);
+Memory TokenRouter::rowsOf(const Tensor &tensor, int64_t cols, Tokens tokens) {
+  return tensor.view(tokens.first.to(I64) * cols, tokens.count, cols, cols);
 }
 
 /// Leaves keys only in each token's best groups.
-Val RouteBuilder::dropGroups(Val keys) {
+Val TokenRouter::dropGroups(Val keys) {
   const Router &router = problem.router;
   Val members = keys.reshape(paddedGroupSize);
   Val merits =
@@ -121,14 +126,17 @@ Val RouteBuilder::dropGroups(Val keys) {
   merits = merits.reshape(padded(router.groups));
   // A group that only pads has the least merit and a higher number than any.
   Val isKept =
-      topK(merits, indices(merits.layout(), Col), router.topGroups).isChosen;
+      topK(merits, k.indices(merits.layout(), Col), router.topGroups).isChosen;
   return select(isKept.reshape(1) > 0, members, noKey)
       .reshape(widthOf(problem));
 }
 
-RouteBuilder::Choices RouteBuilder::route() {
+TokenRouter::Choices TokenRouter::route(Tokens tokens) {
   const Router &router = problem.router;
-  Val place = indices(expertLayout, Col), ids = place, col = 0;
+  Val stride = allLogits.strides[0];
+  Memory logits = allLogits.view(tokens.first.to(I64) * stride, tokens.count,
+                                 problem.experts, stride);
+  Val place = k.indices(expertLayout, Col), ids = place, col = 0;
   if (router.groups > 1 && groupSize < paddedGroupSize) {
     Val member = place % paddedGroupSize;
     col = ids =
@@ -141,7 +149,7 @@ RouteBuilder::Choices RouteBuilder::route() {
                : select(ids < problem.experts, tile, padding);
   };
 
-  Val row = orElse(logits->load(expertLayout, 0, col), -INFINITY);
+  Val row = orElse(logits.load(expertLayout, 0, col), -INFINITY);
   std::function<Val(Val)> score = scorer(router.scoring, row);
   Val merits = router.bias || router.groups > 1 ? score(row) : row;
   if (bias)
@@ -150,18 +158,18 @@ RouteBuilder::Choices RouteBuilder::route() {
   if (router.topGroups < router.groups)
     keys = dropGroups(keys);
 
-  Val pick = indices(pickLayout, Col);
-  Val chosen = constant(I32, -1).broadcast(pickLayout);
+  Val pick = k.indices(pickLayout, Col);
+  Val chosen = k.constant(I32, -1).broadcast(pickLayout);
   for (auto [index, id] : llvm::enumerate(topK(keys, ids, problem.topK).ids))
     chosen = select(pick == index, id.broadcast(pickLayout), chosen);
   // To read the chosen logits again is quicker than to ask other lanes.
   Val weights =
-      select(chosen >= 0, score(logits->load(pickLayout, 0, chosen)), 0.0);
+      select(chosen >= 0, score(logits.load(pickLayout, 0, chosen)), 0.0);
   if (router.renormalize) {
     Val sum = weights.sum(Col);
     weights = select(sum == 0.0, 0.0, weights / sum);
   }
-  return {chosen, weights * scalar("route_scale")};
+  return {chosen, weights * k.scalar("route_scale")};
 }
 
 void planRoute(Planner &planner) {

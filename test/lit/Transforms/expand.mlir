@@ -49,8 +49,8 @@ module attributes {kg.target = "gfx942"} {
 // CHECK-LABEL: kg.target = "gfx950"
 // CHECK: kg.kernel @moe_route(
 // CHECK-SAME: kg.name = "pick_experts", kg.role = "workspace", kg.shape = ["tokens", "3"]
-// CHECK-SAME: kg.name = "topk_ids", kg.role = "read", kg.shape = ["tokens", "2"], kg.unless = "router_logits"
 // CHECK-SAME: kg.name = "expert_map", kg.role = "read", kg.shape = ["9"]
+// CHECK-SAME: kg.name = "topk_ids", kg.role = "read", kg.shape = ["tokens", "2"], kg.unless = "router_logits"
 // CHECK: kg.kernel @moe_align_16(
 // CHECK-SAME: kg.name = "pick_experts"
 module attributes {kg.target = "gfx950"} {
