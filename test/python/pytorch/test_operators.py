@@ -66,6 +66,44 @@ def test_moe_in_three_steps_of_size():
     assert kg.moe(**Layer(tokens=0).tensors).shape == (0, plain.HIDDEN)
 
 
+def test_few_tokens_keep_to_their_own_picks():
+    """Every expert in use then multiplies every token."""
+    layer = Layer(tokens=4)
+    layer.tensors["topk_ids"] = integers([[3, 3], [-1, 0], [-1, -1], [0, 3]])
+    expected = layer.expected()
+    layer.tensors["x"][2:] = torch.nan
+    out = kg.moe(**layer.tensors)
+    assert_rows_close(out[:3], expected[:3])
+    assert out[3].isnan().all()
+    layer.tensors["topk_ids"].fill_(-1)
+    assert not kg.moe(**layer.tensors).any()
+
+
+def test_mxfp4_with_every_scale():
+    """Row n has the scale byte n in its second block."""
+    scales = torch.full((256, 4), 120)
+    scales[:, 1] = torch.arange(256)
+    # The codes of 0.5 and of -1.
+    codes = torch.full((256, 64), 0xA1, dtype=torch.uint8, device=DEVICE)
+    x = torch.eye(128, dtype=torch.bfloat16, device=DEVICE)[30:34]
+    out = kg.linear(x, codes, scales.byte().to(DEVICE), weights="mxfp4")
+    powers = (scales.double() - 127).exp2().T[[0, 0, 1, 1]]
+    expected = powers * torch.tensor([[0.5], [-1], [0.5], [-1]])
+    expected[:, 255] = torch.nan
+    torch.testing.assert_close(
+        exact(out), expected, rtol=0, atol=2.0**-126, equal_nan=True
+    )
+
+
+def test_attention_in_fp8():
+    codes = [x.to(torch.float8_e4m3fn) for x in plain.heads(1, 9, keys=21)]
+    scales = {"q_scale": 0.5, "k_scale": 3.0, "v_scale": 0.1}
+    numbers = (x.float() * s for x, s in zip(codes, scales.values(), strict=True))
+    expected, _ = plain.attention(*numbers, causal=True)
+    given = {n: torch.tensor([s], device=DEVICE) for n, s in scales.items()}
+    assert_rows_close(kg.attention(*codes, **given, causal=True), expected)
+
+
 @pytest.mark.parametrize("tokens", [5, 200])
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_moe_on_padded_rows_of_every_other_expert(tokens, interleaved):
