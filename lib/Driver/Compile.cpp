@@ -28,11 +28,19 @@ namespace {
 /// One kernel, alone in a module, on its way to its files.
 struct Job {
   OwningOpRef<ModuleOp> module;
-  std::string file, chip, tile;
+  std::string file, chip, tile, schedule;
   BundleFiles files;
   std::exception_ptr error;
   bool spills = false;
 };
+
+/// What a selector must do without if the kernel spills: the "MxN" of its tile,
+/// or only that tile's unsorted plans.
+std::string withdrawnWith(const Job &job) {
+  return job.schedule.find("unsorted") != std::string::npos
+             ? "unsorted"
+             : job.tile.substr(0, job.tile.rfind('x'));
+}
 
 /// By chip, the tiles that its selector must do without.
 using SpillingTiles = std::map<std::string, std::set<std::string>>;
@@ -146,8 +154,7 @@ TargetSpec scheduleFor(const Target &target, Session &session, Source source,
                      StringAttr::get(&session.context(), target.id()));
   if (source.problem) {
     Guidance guidance;
-    for (const std::string &tile : spilling)
-      guidance.avoided.push_back(tile.substr(0, tile.rfind('x')));
+    guidance.avoided.assign(spilling.begin(), spilling.end());
     if (options.tuned)
       guidance.tuned = options.tuned(*source.problem, manifest, target);
     expandProblem(*module, *source.problem, guidance);
@@ -161,7 +168,8 @@ TargetSpec scheduleFor(const Target &target, Session &session, Source source,
     ModuleOp own = ModuleOp::create(module->getLoc());
     own->setAttr(kg::targetKey, (*module)->getAttr(kg::targetKey));
     module->lookupSymbol(kernel.name)->moveBefore(own.getBody(), own.end());
-    jobs.push_back({own, kernel.file, description.target.arch, kernel.tile});
+    jobs.push_back({own, kernel.file, description.target.arch, kernel.tile,
+                    kernel.schedule});
   }
   manifest.tensors =
       source.problem ? source.problem->tensors() : description.tensors;
@@ -207,9 +215,9 @@ std::vector<Job> compileTargets(Session &session, const Source &source,
       if (!job.error)
         continue;
       if (!job.spills || !wasSelected(job.tile) ||
-          before[job.chip].contains(job.tile))
+          before[job.chip].contains(withdrawnWith(job)))
         std::rethrow_exception(job.error);
-      spilling[job.chip].insert(job.tile);
+      spilling[job.chip].insert(withdrawnWith(job));
     }
     if (spilling == before)
       return jobs;

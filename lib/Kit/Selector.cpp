@@ -220,7 +220,8 @@ void Selector::apply(const Rule &rule, std::span<const Rule> later) {
     choice.when = size <= choice.upTo && choice.when;
   if (rule.races && !later.empty())
     race(choice, later);
-  if (rule.schedule.isDecode() && routing.mayBeUnsorted)
+  if (rule.schedule.isDecode() && routing.mayBeUnsorted &&
+      !std::ranges::count(shape.avoided, "unsorted"))
     offerUnsorted(choice);
   if (rule.schedule.isDecode() || rule.maySplit)
     splitWhereIdle(choice);

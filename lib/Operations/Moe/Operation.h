@@ -26,8 +26,6 @@ struct MoeProblem {
   int64_t experts = 0;
   int64_t topK = 0;
   Activation activation = Activation::Silu;
-  /// A Formula in its place.
-  std::string actFn;
   Combine combine = Combine::Reduce;
   Format format = Format::Plain;
   Router router;
@@ -50,6 +48,8 @@ struct MoeProblem {
   bool ungated = false;
   /// The shared experts' weight is the sigmoid of `shared_logits`.
   bool sharedGate = false;
+  /// A Formula in place of the activation.
+  std::string actFn;
 
   std::string schedule;
 
