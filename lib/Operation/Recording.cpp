@@ -215,7 +215,8 @@ void Formula::check(std::string_view parameter, const std::string &text,
     badInput(parameter, " is ", quote(text),
              "; it must be a function that kernelgen.language has recorded");
   if (size_t count = of(text).block.takes.size(); count != arguments.size())
-    badInput(parameter, " takes ", count, " arguments; here it must take (",
+    badInput(parameter, " takes ", count,
+             count == 1 ? " argument" : " arguments", "; here it must take (",
              commaList(arguments), ')');
 }
 

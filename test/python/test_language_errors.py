@@ -11,7 +11,7 @@ import pytest
 from kernelgen import _command
 
 HEAD = """\
-import kernelgen.language as kl
+import math, numpy as np, kernelgen.language as kl
 @kl.kernel(x="f32[n, 64]", h="bf16[64, 64]", out="f32[n, 64]")
 def wrong(x: kl.In, h: kl.In, out: kl.Out):
     tile = kl.gemm_tile(64, 64, 64, kl.bf16)
@@ -39,7 +39,8 @@ def define(tmp_path, body):
         ("out[i] = kl.exp(h[0]) #", "takes f32, not bf16"),
         ("out[i] = h[0].sum() #", "takes f32 or i32, not bf16"),
         ("out[i] = i #", "'out' holds f32, and is given i32"),
-        ("out[i] = x[:4, :] + x[:] #", "the length of a span must be"),
+        ("out[i] = x[:4, :] + x[:] #", "make n an int parameter, or walk"),
+        ("out[i] = x[i, :i] #", "the length of a slice must be"),
         ("out[i] = x[:4] #", "a 4x64 tile cannot be stored to 1x64"),
         ("out[i] = x[x[i, 0]] #", "an index of 'x' is f32"),
         ("out[i] = x[-1] #", "does not count from the end"),
@@ -56,7 +57,21 @@ def define(tmp_path, body):
         ("for j in range(i):\n  break #", "break cannot be in a loop"),
         ("if i > 0:\n  return #", "return cannot be in a loop"),
         ("if i > 0:\n  t = x[i]\nout[i] = t #", "'t' has no value here"),
-        ("t = 0\nfor j in range(i): #\n  t = x[j]", "i32 on one path and f32 on"),
+        ("t = 0\nfor j in range(i): #\n  t = x[j]", "start a float at 0.0"),
+        ("s = 0\nfor j in range(i):\n  s += x[j] #", "'s' starts as an integer"),
+        ("s = 0\nfor j in range(i):\n for k in range(j):\n  s += 0.5 #", "s = 0.0"),
+        ("assert x.shape[0] % 2 == 0 #", "assert runs while the kernel is built"),
+        ("out[i] = float(x.shape[0]) #", r"x.to\(kl.f32\)"),
+        ("out[i] = math.exp(x[i]) #", "kl.exp"),
+        ("out[i] = np.exp(x[i]) #", "write kl.exp"),
+        ("out[i] = np.where(i > 0, x[i], 0) #", "write kl.where"),
+        ("out[i] = np.ones(9)[i] #", "from outside"),
+        ("out[i] = np.ones(64) * x[i] #", "from outside"),
+        ("out[i, :] += x[i] #", "'out' is Out, and so starts as anything"),
+        ("x[i][0] = 1.0 #", "a tile cannot be assigned to"),
+        ("out[i] = x[i].argmax() #", "no .argmax; write kl.where"),
+        ("out[i] = x[i].sum(1, keepdims=True) #", "there is no keepdims="),
+        ("out[i] = x.mean() #", "whole tensor"),
         ("t = [0]\nfor j in range(i): #\n  t.append(j)", "'t' changes in a body"),
         ("out[i] = [1.0, 2.0][i] #", "Python needs a number here"),
         ("print(f'{i}') #", "not in a string"),
@@ -76,6 +91,41 @@ def test_a_schedule_that_cannot_fit(tmp_path):
     kernel, file, _ = define(tmp_path, "out[i] = 0 #")
     with pytest.raises(kl.KernelError, match=f"{file}:4: .* bytes of LDS"):
         kernel.compile(arch="gfx942", tile="256x256x256")
+
+
+def test_a_product_needs_its_own_kind_of_tile(tmp_path):
+    _, file, _ = define(tmp_path, "out[:64] = h[:] @ h[:] #")
+    file.write_text(file.read_text().replace("gemm_tile(64, 64, 64, kl.bf16", "tile(4"))
+    with pytest.raises(kl.KernelError, match=r"kl\.tile is for kernels without"):
+        runpy.run_path(str(file))["wrong"].compile(arch="gfx942")
+
+
+def test_what_only_looks_like_a_mistake():
+    @kl.kernel(x="f32[n]", out="f32[n]")
+    def twice(x: kl.In, out: kl.Out):
+        for i in kl.grid(x.shape[0]):
+            assert not hasattr(i, "argmax")
+            for j in kl.loop(2):
+                if np.int32(0) < j:
+                    out[i] += np.float32(3) - x[i]
+                else:
+                    out[i] = np.float64(2) * x[i]
+                kl.barrier()
+
+    assert twice(np.arange(2, dtype=np.float32)).tolist() == [3, 4]
+
+
+def test_mistakes_with_pytorch(tmp_path):
+    torch = pytest.importorskip("torch")
+    import kernelgen.torch as kg
+
+    q = torch.ones(1, 4, 1, 32, dtype=torch.bfloat16)
+    with pytest.raises(kl.KernelError, match=r"errors\.py:\d+: .* from outside"):
+        kl.formula(lambda batch, head, query, key: q[batch, key] > 0)
+    with pytest.raises(TypeError, match=r"language\.formula"):
+        kg.attention(q, q, q, mask_fn=lambda batch, head, query, key: key < 2)
+    with pytest.raises(TypeError, match=r"torch\.emulate"):
+        define(tmp_path, "out[i] = 0 #")[0](q, q, arch="gfx942")
 
 
 def test_a_race_names_both_lines(tmp_path):
@@ -128,6 +178,7 @@ def test_a_bad_call():
         ({"epilogue": lambda x: x > 0}, r"errors\.py:\d+: .* it must give f32"),
         ({"epilogue": lambda x: x.sum()}, r"errors\.py:\d+: .* function of elements"),
         ({"epilogue": lambda a, b: a}, r"here it must take \(x\)"),
+        ({"epilogue": lambda x: x, "gated": True}, "takes 1 argument;"),
         ({"epilogue": kl.relu, "out_act": "gelu"}, "excludes out-act"),
         ({"epilogue": "relu"}, "kernelgen.language has recorded"),
     ],

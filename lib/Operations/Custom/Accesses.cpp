@@ -94,8 +94,7 @@ Coordinate Replay::along(Node &span, const Expr &extent, Val &count) {
 Place Replay::placeOf(const std::string &tensor, ArrayRef<Node *> indices) {
   const TensorSpec &spec = specOf(tensor);
   if (indices.size() != spec.shape.size())
-    badInput(quote(spec.name), " has ", spec.shape.size(),
-             " axes, and is given ", indices.size(), " indices");
+    badInput("the indices of ", quote(spec.name), " do not match its axes");
   for (Node *index : indices)
     if (!index->type(k).isInteger(32))
       badInput("an index of ", quote(spec.name), " is ", spell(index->type(k)),
@@ -357,7 +356,8 @@ Memory Replay::sharedOf(Node &tile) {
 const MatrixAtom &Replay::atomFor(Node &a, Node &b) {
   const Statement *tile = request.kernel.tile();
   if (!tile || tile->word.empty())
-    badInput("a product needs a schedule; call gemm_tile or attention_tile");
+    badInput("a product needs the tile of kl.gemm_tile or kl.attention_tile",
+             tile ? "; kl.tile is for kernels without products" : "");
   if (!a.val.isTile() || !b.val.isTile() || a.shape()[Col] != b.shape()[Row])
     badInput("a ", spell(a.shape()), " tile cannot be multiplied by a ",
              spell(b.shape()), " tile; the inner extents must be the same");

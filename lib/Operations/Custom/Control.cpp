@@ -159,7 +159,11 @@ Form Replay::join(const Form &form, const Node &node) {
     node.typed(k, form.element);
   else if (other.element != form.element)
     badInput("a variable is ", spell(form.element), " on one path and ",
-             spell(other.element), " on another; give it one type with to()");
+             spell(other.element), " on another; ",
+             form.element.isInteger(32) && other.element.isF32()
+                 ? "start a float at 0.0 and not at 0, or "
+                 : "",
+             "give it one type with to()");
   if (!other.layout)
     return form;
   Point shape = broadcast(form.shape(), other.shape());

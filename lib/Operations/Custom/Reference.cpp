@@ -15,6 +15,7 @@
 #include "kernelgen/Support/Math.h"
 #include "kernelgen/Support/Text.h"
 
+#include <sstream>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -49,34 +50,142 @@ bool multiplies(const recorded::Statement &statement) {
          });
 }
 
+/// An extent that the kernel takes in steps.
+struct Walk {
+  /// Two whole steps, and a part of a third.
+  int64_t wanted() const { return 2 * step + step / 2 + 1; }
+
+  Expr extent;
+  int64_t step;
+};
+
+/// Of one plan: the extents of its grids and loops, and the axes of tensors
+/// that it indexes, which also stand for extents that only the GPU knows.
+class WalkFinder {
+public:
+  WalkFinder(const RecordedKernel &kernel, const Verifier &v) : kernel(kernel) {
+    for (const KernelSpec &spec : v.dispatcher.target().kernels)
+      if (spec.name == v.plan.launches.at(0).kernel) {
+        std::istringstream extents(spec.tile);
+        for (const char *name : {"tile_m", "tile_n", "tile_k"})
+          (extents >> tile.emplace(name, 1).first->second).ignore();
+      }
+    visit(kernel.block);
+  }
+
+  std::vector<Walk> walks;
+
+private:
+  std::optional<Expr> sizeOf(size_t id) const {
+    auto found = kernel.sizes.find(id);
+    if (found == kernel.sizes.end())
+      return std::nullopt;
+    return found->second.given(tile);
+  }
+
+  int64_t lengthOf(size_t id) const {
+    return sizeOf(id).value_or(0).asConstant().value_or(0);
+  }
+
+  void add(const std::optional<Expr> &extent, int64_t step) {
+    if (extent && !extent->asConstant())
+      walks.push_back({*extent, std::max<int64_t>(step, 1)});
+  }
+
+  /// See Replay::Axes.
+  void visitAxes(const recorded::Statement &loop) {
+    const recorded::Ids &takes = loop.blocks.at(0).takes;
+    size_t count = (loop.in.size() - loop.out.size()) / 2, next = 0;
+    for (size_t i = 0; i < count; ++i, ++next) {
+      std::optional<Expr> extent = sizeOf(loop.in.at(1 + 2 * i));
+      if (extent && i + 1 == count)
+        extent = *extent - max(sizeOf(loop.in[0]).value_or(0), Expr(0));
+      int64_t step = lengthOf(loop.in.at(2 + 2 * i));
+      add(extent, step);
+      if (step > 0)
+        spans[takes.at(++next)] = step;
+    }
+  }
+
+  void visitAccess(const recorded::Statement &access) {
+    for (const TensorSpec &tensor : kernel.tensors)
+      if (size_t rank = tensor.shape.size(); tensor.name == access.word)
+        for (size_t i = 0; i < rank; ++i)
+          add(tensor.shape[i],
+              spans[access.in.at(access.in.size() - rank + i)]);
+  }
+
+  void visit(const recorded::Block &block) {
+    for (const recorded::Statement &each : block.body) {
+      auto isOneOf = [&](std::initializer_list<std::string_view> ops) {
+        return std::ranges::count(ops, each.op) > 0;
+      };
+      if (isOneOf({"grid", "loop", "stream"}))
+        visitAxes(each);
+      else if (isOneOf({"load", "store", "atomic_add", "fetch_add"}))
+        visitAccess(each);
+      else if (each.op == "span")
+        spans[each.out.at(0)] = lengthOf(each.in.at(1));
+      else if (isOneOf({"add", "sub", "mul", "min", "max", "where", "neg",
+                        "transpose"}))
+        for (int64_t &length = spans[each.out.at(0)]; size_t id : each.in)
+          length = std::max(length, spans[id]);
+      for (const recorded::Block &inner : each.blocks)
+        visit(inner);
+    }
+  }
+
+  const RecordedKernel &kernel;
+  Sizes tile;
+  /// The length of each span, and of indices that follow from one.
+  std::map<size_t, int64_t> spans;
+};
+
 class CustomReference : public Reference {
 public:
   explicit CustomReference(const RecordedKernel &kernel)
       : Reference({*kernel.declaration, {{"kernel", kernel.text}}}),
         kernel(kernel) {}
 
-  /// Sizes that differ from each other and end in partial tiles, and then the
-  /// least that leave no tensor empty.
+  /// The least sizes that leave no tensor empty; sizes that all grow together,
+  /// differ, and end in partial tiles; and then one long size at a time, for
+  /// each walk that those leave short.
   void verify(Verifier &v) const override {
     int64_t multiple = v.plan.name.ends_with(vectorsSuffix) ? rowMultiple : 1;
+    auto unitOf = [&](const std::string &name) {
+      return std::ranges::count(kernel.rowNames, name) ? multiple : 1;
+    };
     auto near = [&](int64_t first) {
       Sizes sizes;
       for (const std::string &name : kernel.sizeNames) {
-        bool isRow = std::ranges::count(kernel.rowNames, name) != 0;
         int64_t size = name == "batch" ? 2 : std::exchange(first, first + 3);
-        sizes[name] = roundUp(size, isRow ? multiple : 1);
+        sizes[name] = roundUp(size, unitOf(name));
       }
       return sizes;
     };
-    int64_t wanted = v.tileRows + v.tileRows / 2 + 1, large = wanted, least = 1;
+    int64_t wanted = Walk{0, v.tileRows}.wanted(), large = wanted, least = 1;
     // An image's sides multiply.
     while (large > 16 &&
-           reachOf(near(large)) > std::max<int64_t>(8 * wanted, 4096))
+           reachOf(near(large)) > std::max<int64_t>(4 * wanted, 4096))
       large = large / 2 + 1;
     while (least < Verifier::maxCheapRows && reachOf(near(least)) == 0)
       ++least;
-    for (const Sizes &sizes :
-         std::set{near(std::max(large, least)), near(least)}) {
+    std::set trials{near(std::max(large, least)), near(least)};
+
+    std::vector<Walk> walks = WalkFinder(kernel, v).walks;
+    std::ranges::sort(walks, std::greater(), &Walk::step);
+    for (const Walk &walk : walks)
+      for (const std::string &name : walk.extent.names()) {
+        if (std::ranges::any_of(trials, [&](const Sizes &sizes) {
+              return walk.extent.evaluate(sizes) > 2 * walk.step;
+            }))
+          break;
+        if (std::optional<Sizes> sizes =
+                lengthen(near(least + 1), name, unitOf(name), walk))
+          trials.insert(*sizes);
+      }
+
+    for (const Sizes &sizes : trials) {
       CallSizes bound = v.dispatcher.bindSizes(sizes);
       Trial &trial = v.addTrial(bound);
       trial.verdict = run(v.program, bound, v.random, v.optionsFor(trial));
@@ -159,6 +268,26 @@ private:
       sizes[name] = name == "batch" && name != problem.declaration().size
                         ? workload.batch
                         : workload.size;
+    return sizes;
+  }
+
+  /// With `name` raised, by whole units, just as far as the walk wants. None if
+  /// its extent does not grow so far before a tensor has `maxReach` elements.
+  std::optional<Sizes> lengthen(Sizes sizes, const std::string &name,
+                                int64_t unit, const Walk &walk) const {
+    constexpr int64_t maxReach = 1 << 24;
+    int64_t &size = sizes.at(name), jump = unit;
+    auto isShort = [&] { return walk.extent.evaluate(sizes) < walk.wanted(); };
+    for (; isShort(); jump *= 2) {
+      if (size > maxReach || reachOf(sizes) > maxReach)
+        return std::nullopt;
+      size += jump;
+    }
+    for (jump /= 4; jump >= unit; jump /= 2) {
+      size -= jump;
+      if (isShort())
+        size += jump;
+    }
     return sizes;
   }
 

@@ -163,7 +163,8 @@ void Replay::replay(const Statement &statement) {
   if (op == "span" && (operands.size() == 3 || takes(2))) {
     Node *start = operands[0];
     Node *limit = operands.size() == 3 ? operands[2] : nullptr;
-    int64_t length = constantOf(*operands[1], "the length of a span");
+    int64_t length = constantOf(*operands[1], limit ? "the length of a slice"
+                                                    : "the length of a span");
     // A slice is rounded up to a tile.
     if (limit && length > 0)
       length = llvm::PowerOf2Ceil(length);

@@ -159,9 +159,15 @@ class _Loop(_Construct):
         """Starts a block that takes every number in the variables."""
         block = current().push()
         leaves = _leaves(self._before)
+        named = zip(self._names, self._before, strict=True)
+        owners = [name for name, tree in named for _ in _leaves(tree)]
         for i, leaf in enumerate(leaves):
             if carries and _is_number(leaf):
                 block.takes.append(current().new_id())
+                if isinstance(leaf, int) or (
+                    isinstance(leaf, Value) and leaf._id in current().integers
+                ):
+                    current().integers[block.takes[-1]] = owners[i]
                 leaves[i] = Value(block.takes[-1])
         return block, _rebuilt(self._before, iter(leaves))
 
@@ -368,6 +374,15 @@ def negate(a: Any) -> Any:
     return a == 0 if isinstance(a, Value) else not a
 
 
+def asserted(condition: Any) -> Any:
+    if isinstance(condition, Value):
+        raise KernelError(
+            "assert runs while the kernel is built, when this is not yet known; assert "
+            "on an int parameter, or check it before the call"
+        )
+    return condition
+
+
 def choose(condition: Any, a: Callable[[], Any], b: Callable[[], Any]) -> Any:
     if isinstance(condition, Value):
         return record("where", _truth(condition), _regardless(a), _regardless(b))
@@ -388,9 +403,9 @@ def _range(*ends: Any) -> Any:
     if not any(isinstance(end, Value) for end in ends):
         return range(*ends)
     start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
-    return Walk(
-        "loop", [-((start - stop) // step)], (), position=lambda i: i * step + start
-    )
+    # With no negation, a count that follows from sizes is one that `verify` knows.
+    count = 0 - (start - stop) // step
+    return Walk("loop", [count], (), position=lambda i: i * step + start)
 
 
 def _extreme(op: str, *given: Any, **keywords: Any) -> Any:

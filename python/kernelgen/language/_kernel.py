@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,16 +67,16 @@ class Kernel:
             arguments = dict(values)
             for name in signature.scalars:
                 arguments[name] = _values.record("scalar", word=name)
-            for name, _, dtype, extents in tensors:
-                shape = [
-                    int(e) if e.isdecimal() else _values.record("size", word=e)
-                    for e in extents
-                ]
-                arguments[name] = _values.Tensor(name, dtype, shape)
+            for name, role, dtype, extents in tensors:
+                kind = _values.Out if role == "written" else _values.Tensor
+                arguments[name] = kind(name, dtype, extents)
             # So far, the innermost line has been our caller's.
             made.places = {signature.place: 0}
             if self._body(**arguments) is not None:
                 signature.refuse("a kernel returns nothing; write to an Out")
+        for argument in arguments.values():
+            if isinstance(argument, _values.Out):
+                argument._check()
         statements = list(made.root.statements())
         if not any(each["op"] == "grid" for each in statements):
             signature.refuse("a kernel needs `for ... in grid(...)`")
@@ -138,8 +139,23 @@ class Kernel:
             return _command.run(arguments, environment=environment)
 
     def verify(self, *, arch: Arch = USUAL_ARCH, **keywords: Any) -> str:
-        """Checks every plan against the reference, and returns the report."""
-        return self._on_bundle("verify", arch, keywords)
+        """Checks every plan against the reference, and returns the report.
+
+        `size` is a value for all sizes, a list of those, or a dict with one for each.
+        """
+        if not isinstance(keywords.get("size"), Mapping):
+            return self._on_bundle("verify", arch, keywords)
+        from kernelgen.language._reference import Reference, write_trial
+
+        signature = self._signature
+        names = signature.check_sizes(keywords.pop("size")) | signature.complete(
+            {n: x for n, x in keywords.items() if n in signature.parameters}
+        )
+        reference, seed = Reference(**self._reference), keywords.get("seed", 0)
+        with tempfile.TemporaryDirectory(prefix="kernelgen-") as folder:
+            write_trial(signature, reference, names, seed, Path(folder))
+            files = {n: f"{folder}/{n}.safetensors" for n in ("inputs", "expected")}
+            return self._on_bundle("verify", arch, dict(**keywords, **files))
 
     def bench(self, *, arch: str, **keywords: Any) -> str:
         return self._on_bundle("bench", arch, keywords)
@@ -178,6 +194,11 @@ class Kernel:
         if torch and any(
             isinstance(x, torch.Tensor) for x in (*arrays, *keywords.values())
         ):
+            if "arch" in keywords:
+                raise TypeError(
+                    "arch is for NumPy's arrays; PyTorch's tensors run on their GPU, "
+                    "or in the emulator after kernelgen.torch.emulate(arch)"
+                )
             return self.operator(*arrays, **keywords)
         import numpy as np
 

@@ -70,6 +70,8 @@ class Recording:
         self.places: dict[Place, int] = {}
         self.prints: list[tuple[str, str]] | None = [] if prints else None
         """If it records them: the text before and after each printed value."""
+        self.integers: dict[int, str] = {}
+        """What a loop carries that starts as an int of Python's, and its variable."""
         self._count = 0
 
     def new_id(self) -> int:
@@ -133,14 +135,30 @@ class Recording:
         """Without folders, so that a bundle does not depend on where it was built."""
         return [{"file": PurePath(f).name, "line": line} for f, line in self.places]
 
+    def _advised(self, message: str, place: Place) -> str:
+        """The compiler cannot tell that a sum of floats was started at 0."""
+        names = (
+            self.integers[id]
+            for each in self.root.statements()
+            if each["at"] == self.places[place] and "blocks" not in each
+            for id in each["in"]
+            if id in self.integers
+        )
+        if "i32" in message and re.search(r"f32|bf16|fp16|float", message):
+            for name in names:
+                return (
+                    f"'{name}' starts as an integer; if it is to hold floats, start it "
+                    f"as in `{name} = 0.0`. As it is, {message}"
+                )
+        return message
+
     def explain(self, error: ValueError, fallback: Place) -> ValueError:
         """The compiler's message, with the line that it names."""
         found = re.match(r"(.+?):(\d+):(?:0: \w+:)? (.*)", str(error), re.DOTALL)
         for file, line in self.places:
             if found and found.group(1, 2) == (PurePath(file).name, str(line)):
-                return KernelError(
-                    re.sub(r"^'\w+\.(\w+)' op", r"\1", found[3]), (file, line)
-                )
+                message = re.sub(r"^'\w+\.(\w+)' op", r"\1", found[3])
+                return KernelError(self._advised(message, (file, line)), (file, line))
         return (
             KernelError(str(error), fallback) if "would spill" in str(error) else error
         )

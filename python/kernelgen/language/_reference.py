@@ -60,7 +60,7 @@ def write_trial(
     import numpy as np
 
     if reference.function is None:
-        raise ValueError(f"give it one with @{signature.name}.reference")
+        raise ValueError(f"give it a reference with @{signature.name}.reference")
     random = np.random.default_rng(seed)
     chosen = (
         dict(_call(reference.inputs, {**names, "random": random}))

@@ -161,6 +161,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_While(self, node: ast.While) -> Any:
         return self._construct(_WHILE, node)
 
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        self.generic_visit(node)
+        node.test = _expression("asserted(A)", node, A=node.test)
+        return node
+
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
         form = ("both" if isinstance(node.op, ast.And) else "either") + "(A, lambda: B)"

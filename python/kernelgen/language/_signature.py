@@ -139,6 +139,19 @@ class Signature:
             values[name] = each.annotation(value)
         return values
 
+    def check_sizes(self, given: Mapping[str, Any]) -> dict[str, int]:
+        """`given` must have a value for every size, and no other."""
+        sizes = {n for t in self.given for e in t.shape for n in names_in(e)}
+        sizes -= self.parameters.keys()
+        if given.keys() != sizes:
+            raise ValueError(
+                f"size names {list(given)}; the kernel's sizes are {sorted(sizes)}"
+            )
+        for name, x in given.items():
+            if isinstance(x, bool) or not isinstance(x, numbers.Integral) or x < 1:
+                raise ValueError(f"'{name}' is {x!r}; it must be an integer above 0")
+        return {name: int(x) for name, x in given.items()}
+
     def dtype(self, rule: TensorRule, values: Mapping[str, Any]) -> str:
         if (found := values.get(rule.dtype, rule.dtype)) not in TYPES:
             listed = ", ".join(TYPES)

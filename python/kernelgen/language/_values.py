@@ -4,7 +4,8 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
-from kernelgen.language._recorder import Block, KernelError, current
+from kernelgen.language._foreign import StandIn
+from kernelgen.language._recorder import Block, KernelError, Place, current, here
 
 Array: TypeAlias = Any
 """What a reference takes and gives: an array of NumPy's, or a tensor of PyTorch's."""
@@ -51,11 +52,9 @@ def _binary(op: str, swapped: bool = False) -> Callable[["Value", Operand], "Val
     return lambda a, b: record(op, b, a) if swapped else record(op, a, b)
 
 
-class Value:
+class Value(StandIn):
     """A number or a tile that the GPU computes."""
 
-    # NumPy's numbers then leave their operators to us.
-    __array_ufunc__ = None
     _absence = "this value was made inside a loop or a branch that has ended"
     _factors: tuple[object, ...] = ()
     _terms: tuple[Any, ...] = ()
@@ -129,35 +128,54 @@ class Value:
     def T(self) -> "Value":
         return record("transpose", self)
 
-    def _along(self, op: str, axis: int | None) -> "Value":
+    def _along(self, op: str, axis: int | None, more: dict[str, NoReturn]) -> "Value":
+        for name in more:
+            raise KernelError(
+                f"there is no {name}=, only axis=; a reduction along an axis keeps it"
+            )
         if axis not in (None, 0, 1, -1):
             raise KernelError(f"axis is {axis}; a tile has the axes 0 and 1")
         return record(op, self, word="" if axis is None else str(abs(axis)))
 
-    def sum(self, axis: int | None = None) -> "Value":
+    def sum(self, axis: int | None = None, **more: NoReturn) -> "Value":
         """The axis stays, with one element. With no axis, the result is a number."""
-        return self._along("reduce_sum", axis)
+        return self._along("reduce_sum", axis, more)
 
-    def max(self, axis: int | None = None) -> "Value":
-        return self._along("reduce_max", axis)
+    def max(self, axis: int | None = None, **more: NoReturn) -> "Value":
+        return self._along("reduce_max", axis, more)
 
-    def min(self, axis: int | None = None) -> "Value":
-        return self._along("reduce_min", axis)
+    def min(self, axis: int | None = None, **more: NoReturn) -> "Value":
+        return self._along("reduce_min", axis, more)
 
-    def any(self, axis: int | None = None) -> "Value":
-        return (self != 0).to("i32").max(axis) > 0
+    def any(self, axis: int | None = None, **more: NoReturn) -> "Value":
+        return (self != 0).to("i32").max(axis, **more) > 0
 
-    def all(self, axis: int | None = None) -> "Value":
-        return (self != 0).to("i32").min(axis) > 0
+    def all(self, axis: int | None = None, **more: NoReturn) -> "Value":
+        return (self != 0).to("i32").min(axis, **more) > 0
 
-    def cumsum(self, axis: int = 1) -> "Value":
-        return self._along("cumsum", axis)
+    def cumsum(self, axis: int = 1, **more: NoReturn) -> "Value":
+        return self._along("cumsum", axis, more)
 
     def __getitem__(self, _: object) -> NoReturn:
         raise KernelError(
             "a tile cannot be indexed; turn a row into a column with .T, and pick "
             "elements with where()"
         )
+
+    def __setitem__(self, *_: object) -> NoReturn:
+        raise KernelError("a tile cannot be assigned to; make a new one with where()")
+
+    def __len__(self) -> NoReturn:
+        raise KernelError("a tile has no len(); a span has .length")
+
+    def __rpow__(self, _: object) -> NoReturn:
+        raise KernelError("a power must be Python's own number; use kl.exp2 or kl.exp")
+
+    def __round__(self, _: object = None) -> NoReturn:
+        raise KernelError("there is no round(); write kl.floor(x + 0.5)")
+
+    def __pos__(self) -> "Value":
+        return self
 
     def __bool__(self) -> NoReturn:
         ids_of([self])
@@ -172,7 +190,16 @@ class Value:
             "Python needs a number here, but only the compiler or the GPU knows this"
         )
 
-    __float__ = __index__
+    def __int__(self) -> NoReturn:
+        ids_of([self])
+        raise KernelError("Python does not know this number; write x.to(kl.i32)")
+
+    def __float__(self) -> NoReturn:
+        ids_of([self])
+        raise KernelError(
+            "Python does not know this number; write x.to(kl.f32) for float(x), and "
+            "kl.exp(x) for math.exp(x) and the like"
+        )
 
     def __format__(self, _: str) -> NoReturn:
         raise KernelError("give print() a value as an argument, and not in a string")
@@ -196,20 +223,33 @@ def span(start: Value | int, length: Value | int, *limit: Value | int) -> Span:
     return Span(record("span", start, length, *limit)._id, start, length)
 
 
-class Tensor:
+class Tensor(StandIn):
     """An argument in memory. Indexing it reads or writes a tile."""
 
-    def __init__(self, name: str, dtype: str, shape: Sequence[Value | int]) -> None:
-        self.name, self.dtype, self.shape = name, dtype, tuple(shape)
+    def __init__(self, name: str, dtype: str, extents: Sequence[str]) -> None:
+        self.name, self.dtype, self._extents = name, dtype, extents
+        self.shape: tuple[Value | int, ...] = tuple(
+            int(e) if e.isdecimal() else record("size", word=e) for e in extents
+        )
 
     def _indices(self, given: Index) -> list[Value | int]:
         listed = list(given) if isinstance(given, tuple) else [given]
         if len(listed) > len(self.shape):
+            axes = "1 axis" if len(self.shape) == 1 else f"{len(self.shape)} axes"
             raise KernelError(
-                f"'{self.name}' has {len(self.shape)} axes, and is given {len(listed)} "
-                "indices"
+                f"'{self.name}' has {axes}, and is given {len(listed)} indices"
             )
         listed += [slice(None)] * (len(self.shape) - len(listed))
+        for x, extent in zip(listed, self._extents, strict=True):
+            if not isinstance(x, slice) or extent.isdecimal():
+                continue
+            if x.stop is None and not isinstance(x.start, Value):
+                size = extent if extent.isidentifier() else "each size in it"
+                raise KernelError(
+                    f"this takes a whole axis of '{self.name}', whose extent {extent} "
+                    f"only a call knows; make {size} an int parameter, or walk the "
+                    "axis with kl.loop"
+                )
         return [_index(x, extent) for x, extent in zip(listed, self.shape, strict=True)]
 
     def __getitem__(self, index: Index) -> Value:
@@ -227,12 +267,18 @@ class Tensor:
         """Adds to one i32, once for the workgroup, and gives what it was."""
         return record("fetch_add", amount, *self._indices(index), word=self.name)
 
+    def _lack(self, name: str) -> str:
+        return f"'{self.name}' is a whole tensor; index it to get a tile"
+
     def _refuse(self, *_: object) -> NoReturn:
-        raise KernelError(f"'{self.name}' is a whole tensor; index it to get a tile")
+        raise KernelError(self._lack(""))
+
+    def __len__(self) -> NoReturn:
+        raise KernelError(f"a tensor has no len(); write {self.name}.shape[0]")
 
     __iter__ = __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _refuse
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = to = sum = _refuse
-    T = property(_refuse)
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __neg__ = __pow__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __abs__ = __float__ = _refuse
 
 
 def _index(given: Any, extent: Value | int) -> Value | int:
@@ -259,6 +305,40 @@ class In(Tensor):
 
 class Out(Tensor):
     """One whose every element the kernel writes. It starts as anything."""
+
+    def __init__(self, name: str, dtype: str, extents: Sequence[str]) -> None:
+        super().__init__(name, dtype, extents)
+        self._reads: dict[int, Index] = {}
+        self._updates: list[Place] = []
+        self._is_set = False
+
+    def __getitem__(self, index: Index) -> Value:
+        value = super().__getitem__(index)
+        self._reads[value._id] = index
+        return value
+
+    def __setitem__(self, index: Index, value: Operand) -> None:
+        # In `out[i] += x`, one object indexes the read and the write.
+        if any(
+            isinstance(value, Value)
+            and last["out"] == [value._id]
+            and last["op"] != "where"
+            and any(self._reads.get(id) is index for id in last["in"])
+            for last in current().open[-1].body[-1:]
+        ):
+            self._updates.append(here())
+        else:
+            self._is_set = True
+        super().__setitem__(index, value)
+
+    def _check(self) -> None:
+        """An update is sound only if something else gives it a start."""
+        if self._updates and not self._is_set:
+            raise KernelError(
+                f"'{self.name}' is Out, and so starts as anything; to update it, make "
+                "it InOut",
+                self._updates[0],
+            )
 
 
 class InOut(Tensor):

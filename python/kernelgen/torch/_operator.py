@@ -141,9 +141,11 @@ def _check_type(parameter: inspect.Parameter, given: type) -> None:
     fits = any(issubclass(given, _ACCEPTED.get(each, each)) for each in wanted)
     # Python's True is an integer, but to the compiler it is a flag without a value.
     if not fits or (given is bool and bool not in wanted):
+        is_formula = parameter.name == "epilogue" or parameter.name.endswith("_fn")
+        advice = ", which kernelgen.language.formula gives" if is_formula else ""
         raise TypeError(
             f"'{parameter.name}' has type {given.__name__}; "
-            f"it must be {wanted[0].__name__}"
+            f"it must be {wanted[0].__name__}{advice}"
         )
 
 
