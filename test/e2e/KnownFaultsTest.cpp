@@ -172,8 +172,7 @@ TEST_P(KnownFaults, ARealPerRankSizeTakesAnyRouting) {
                                              {-1, -1, -1, -1},
                                              std::vector(600, 3)};
   for (Combine combine : {Combine::Reduce, Combine::Atomic}) {
-    MoeProblem moe{bf16, 128, 96, 4, 2};
-    moe.combine = combine;
+    MoeProblem moe{bf16, 128, 96, 4, 2, Activation::Silu, combine};
     Built built(moe, GetParam());
     for (const std::vector<int32_t> &ids : routings)
       EXPECT_EQ(checkMoe(built.program, moe, ids, random).failure(), "")

@@ -99,8 +99,8 @@ TEST(Problem, RefusesIntegerProductsThatCannotBeExact) {
 }
 
 TEST(Problem, ReadsBackItsJson) {
-  std::string moe = jsonOf(MoeProblem{
-      DataType::F16, 16, 24, 5, 3, Activation::GeluTanh, "", Combine::Atomic});
+  std::string moe = jsonOf(MoeProblem{DataType::F16, 16, 24, 5, 3,
+                                      Activation::GeluTanh, Combine::Atomic});
   EXPECT_THAT(moe, HasSubstr(R"("activation":"gelu_tanh",)"));
   std::string variant =
       jsonOf(MoeProblem{bf16,
@@ -109,7 +109,6 @@ TEST(Problem, ReadsBackItsJson) {
                         8,
                         2,
                         Activation::Silu,
-                        "",
                         Combine::Reduce,
                         Format::Mxfp4A8,
                         {Scoring::Sigmoid, false, true, 4, 3, 2.827},

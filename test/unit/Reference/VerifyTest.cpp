@@ -196,7 +196,6 @@ TEST_F(VerifyMoe, ARightKernelPassesAtAwkwardShapes) {
                    experts,
                    1 + random.below(std::min(experts, maxTopK)),
                    Activation::Silu,
-                   "",
                    seed % 3 ? Combine::Atomic : Combine::Reduce};
     for (const Trial &trial : verify(moe, Defect::None, seed))
       ASSERT_EQ(trial.verdict.failure(), "") << Problem(moe).toJson();
@@ -206,8 +205,7 @@ TEST_F(VerifyMoe, ARightKernelPassesAtAwkwardShapes) {
 TEST_F(VerifyMoe, EachDefectFailsEveryPlan) {
   // These have the wider tolerance of each kind, and the most slots to hide in.
   for (Combine combine : {Combine::Reduce, Combine::Atomic}) {
-    MoeProblem moe{DataType::BF16,   256, 128,    32, 32,
-                   Activation::Silu, "",  combine};
+    MoeProblem moe{DataType::BF16, 256, 128, 32, 32, Activation::Silu, combine};
     for (int defect = 1; defect <= static_cast<int>(Defect::Faults); ++defect)
       for (const Trial &trial : verify(moe, static_cast<Defect>(defect)))
         EXPECT_FALSE(trial.verdict.passed())
