@@ -77,9 +77,10 @@ protected:
 };
 
 /// Token by token, for every sequence or for all but the prompts. It also
-/// zeroes the rows that no sequence runs.
+/// zeroes the rows that no sequence runs. A workgroup takes a strip of a head's
+/// columns, or with `wholeHeads` all of them.
 void buildSteps(const Site &site, const DeltaProblem &problem,
-                bool takesPrompts);
+                bool takesPrompts, bool wholeHeads);
 
 /// Prompts, in chunks of that length. The first does all that needs no state,
 /// for every chunk at once. The second carries the state over a prompt's

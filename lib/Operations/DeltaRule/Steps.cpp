@@ -19,12 +19,13 @@ using enum DataType;
 constexpr int64_t vector = 4;
 
 /// Of the part of a head's state that one workgroup takes.
-Layout partOf(const DeltaProblem &p, const Architecture &arch) {
+Layout partOf(const DeltaProblem &p, const Architecture &arch,
+              bool wholeHeads) {
   constexpr int64_t mostThreadRows = 16, cacheLine = 32, simds = 4;
   /// For 64 words of the state, with their queries and keys.
   constexpr int64_t threadRegisters = 160;
   Point shape{coverOf(p.keyDim), cacheLine}, held{1, 1};
-  if (p.norm && !splitsHeads(p))
+  if (wholeHeads)
     shape[Col] = coverOf(p.valueDim);
   int64_t lanesDown = std::max<int64_t>(shape[Row] / mostThreadRows, 8);
   Layout layout;
@@ -209,8 +210,9 @@ void buildNorm(const Site &site, const DeltaProblem &problem) {
 }
 
 void buildSteps(const Site &site, const DeltaProblem &problem,
-                bool takesPrompts) {
-  StepsBuilder(site, problem, partOf(problem, site.arch()), takesPrompts);
+                bool takesPrompts, bool wholeHeads) {
+  StepsBuilder(site, problem, partOf(problem, site.arch(), wholeHeads),
+               takesPrompts);
 }
 
 } // namespace kernelgen

@@ -74,11 +74,14 @@ void SlotReference::verify(Verifier &v) const {
   // Decode steps with drafts, and prompts on both sides of a chunk's edge.
   const std::vector<std::vector<int64_t>> cases{{1, 0, -2, 2, 1, 5, -1, 0},
                                                 {17, 1, 0, 64, -19, 16, 133}};
+  bool wasTried = false;
   for (const std::vector<int64_t> &lengths : cases) {
     TrialBatch batch = awkwardBatch(lengths, use, v.random);
     CallSizes sizes = sizesOf(v.dispatcher, batch);
-    if (!v.serves(sizes))
+    // A plan for larger batches is made to take the last.
+    if (!v.serves(sizes) && (wasTried || &lengths != &cases.back()))
       continue;
+    wasTried = true;
     for (bool withGaps : {true, false}) {
       Trial &trial = v.addTrial(sizes);
       trial.verdict = run(v.program, batch, v.random,
