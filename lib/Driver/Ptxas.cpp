@@ -23,18 +23,26 @@ std::optional<std::string> assemblePtx(const std::string &ptx,
   std::string log = folder.path() / "log";
   writeFile(input, ptx);
 
-  int status =
-      llvm::sys::ExecuteAndWait(*program,
-                                {"ptxas", "-arch", target.chip().name,
-                                 "--warn-on-spills", input, "-o", output},
-                                std::nullopt, {llvm::StringRef(), log, log});
-  constexpr size_t mostBytes = 1 << 20, mostShown = 1000;
-  std::string messages = readFile(log, mostBytes);
-  if (status != 0)
-    internalError(*program, " failed on ", file, ": ",
-                  printable(messages, mostShown),
-                  ". Without it on the PATH, the bundle holds only PTX");
-  if (llvm::StringRef(messages).contains("spilled"))
+  auto spills = [&](llvm::ArrayRef<llvm::StringRef> options) {
+    llvm::SmallVector<llvm::StringRef> words{
+        "ptxas", "-arch", target.chip().name, "--warn-on-spills", input,
+        "-o",    output};
+    llvm::append_range(words, options);
+    // The log is not emptied by being written again.
+    std::filesystem::remove(log);
+    int status = llvm::sys::ExecuteAndWait(*program, words, std::nullopt,
+                                           {llvm::StringRef(), log, log});
+    constexpr size_t mostBytes = 1 << 20, mostShown = 1000;
+    std::string messages = readFile(log, mostBytes);
+    if (status != 0)
+      internalError(*program, " failed on ", file, ": ",
+                    printable(messages, mostShown),
+                    ". Without it on the PATH, the bundle holds only PTX");
+    return llvm::StringRef(messages).contains("spilled");
+  };
+  // Unless a kernel states its occupancy, ptxas may spill to raise it.
+  if (spills({}) && (llvm::StringRef(ptx).contains(".minnctapersm") ||
+                     spills({"--minnctapersm", "1"})))
     throw Spill(strCat(file, " does not fit the registers of ",
                        target.chip().name, ": it would spill"));
   return std::string(asText(MappedFile(output).bytes()));

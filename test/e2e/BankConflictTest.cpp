@@ -25,7 +25,9 @@ protected:
     for (const auto &[name, kernel] : statistics.kernels.at(GetParam())) {
       if (!kernel.matrixFlops)
         continue;
-      EXPECT_GT(kernel.hotLoop.ldsBytesRead, 0) << name;
+      // Its parts of K are too short for a loop.
+      if (!name.ends_with("_unsorted"))
+        EXPECT_GT(kernel.hotLoop.ldsBytesRead, 0) << name;
       for (const InstructionStatistics &instruction : kernel.code)
         EXPECT_FALSE(instruction.isInHotLoop && instruction.bankConflicts &&
                      (!onlyReads || instruction.ldsBytesRead))
