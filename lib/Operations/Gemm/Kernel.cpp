@@ -71,7 +71,8 @@ private:
 
   /// Whether a bias is all that can follow the sums.
   bool isBare() const {
-    return p.format() == Format::Plain && !p.gated && !residual;
+    return p.format() == Format::Plain && !p.outActivation &&
+           p.epilogue.empty() && !residual;
   }
 
   /// Unless a bias `isThere`, a call without one reads zeros.
