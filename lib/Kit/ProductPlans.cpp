@@ -31,7 +31,9 @@ void addProductPlans(Planner &planner, ArrayRef<Selection> choices,
   std::string remark = Arithmetic(kind, planner.target().arch()).remark();
   for (const Selection &choice : choices) {
     int64_t rows = choice.schedule.blockRows();
-    planner.plan(strCat("rows", rows, choice.suffix,
+    int64_t few = choice.schedule.unsorted;
+    planner.plan(strCat(few ? strCat("tokens", few)
+                            : strCat("rows", rows, choice.suffix),
                         choice.schedule.split > 1 ? "_split" : "",
                         kind.packed ? "_packed" : ""),
                  kind.packed ? Expr::named("packed") && choice.when
