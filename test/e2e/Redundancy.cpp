@@ -38,7 +38,7 @@ bool matches(const std::string &text, const char *pattern) {
 
 /// s_wait_xcnt keeps the sources of memory instructions from being overwritten.
 bool guardsNoRegister(std::span<const DecodedInstruction> code, size_t at) {
-  const std::string drains = "^s_(c?branch|barrier|endpgm|wait_xcnt 0x0";
+  const std::string drains = "^s_(c?branch|barrier|getreg|endpgm|wait_xcnt 0x0";
   Registers sources = {{'e', 0}};
   bool hasOnlyLoads = true;
   for (size_t i = at; i > 0; --i) {
@@ -148,6 +148,18 @@ bool guardsOnlyLds(std::span<const DecodedInstruction> code, size_t at) {
   });
 }
 
+/// CDNA counts stores with loads. A wait that lets all loads since the last
+/// store go on is for an earlier load, whose own wait a wave with no lanes
+/// would skip.
+bool awaitsOnlyStores(std::span<const DecodedInstruction> code, size_t at) {
+  size_t loads = 0;
+  for (size_t i = at; i > 0 && !matches(code[i].text, "^(global|buffer)_store");
+       --i)
+    loads += matches(code[i].text, "^(global|buffer)_load");
+  return loads &&
+         code[at].text == "s_waitcnt vmcnt(" + std::to_string(loads) + ")";
+}
+
 } // namespace
 
 std::string redundancyOf(std::span<const DecodedInstruction> code,
@@ -164,6 +176,8 @@ std::string redundancyOf(std::span<const DecodedInstruction> code,
   }
   if (guardsOnlyLds(code, at))
     return "loads into LDS were awaited before the barrier";
+  if (awaitsOnlyStores(code, at))
+    return "only stores are ever in flight before it";
   return isRepeatedInTime(code, at)
              ? "the same wait follows before anything needs it"
              : "";
