@@ -111,7 +111,9 @@ def test_verify_runs_every_plan_and_repeats_itself(kernel_gen):
     runs = [run for run in json.loads(first)["runs"] if len(run["sizes"]) == 1]
     assert [run["plan"] for run in runs] == [plan["name"] for plan in target["plans"]]
     for run in runs:
-        assert run["full_tiles"] and run["partial_tiles"] and run["empty_experts"]
+        assert run["partial_tiles"] and run["empty_experts"]
+        # An unsorted plan has fewer tokens than its tile has rows.
+        assert run["full_tiles"] or run["plan"].startswith("tokens")
 
 
 def test_a_bundle_without_a_problem_needs_expected_tensors(kernel_gen):

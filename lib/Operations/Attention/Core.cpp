@@ -59,7 +59,7 @@ const MatrixAtom &chooseScoreAtom(const Architecture &arch,
   if (p.int8)
     return *arch.findAtom(I8, usual.size());
   const MatrixAtom *fp8 = fp8AtomFor(p, arch, usual.size());
-  return fp8 ? *fp8 : usual;
+  return *(fp8 ? fp8 : &usual);
 }
 
 } // namespace
