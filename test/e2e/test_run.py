@@ -112,7 +112,7 @@ def test_verify_runs_every_plan_and_repeats_itself(kernel_gen):
     assert [run["plan"] for run in runs] == [plan["name"] for plan in target["plans"]]
     for run in runs:
         assert run["partial_tiles"] and run["empty_experts"]
-        # An unsorted plan has fewer tokens than its tile has rows.
+        # The few tokens of an unsorted plan may fill no tile.
         assert run["full_tiles"] or run["plan"].startswith("tokens")
 
 
