@@ -111,11 +111,14 @@ private:
                  DecodedInstruction &result) {
     llvm::MCInst inst;
     uint64_t size = 0;
+    // LLVM 22 crashes where the bytes end before a literal, so it gets the
+    // padding too.
     llvm::ArrayRef bytes(reinterpret_cast<const uint8_t *>(words.data()),
-                         available);
+                         sizeof words);
     if (disassembler->getInstruction(inst, size, bytes, result.address,
                                      llvm::nulls()) !=
-        llvm::MCDisassembler::Success)
+            llvm::MCDisassembler::Success ||
+        size > available)
       return false;
     std::string text;
     llvm::raw_string_ostream stream(text);
