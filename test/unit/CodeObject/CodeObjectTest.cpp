@@ -150,6 +150,16 @@ TEST(CodeObject, DecodesOtherToolchainsScaledProducts) {
             "v_wmma_scale_f32_16x16x128_f8f6f4");
 }
 
+TEST(CodeObject, CodeMayEndBeforeALiteral) {
+  std::string file = build("gfx942", "s_mov_b32 s0, 0x12345678");
+  CodeObject object = CodeObject::read(asBytes(file));
+  KernelCode cut = object.kernels[0];
+  cut.end = cut.entry + 4;
+  std::vector code = disassemble(object, cut);
+  ASSERT_EQ(code.size(), 1);
+  EXPECT_EQ(code[0].text, ".long 0xbe8000ff");
+}
+
 TEST(CodeObject, SaysWhatElseAFileIs) {
   EXPECT_THAT(refusal(""), HasSubstr("not a code object"));
   EXPECT_THAT(refusal("{}"), HasSubstr("not a code object"));
