@@ -25,8 +25,7 @@ using Words = std::vector<uint32_t>;
 constexpr uint32_t threads = 1024;
 
 /// `body` makes a thread's word `%y` from its word `%x`, which is also the
-/// float
-/// `%f`. It may use `%trips`, the input `%in`, and the LDS `@shared`.
+/// float `%f`. It may use `%trips`, the input `%in`, and the LDS `@shared`.
 std::string compileProbe(const Card &card, std::string_view body) {
   return compileLlvmIr(strCat(R"(
 @shared = addrspace(3) global [4096 x i8] poison, align 1024

@@ -23,8 +23,7 @@ ProductBuilder::ProductBuilder(const Site &site, const Schedule &schedule,
   op().setTile(schedule.tile.str());
   op().setSchedule(schedule.str());
   op().setPaired(schedule.cluster > 1);
-  if (schedule.persistent > 1 && target().arch().staging == Staging::Producer)
-    op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
+  reserveForPersistent(*this, schedule);
 }
 
 void ProductBuilder::forEachTile(const Expr &maxRowTiles, Val rowTiles,

@@ -2,6 +2,8 @@
 
 #include "kernelgen/Kit/WorkItems.h"
 
+#include "kernelgen/Dialect/Facts.h"
+
 namespace kernelgen {
 
 void forEachItem(KernelBuilder &k, const Schedule &schedule,
@@ -36,6 +38,12 @@ Vals forEachItem(KernelBuilder &k, const Schedule &schedule,
                   return k.loop(first, min(first + run, count), 1, carried,
                                 body);
                 });
+}
+
+void reserveForPersistent(KernelBuilder &k, const Schedule &schedule) {
+  if (schedule.persistent > 1 && k.target().arch().staging == Staging::Producer)
+    k.op().setOccupancy(schedule.persistent * (k.waves() + kg::producerWaves) /
+                        4);
 }
 
 Val groupByDie(KernelBuilder &k, Val item, Val count) {

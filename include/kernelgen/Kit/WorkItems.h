@@ -22,6 +22,10 @@ Vals forEachItem(KernelBuilder &k, const Schedule &schedule,
                  llvm::function_ref<Vals(Val, const Vals &)> body,
                  bool inPairs);
 
+/// Beside a producer, has a unit keep registers for all of its persistent
+/// workgroups.
+void reserveForPersistent(KernelBuilder &k, const Schedule &schedule);
+
 /// The GPU deals workgroups to its dies in turn. This undoes that, so that each
 /// die gets a run of neighbouring items for its L2.
 Val groupByDie(KernelBuilder &k, Val item, Val count);

@@ -37,13 +37,6 @@ bool isKnownAhead(Value value, Block *body, DenseSet<Value> &seen) {
   });
 }
 
-Layout collapsedTo(Layout layout, Point shape) {
-  for (Axis axis : bothAxes)
-    if (shape[axis] == 1)
-      layout = layout.collapsed(axis);
-  return layout;
-}
-
 } // namespace
 
 Hints Place::hints(Operation *stream) const {

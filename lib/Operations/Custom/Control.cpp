@@ -338,9 +338,7 @@ void Replay::replayWhile(const Statement &statement, const Nodes &operands) {
                                    nullptr, nullptr);
   k.ops().setInsertionPointToStart(loop.getBeforeBody());
   receive(test.takes, loop.getBeforeArguments(), forms);
-  Val holds = numberOf(*replay(test)[0], "the condition");
-  if (!holds.value().getType().isInteger(1))
-    holds = (holds == 0) ^ 1;
+  Val holds = conditionOf(*replay(test)[0]);
   scf::ConditionOp::create(k.ops(), holds.value(), loop.getBeforeArguments());
   k.ops().setInsertionPointToStart(loop.getAfterBody());
   receive(body.takes, loop.getAfterArguments(), forms);
@@ -354,9 +352,7 @@ void Replay::replayIf(const Statement &statement, const Nodes &operands) {
   if (operands[0]->shape() != Point{1, 1})
     badInput("the condition is a ", spell(operands[0]->shape()),
              " tile; choose by element with where(), or reduce it with any()");
-  Val holds = numberOf(*operands[0], "the condition");
-  if (!holds.value().getType().isInteger(1))
-    holds = (holds == 0) ^ 1;
+  Val holds = conditionOf(*operands[0]);
   // The results' types follow from both branches, so those start in a draft.
   auto draft = scf::IfOp::create(k.ops(), TypeRange(), holds.value(),
                                  /*addThenBlock=*/true, /*addElseBlock=*/true);

@@ -5,6 +5,7 @@
 #include "Operations/Attention/Kernel.h"
 #include "kernelgen/Dialect/Facts.h"
 #include "kernelgen/Kit/Planner.h"
+#include "kernelgen/Kit/WorkItems.h"
 #include "kernelgen/Support/Json.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -263,9 +264,7 @@ int64_t buildLaunch(const Site &site, const Request &request) {
               ? strCat("tile=", schedule.tile.str(), ",waves=", waves, "x1")
               : schedule.str());
     }
-    if (schedule.persistent > 1 && site.arch().staging == Staging::Producer)
-      kernel.setOccupancy(schedule.persistent * (waves + kg::producerWaves) /
-                          4);
+    reserveForPersistent(replay.k, schedule);
     discard.release();
     return replay.longestSpan;
   }

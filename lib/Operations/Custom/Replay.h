@@ -145,6 +145,7 @@ private:
   /// Calls `make` with the builder where that value was made.
   void beside(const Node &node, llvm::function_ref<void()> make);
   Val numberOf(const Node &node, std::string_view what);
+  Val conditionOf(const Node &node);
   Val indexOf(const Node &node, std::string_view what);
 
   // Control.cpp
@@ -200,6 +201,7 @@ private:
 };
 
 Point broadcast(Point a, Point b);
+Layout collapsedTo(Layout layout, Point shape);
 using kernelgen::spell;
 std::string spell(Point shape);
 int64_t constantOf(const Node &node, std::string_view what);

@@ -52,6 +52,13 @@ Point broadcast(Point a, Point b) {
   return {std::max(a[Row], b[Row]), std::max(a[Col], b[Col])};
 }
 
+Layout collapsedTo(Layout layout, Point shape) {
+  for (Axis axis : bothAxes)
+    if (shape[axis] == 1)
+      layout = layout.collapsed(axis);
+  return layout;
+}
+
 std::string spell(Point shape) { return strCat(shape[Row], 'x', shape[Col]); }
 
 int64_t constantOf(const Node &node, std::string_view what) {
@@ -265,10 +272,7 @@ void Replay::beside(const Node &node, function_ref<void()> make) {
 Val Replay::in(Node &node, const Layout &layout) {
   if (!node.val.isTile())
     return node.typed(k).broadcast(layout);
-  Layout own = layout;
-  for (Axis axis : bothAxes)
-    if (node.shape()[axis] == 1)
-      own = own.collapsed(axis);
+  Layout own = collapsedTo(layout, node.shape());
   for (const Val &form :
        llvm::concat<const Val>(ArrayRef(node.val), node.forms))
     if (form.layout() == own)
@@ -300,6 +304,11 @@ Val Replay::numberOf(const Node &node, std::string_view what) {
   return type.isInteger()
              ? node.val.to(I32).number().to(own)
              : node.val.to(F32).bitsAs(I32).number().bitsAs(F32).to(own);
+}
+
+Val Replay::conditionOf(const Node &node) {
+  Val number = numberOf(node, "the condition");
+  return number.value().getType().isInteger(1) ? number : (number == 0) ^ 1;
 }
 
 Val Replay::indexOf(const Node &node, std::string_view what) {

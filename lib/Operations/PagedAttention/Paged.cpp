@@ -3,6 +3,7 @@
 #include "Paged.h"
 
 #include "kernelgen/Dialect/Facts.h"
+#include "kernelgen/Kit/WorkItems.h"
 
 namespace kernelgen {
 
@@ -29,8 +30,7 @@ PagedCore::PagedCore(const Site &site, const PagedProblem &problem,
       valueCache(paged.latent ? keyCache : tensor("v_cache")), q(tensor("q")),
       out(tensor("out")),
       manyTokens(size(Expr::named("units") * mostSplitRows / p.heads)) {
-  if (schedule.persistent > 1 && target().arch().staging == Staging::Producer)
-    op().setOccupancy(schedule.persistent * (waves() + kg::producerWaves) / 4);
+  reserveForPersistent(*this, schedule);
   if (p.sinks)
     sinks = tensor("sinks");
   if (p.alibi)
